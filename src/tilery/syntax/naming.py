@@ -1,0 +1,65 @@
+"""Chooses the names of values and blocks, as MLIR would."""
+
+from __future__ import annotations
+
+from tilery.ir import Block, Op, Operation, Region, Value
+
+
+class Naming:
+    """Sibling regions reuse names; a nested region goes on from the end of the one around it."""
+
+    def __init__(self, root: Operation, *, use_hints: bool) -> None:
+        self.values: dict[Value, str] = {}
+        self.blocks: dict[Block, str] = {}
+        self._use_hints = use_hints
+        self._taken: dict[str, None] = {}
+        self._next_result = self._next_argument = self._next_suffix = 0
+        self._name_results(root)
+        for region in root.regions:
+            self._name_region(region)
+
+    def _unique(self, hint: str) -> str:
+        name = hint
+        while name in self._taken:
+            name = f"{hint}_{self._next_suffix}"
+            self._next_suffix += 1
+        self._taken[name] = None
+        return f"%{name}"
+
+    def _numbered(self) -> str:
+        self._next_result += 1
+        return f"%{self._next_result - 1}"
+
+    def _name_results(self, op: Operation) -> None:
+        results = op.results
+        if not results:
+            return
+        if self._use_hints and isinstance(op, Op) and op.result_name(results[0]):
+            for result in results:
+                self.values[result] = self._unique(op.result_name(result) or "result")
+        elif len(results) == 1:
+            self.values[results[0]] = self._numbered()
+        else:
+            name = self._numbered()
+            self.values.update((result, f"{name}#{result.index}") for result in results)
+
+    def _name_region(self, region: Region) -> None:
+        saved = (self._next_result, self._next_argument, self._next_suffix, len(self._taken))
+        holder = region.parent
+        nested: list[Region] = []
+        for i, block in enumerate(region.blocks):
+            self.blocks[block] = f"^bb{i}"
+            for argument in block.args:
+                hint = holder.argument_name(argument) if self._use_hints and isinstance(holder, Op) else None
+                if hint is None and i == 0:
+                    hint = f"arg{self._next_argument}"
+                    self._next_argument += 1
+                self.values[argument] = self._unique(hint) if hint else self._numbered()
+            for op in block:
+                self._name_results(op)
+                nested += op.regions
+        for inner in nested:
+            self._name_region(inner)
+        self._next_result, self._next_argument, self._next_suffix, taken = saved
+        while len(self._taken) > taken:
+            self._taken.popitem()

@@ -1,0 +1,333 @@
+"""Reads ops, blocks and regions, and resolves the names of values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from tilery import ir
+from tilery.ir import Block, Op, Operation, Region, Source, Type, Value, plural, registry
+from tilery.ir.verifier import UNFORESEEN
+from tilery.syntax import formats, limits
+from tilery.syntax.attribute_parser import AttributeParser
+from tilery.syntax.resources import parse_resources
+
+_UNKNOWN = ir.OpaqueType("<unknown>")  # the type of a value that is used before its definition
+
+
+class Argument:
+    """A block argument that an op's own syntax declares before the region. Set `type` once it is known."""
+
+    def __init__(self, name: str, start: int, type: Type = _UNKNOWN) -> None:
+        self.name, self.start, self.type = name, start, type
+        self.attrs: dict[str, ir.Attribute] = {}
+
+
+class _Names:
+    """The values that can be named inside one op that is isolated from above."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Sequence[Value]] = {}
+        self.pending: dict[str, dict[int, tuple[Value, int]]] = {}  # stand-ins, and where each was used
+
+
+class Parser(AttributeParser):
+    def __init__(self, source: Source, *, allow_unregistered: bool = False) -> None:
+        super().__init__(source, allow_unregistered=allow_unregistered)
+        self._names = _Names()
+        self._blocks: dict[str, tuple[Block, int]] = {}
+        self._located: list[ir.Location] = []
+        self.default_dialect = "builtin"  # for the op being read
+        self.op_class: type[Op] = Op  # of the op being read
+        self.op_start = 0
+        self.result_count = 0  # how many results the op being read has names for
+
+    def module(self) -> Op:
+        """Reads the whole text. Ops outside a module get one around them."""
+        limits.allow_deep_nesting()
+        block = Block()
+        while self.token:
+            if self.token == "{-#":
+                parse_resources(self)
+            elif self.token[0] in "#!" and len(self.token) > 1:
+                self.define_alias()
+            else:
+                self.operation(block)
+        self._check_all_defined()
+        for location in self._located:
+            location.written = self.resolved_location(location.written or "", location.offset)
+        if isinstance(block.first, Op) and block.first is block.last and block.first.name == "builtin.module":
+            module = block.first
+            module.detach()
+            return module
+        module_class = ir.lookup_op("builtin.module")
+        assert module_class is not None
+        return module_class.create(regions=[Region(block)], loc=self.location(0))
+
+    @property
+    def at_operand(self) -> bool:
+        return self.token.startswith("%")
+
+    def _value_name(self) -> str:
+        if len(self.token) < 2 or self.token[0] != "%":
+            raise self.expected("a value, such as %name")
+        return self.advance()
+
+    def operand(self) -> Value:
+        start, name, index = self.start, self._value_name(), 0
+        if self.token.startswith("#") and self.token[1:].isdigit():
+            index = int(self.advance()[1:12])
+        group = self._names.values.get(name)
+        if group is None:
+            pending = self._names.pending.setdefault(name, {})
+            return pending.setdefault(index, (Value(_UNKNOWN, None, index), start))[0]
+        if index >= len(group):
+            raise self.error(f"{name} has {plural(len(group), 'result')}, so there is no #{index}", start)
+        return group[index]
+
+    def operands(self) -> list[Value]:
+        """Any number of operands with commas between. A comma before anything else is left unread."""
+        if not self.at_operand:
+            return []
+        values = [self.operand()]
+        while self.token == "," and self.peek().startswith("%"):
+            self.advance()
+            values.append(self.operand())
+        return values
+
+    def check_types(self, values: Sequence[Value], types: Sequence[Type] | Type) -> None:
+        """Compares operands with the types written for them: one for each, or one for all."""
+        if isinstance(types, Type):
+            types = [types] * len(values)
+        if len(values) != len(types):
+            counts = f"{plural(len(values), 'operand')} but {plural(len(types), 'type')}"
+            raise self.error(f"this op lists {counts}", self.op_start)
+        for value, type in zip(values, types):
+            if value.type is _UNKNOWN:
+                value.type = type
+            elif value.type is not type:
+                name = next((name for name, group in self._names.values.items() if value in group), "a value")
+                offset = max(self.text.find(name, self.op_start, self.start), self.op_start)
+                raise self.error(f"{name} has the type {value.type}, but is used here as {type}", offset)
+
+    def typed_operands(self) -> list[Value]:
+        """`%a, %b : type, type`, or nothing."""
+        values = self.operands()
+        if values:
+            self.expect(":")
+            self.check_types(values, self.types())
+        return values
+
+    def argument(self, *, typed: bool = False, with_attrs: bool = False) -> Argument:
+        argument = Argument(start=self.start, name=self._value_name())
+        if typed:
+            self.expect(":")
+            argument.type = self.type()
+        if with_attrs:
+            argument.attrs = self.attr_dict()
+        if self.token == "loc":
+            self.location_text()
+        return argument
+
+    def assignments(self) -> tuple[list[Argument], list[Value]]:
+        """`(%argument = %initial, ...)`."""
+
+        def assignment() -> tuple[Argument, Value]:
+            argument = self.argument()
+            self.expect("=")
+            return argument, self.operand()
+
+        pairs = self.delimited("()", assignment)
+        return [argument for argument, _ in pairs], [value for _, value in pairs]
+
+    def successor(self) -> Block:
+        if len(self.token) < 2 or self.token[0] != "^":
+            raise self.expected("a block, such as ^name")
+        start = self.start
+        return self._blocks.setdefault(self.advance(), (Block(), start))[0]
+
+    def _define(self, name: str, values: Sequence[Value], start: int) -> None:
+        names = self._names
+        if name in names.values:
+            raise self.error(f"redefinition of {name}", start)
+        names.values[name] = values
+        if names.pending:
+            for index, (stand_in, offset) in names.pending.pop(name, {}).items():
+                if index >= len(values):
+                    raise self.error(f"{name} has no result #{index}", offset)
+                if stand_in.type not in (_UNKNOWN, values[index].type):
+                    message = f"{name} has the type {values[index].type}, but is used here as {stand_in.type}"
+                    raise self.error(message, offset)
+                stand_in.replace_all_uses(values[index])
+
+    def _check_all_defined(self) -> None:
+        for name, uses in self._names.pending.items():
+            raise self.error(f"{name} is not defined here", min(offset for _, offset in uses.values()))
+        self._check_blocks_defined()
+
+    def _check_blocks_defined(self) -> None:
+        for name, (block, offset) in self._blocks.items():
+            if block.parent is None:
+                raise self.error(f"there is no block {name} in this region", offset)
+
+    def undefined_operand(self, operands: Sequence[Value]) -> ir.Error | None:
+        """The error for the first of the operands that has no definition or type so far."""
+        for name, uses in self._names.pending.items():
+            for stand_in, offset in uses.values():
+                if stand_in in operands and stand_in.type is _UNKNOWN:
+                    return self.error(f"{name} is not defined here", offset)
+        return None
+
+    def region(self, arguments: Sequence[Argument] = (), *, terminator: str | None = None) -> Region:
+        """`{ ... }`. With `arguments` the entry block has no label. A missing `terminator` is supplied."""
+        outer = (
+            self._names,
+            self._blocks,
+            self.default_dialect,
+            self.op_class,
+            self.op_start,
+            self.result_count,
+        )
+        start = self.start
+        self.enter()
+        self.expect("{")
+        if self.op_class.traits & ir.Trait.ISOLATED:
+            self._names = _Names()
+        self._blocks, self.default_dialect = {}, self.op_class.default_dialect
+        visible = len(self._names.values)
+        region = self._blocks_until_brace(arguments)
+        if self._names is outer[0]:
+            self._check_blocks_defined()
+            while len(self._names.values) > visible:
+                self._names.values.popitem()
+        else:
+            self._check_all_defined()
+        self._names, self._blocks, self.default_dialect, self.op_class, self.op_start, self.result_count = (
+            outer
+        )
+        self.depth -= 1
+        if terminator is not None:
+            ensure_terminator(region, terminator, self.location(start))
+        return region
+
+    def _blocks_until_brace(self, arguments: Sequence[Argument]) -> Region:
+        region = Region()
+        if arguments and self.token.startswith("^"):
+            raise self.error("this region's arguments are named above, so its first block takes no label")
+        if arguments or not (self.token == "}" or self.token.startswith("^")):
+            self._add_arguments(region.append(Block()), arguments)
+        while not self.accept("}"):
+            if self.token.startswith("^"):
+                self._block_label(region)
+            else:
+                self.operation(region.blocks[-1])
+        return region
+
+    def _block_label(self, region: Region) -> None:
+        start, name, block = self.start, self.token, self.successor()
+        if block.parent is not None:
+            raise self.error(f"redefinition of block {name}", start)
+        region.append(block)
+        if self.token == "(":
+            self._add_arguments(block, self.delimited("()", lambda: self.argument(typed=True)))
+        self.expect(":")
+
+    def _add_arguments(self, block: Block, arguments: Sequence[Argument]) -> None:
+        block.args = [Value(argument.type, None, i, block) for i, argument in enumerate(arguments)]
+        for argument, value in zip(arguments, block.args):
+            self._define(argument.name, (value,), argument.start)
+
+    def _result_group(self) -> tuple[str, int, int]:
+        start, name = self.start, self._value_name()
+        count = self.natural() if self.accept(":") else 1
+        if not 1 <= count <= limits.RESULTS:
+            raise self.error(f"a name stands for 1 to {limits.RESULTS} results", start)
+        return name, count, start
+
+    def operation(self, block: Block) -> None:
+        groups = []
+        if self.at_operand:
+            groups = self.separated(self._result_group)
+            self.expect("=")
+        start = self.op_start = self.start
+        count = self.result_count = sum([count for _, count, _ in groups])
+        try:
+            op = self.generic_op() if self.at_string else self.custom_op(block)
+        except UNFORESEEN as cause:
+            raise self.error(
+                f"this op is malformed: its parts don't fit together ({cause})", start
+            ) from cause
+        op.loc = location = ir.Location(self.source, start)
+        block.insert(op)
+        if self.token == "loc":
+            location.written = self.location_text()
+            self._located.append(location)
+        if groups and count != len(op.results):
+            raise op.error(f"has {plural(len(op.results), 'result')}, but is given {plural(count, 'name')}")
+        first = 0
+        for name, size, offset in groups:
+            self._define(name, op.results[first : first + size], offset)
+            first += size
+
+    def custom_op(self, block: Block) -> Operation:
+        """Reads an op from its name on. It goes at the end of `block`, after any that this puts there."""
+        if not self.at_keyword:
+            raise self.expected("an op")
+        name = self.token
+        op_class = ir.lookup_op(name) if "." in name else None
+        if op_class is None and self.default_dialect and "." not in name:
+            op_class = ir.lookup_op(f"{self.default_dialect}.{name}")
+        if op_class is None:
+            raise self._unknown_op(name, self.start)
+        self.advance()
+        return self.custom_form(op_class)
+
+    def custom_form(self, op_class: type[Op]) -> Operation:
+        """Reads what follows the name."""
+        self.op_class = op_class
+        return formats.syntax_of(op_class).parse(self)
+
+    def _unknown_op(self, name: str, start: int) -> ir.Error:
+        dialect = name.partition(".")[0]
+        if "." in name and dialect not in registry.DIALECTS:
+            return self.unregistered(dialect, name, start)
+        nearest = get_close_matches(name[:100], registry.OPS, 1, 0.7)
+        return self.error(f"unknown op '{name}'" + "".join(f"; did you mean '{n}'?" for n in nearest), start)
+
+    def generic_op(self) -> Operation:
+        start, name = self.start, self.string()
+        op_class = ir.lookup_op(name)
+        if op_class is None and not (self.allow_unregistered and name):
+            raise self._unknown_op(name, start)
+        if op_class is None and "." in name and name.partition(".")[0] in registry.DIALECTS:
+            raise self._unknown_op(name, start)
+        self.op_class = op_class or ir.UnregisteredOp
+        operands = self.delimited("()", self.operand)
+        successors = self.delimited("[]", self.successor) if self.token == "[" else []
+        properties = None
+        if self.accept("<"):
+            properties = self.attribute()
+            self.expect(">")
+        regions = self.delimited("()", self.region) if self.token == "(" else []
+        attrs = self.attr_dict()
+        self.expect(":")
+        signature = self.type()
+        if not isinstance(signature, ir.FunctionType):
+            raise self.error(f"an op in generic form ends with a function type, not {signature}", start)
+        self.check_types(operands, signature.inputs)
+        op = self.op_class.create(operands, signature.results, attrs, regions, successors)
+        if isinstance(op, ir.UnregisteredOp):
+            op.name, op.properties = name, properties
+        elif isinstance(properties, ir.DictAttr):
+            attrs.update(properties.entries)
+        elif properties is not None:
+            raise self.error(f"the properties of '{name}' must be a dictionary", start)
+        return op
+
+
+def ensure_terminator(region: Region, name: str, location: ir.Location | None = None) -> None:
+    block = region.blocks[-1] if region.blocks else region.append(Block())
+    if block.last is None or not block.last.traits & ir.Trait.TERMINATOR:
+        terminator = ir.lookup_op(name)
+        assert terminator is not None
+        block.insert(terminator.create(loc=location))
