@@ -443,10 +443,13 @@ class IndexConversion(Cast):
 
     def verify(self) -> None:
         super().verify()
-        if (self.source.type.element is ir.INDEX) == (self.result.type.element is ir.INDEX):
-            raise self.error(
-                f"needs index on just one side, but has {self.source.type} and {self.result.type}"
-            )
+        check_index_on_one_side(self)
+
+
+def check_index_on_one_side(cast: Op) -> None:
+    source, result = cast.operands[0].type, cast.result.type
+    if (source.element is ir.INDEX) == (result.element is ir.INDEX):
+        raise cast.error(f"needs index on just one side, but has {source} and {result}")
 
 
 class IndexCast(IndexConversion, name="arith.index_cast"):

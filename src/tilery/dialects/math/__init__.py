@@ -1,0 +1,3 @@
+"""The math dialect: elementary functions on scalars, vectors and tensors."""
+
+from tilery.dialects.math.ops import *
