@@ -1,1 +1,137 @@
-"""Folds and canonical forms of the cf dialect."""
+"""Canonical forms of the cf dialect: decided branches, skipped blocks and merged blocks."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from tilery.dialects import arith, cf, ub
+from tilery.dialects.arith.canonical.lanes import integer_of, is_integer
+from tilery.ir import Block, Operation, Region
+from tilery.ir.dominance import reverse_post_order
+from tilery.rewrite import Rewriter, canonicalizes
+
+
+@canonicalizes(cf.Assert)
+def drop_an_assertion_that_holds(op: cf.Assert, rewriter: Rewriter) -> None:
+    if is_integer(op.arg, 1):
+        rewriter.erase(op)
+
+
+def _jump(op: Operation, edge: cf.Edge, rewriter: Rewriter) -> None:
+    rewriter.replace(op, cf.Branch(*edge))
+
+
+@canonicalizes(cf.CondBranch)
+def take_the_known_branch(op: cf.CondBranch, rewriter: Rewriter) -> None:
+    if condition := integer_of(op.condition):
+        _jump(op, op.edges[not condition.value], rewriter)
+
+
+@canonicalizes(cf.CondBranch)
+def select_rather_than_branch(op: cf.CondBranch, rewriter: Rewriter) -> None:
+    if op.true_dest is op.false_dest:
+        pairs = zip(op.true_dest_operands, op.false_dest_operands)
+        chosen = tuple(rewriter.folded(arith.Select(op.condition, a, b)) for a, b in pairs)
+        _jump(op, cf.Edge(op.true_dest, chosen), rewriter)
+
+
+@canonicalizes(cf.CondBranch)
+def avoid_the_unreachable(op: cf.CondBranch, rewriter: Rewriter) -> None:
+    for edge, other in (op.edges, op.edges[::-1]):
+        if isinstance(edge.block.first, ub.Unreachable):
+            _jump(op, other, rewriter)
+            return
+
+
+@canonicalizes(cf.Switch)
+def drop_needless_cases(op: cf.Switch, rewriter: Rewriter) -> None:
+    default, cases = op.edges[0], dict[int, cf.Edge]()
+    for value, edge in op.cases:
+        cases.setdefault(value, edge)
+    kept = [(value, edge) for value, edge in cases.items() if edge != default]
+    if flag := integer_of(op.flag):
+        _jump(op, cases.get(flag.value, default), rewriter)
+    elif not kept:
+        _jump(op, default, rewriter)
+    elif len(kept) < len(op.case_destinations):
+        rewriter.replace(op, cf.Switch.of(op.flag, default, kept))
+
+
+def _only_jump(block: Block) -> cf.Branch | None:
+    """The branch, if it is all that the block holds and nothing else uses the block's arguments."""
+    jump = block.first
+    if isinstance(jump, cf.Branch) and all(user is jump for arg in block.args for user in arg.users):
+        return jump
+    return None
+
+
+def _followed(edge: cf.Edge) -> cf.Edge:
+    """Where the edge leads after the blocks that only jump. An endless loop of those is left alone."""
+    start, seen = edge, set[Block]()
+    while jump := _only_jump(edge.block):
+        if edge.block in seen:
+            return start
+        seen.add(edge.block)
+        passed = dict(zip(edge.block.args, edge.values))
+        edge = cf.Edge(jump.dest, tuple(passed.get(value, value) for value in jump.dest_operands))
+    return edge
+
+
+@canonicalizes(cf.CondBranch, cf.Switch)
+def skip_blocks_that_only_jump(op: cf.BranchLike, rewriter: Rewriter) -> None:
+    edges = [_followed(edge) for edge in op.edges]
+    if edges != op.edges:
+        rewriter.replace(op, op.with_edges(edges))
+
+
+@canonicalizes(cf.BranchLike)
+def simplify_the_graph(op: cf.BranchLike, rewriter: Rewriter) -> None:
+    """Rules that count predecessors. They run on the whole region at once, from its entry block's branch."""
+    region = op.block.parent
+    assert region is not None
+    if op.block is region.block:
+        _merge_straight_lines(region, rewriter)
+        _use_known_conditions(region, rewriter)
+        for block in region.blocks:
+            if isinstance(jump := block.terminator, cf.Branch):
+                skip_blocks_that_only_jump(jump, rewriter)
+
+
+def _count_entries(region: Region) -> Counter[Block]:
+    return Counter(target for block in region.blocks for target in block.terminator.successors)
+
+
+def _merge_straight_lines(region: Region, rewriter: Rewriter) -> None:
+    entries = _count_entries(region)
+    for block in reverse_post_order(region):
+        while (
+            isinstance(jump := block.last, cf.Branch) and entries[jump.dest] == 1 and jump.dest is not block
+        ):
+            target = jump.dest
+            for i, argument in enumerate(target.args):
+                rewriter.replace_uses(argument, jump.operands[i])
+            rewriter.erase(jump)
+            for moved in target:
+                rewriter.at_end(block).insert(moved)
+    region.blocks = [block for block in region.blocks if block.first]
+
+
+def _use_known_conditions(region: Region, rewriter: Rewriter) -> None:
+    entries = _count_entries(region)
+    for block in region.blocks:
+        if isinstance(branch := block.terminator, cf.CondBranch):
+            for outcome, target in zip((1, 0), branch.successors):
+                if entries[target] == 1:
+                    _assume(branch, outcome, target, rewriter)
+
+
+def _assume(branch: cf.CondBranch, outcome: int, target: Block, rewriter: Rewriter) -> None:
+    """The condition is known in a block that is entered only through one side of the branch."""
+    condition = branch.condition
+    if (
+        condition.constant is None
+        and target is not branch.block
+        and any(condition in op.operands for op in target)
+    ):
+        known = arith.constant(rewriter.before(branch), outcome, condition.type)
+        rewriter.replace_uses(condition, known, lambda user: user.parent is target)

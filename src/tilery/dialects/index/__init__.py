@@ -24,7 +24,14 @@ def _parse_predicate(p: AttributeParser) -> Predicate:
     return Predicate(p.keyword(_PREDICATES))
 
 
-register_syntax("#index.cmp_predicate", _parse_predicate)
+def _parse_attribute(p: AttributeParser) -> Predicate:
+    p.expect("<", "cmp_predicate")
+    predicate = _parse_predicate(p)
+    p.expect(">")
+    return predicate
+
+
+register_syntax("#index", _parse_attribute)
 _PREDICATE = kinds.Kind[str](
     "an #index<cmp_predicate ...>", lambda a: isinstance(a, Predicate), lambda a: a.value, Predicate
 ).spelled(_parse_predicate, lambda a, show: a.value, lambda p: p.token in _PREDICATES)
