@@ -107,7 +107,7 @@ class WinogradInputTransform(WinogradTransform, name="linalg.winograd_input_tran
 
 
 class WinogradOutputTransform(WinogradTransform, name="linalg.winograd_output_transform"):
-    """Transforms products back, from (alpha, alpha, tile, tile, N, F) to (N, H, W, F), adding to the output."""
+    """Transforms (alpha, alpha, tile, tile, N, F) products back, and adds them to (N, H, W, F)."""
 
     input = Operand(_RANK_6)
     output = Operand(_RANK_4)

@@ -37,7 +37,7 @@ kinds.enum("linalg.ternary_fn", "select")
 def maps_of(
     signature: str, strides: Sequence[int] = (), dilations: Sequence[int] = ()
 ) -> tuple[AffineMap, ...]:
-    """The maps that a signature such as `mnk: mk, kn -> mn` spells: the loops, then each operand's subscripts.
+    """The maps of a signature such as `mnk: mk, kn -> mn`: the loops, then each operand's subscripts.
 
     `D`, `H` and `W` slide the windows `z`, `y` and `x` along the loops `d`, `h` and `w`.
     """

@@ -102,7 +102,7 @@ class Relayout(DestinationStyle):
 
 
 class Pack(Relayout, name="linalg.pack"):
-    """Cuts dimensions into tiles, which become the innermost ones. `padding_value` completes partial tiles."""
+    """Cuts dimensions into tiles, which go innermost. `padding_value` completes partial tiles."""
 
     padding_value = OptionalOperand()
     inner_tiles = Operands(ir.INDEX)
