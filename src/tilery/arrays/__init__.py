@@ -1,0 +1,1 @@
+"""How NumPy values cross into and out of a program, compiled or interpreted."""

@@ -1,0 +1,67 @@
+"""The signature of a `func.func`, in NumPy's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from tilery import ir
+from tilery.arrays.dtypes import dtype_of
+from tilery.arrays.signature import Parameter, Signature
+from tilery.dialects import func
+from tilery.ir import Error, Type
+from tilery.ir.layouts import strided_layout
+
+_STAND_INS = {"!shape.shape": ir.TensorType((ir.DYNAMIC,), ir.INDEX), "!shape.size": ir.INDEX}
+
+
+def signature_of(function: func.Func) -> Signature:
+    def convert(role: str, types: Sequence[Type]) -> tuple[Parameter, ...]:
+        parameters = []
+        for position, type in enumerate(types, 1):
+            try:
+                parameters.append(parameter_of(type))
+            except Error as error:
+                place = f"@{function.sym_name} can't be called from Python: {role} {position} is a {type}"
+                raise Error(f"{place}, and {error.message}", function.loc) from None
+        return tuple(parameters)
+
+    type = function.function_type
+    return Signature(function.sym_name, convert("argument", type.inputs), convert("result", type.results))
+
+
+def parameter_of(type: Type) -> Parameter:
+    text = str(type)
+    type = _STAND_INS.get(text, type)
+    if isinstance(type, ir.VectorType) and type.scalable:
+        raise Error("scalable vectors are not supported at run time")
+    if isinstance(type.element, ir.ShapedType) or dtype_of(type.element).hasobject:
+        raise Error(f"NumPy has no dtype for {type.element}")
+    kind: Literal["scalar", "tensor", "memref"]
+    kind = "memref" if ir.is_memref(type) else "tensor" if isinstance(type, ir.ShapedType) else "scalar"
+    shape = _known(type.shape) if type.has_rank else None
+    strides = None
+    if isinstance(type, ir.MemRefType) and type.layout is not None:
+        layout = strided_layout(type)
+        if layout is None:
+            raise Error("its layout can't be written as strides")
+        strides = _known(layout.strides)
+    bits = 0 if isinstance(type.element, ir.FloatType) else type.bits
+    return Parameter(kind, dtype_of(type.element).name, shape, strides, bits, text)
+
+
+def _known(sizes: Sequence[int]) -> tuple[int | None, ...]:
+    return tuple(None if size == ir.DYNAMIC else size for size in sizes)
+
+
+def defined_functions(root: ir.Operation) -> dict[str, func.Func]:
+    """The functions with a body, by name. Of two in nested modules with one name, the outer one counts."""
+    found: dict[str, func.Func] = {}
+    tables = [root]
+    for table in tables:
+        for op in table.regions[0].block:
+            if isinstance(op, func.Func) and not op.is_external:
+                found.setdefault(op.sym_name, op)
+            elif op.name == "builtin.module":
+                tables.append(op)
+    return found

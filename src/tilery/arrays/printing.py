@@ -1,0 +1,90 @@
+"""The text that mlir-runner prints, for `vector.print` and for the helpers of its run-time library."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilery import ir
+from tilery.arrays.dtypes import is_float
+
+_PUNCTUATION = {"no_punctuation": "", "newline": "\n", "comma": ", ", "open": "( ", "close": " )"}
+
+
+def _number(value: Any) -> str:
+    if not (isinstance(value, np.generic) and is_float(value.dtype)):
+        return str(int(value))
+    number = float(value)
+    return "-nan" if math.isnan(number) and math.copysign(1, number) < 0 else f"{number:g}"
+
+
+def _unsigned(value: Any) -> str:
+    return str(int(value) % 2**64)
+
+
+def _vector(array: Any, element: Callable[[Any], str]) -> str:
+    if not isinstance(array, np.ndarray):
+        return element(array)
+    return f"( {', '.join(_vector(row, element) for row in np.atleast_1d(array))} )"
+
+
+def vector_print_text(op: Any, value: Any) -> str:
+    """What the `vector.print` prints when its operand, if it has one, is `value`."""
+    if op.string_literal is not None:
+        return str(op.string_literal)
+    text = ""
+    if op.operands:
+        type, array = op.operands[0].type, np.asarray(value)
+        element = _unsigned if type.element is ir.INDEX else _number
+        text = _vector(array if isinstance(type, ir.VectorType) else array[()], element)
+    return text + _PUNCTUATION[op.punctuation]
+
+
+def _rows(array: Any, depth: int) -> str:
+    if not isinstance(array, np.ndarray):
+        return chr(int(array) % 256) if array.dtype == np.int8 else _number(array)
+    separator = ", " + "\n" * (array.ndim > 1) + " " * depth
+    return f"[{separator.join(_rows(row, depth + 1) for row in array)}]"
+
+
+def _memref_header(array: Any, offset: int = 0) -> str:
+    array = np.asarray(array)
+    strides = [stride // array.itemsize for stride in array.strides]
+    base = array.ctypes.data - offset * array.itemsize
+    layout = f"offset = {offset} sizes = {list(array.shape)} strides = {strides}"
+    return f"Unranked Memref base@ = {base:#x} rank = {array.ndim} {layout}"
+
+
+def _memref(array: Any, offset: int = 0) -> str:
+    return f"{_memref_header(array, offset)} data = \n{_rows(np.atleast_1d(array), 1)}\n"
+
+
+def _scalar(value: Any) -> str:
+    return _number(np.asarray(value)[()])
+
+
+_ELEMENTS = "I8 I16 I32 I64 Ind F16 BF16 F32 F64".split()
+
+HELPERS: dict[str, Callable[..., str]] = {
+    **dict.fromkeys(("printF16", "printBF16", "printF32", "printF64", "printI64"), _scalar),
+    "printU64": _unsigned,
+    "printOpen": lambda: "( ",
+    "printClose": lambda: " )",
+    "printComma": lambda: ", ",
+    "printNewline": lambda: "\n",
+    **{f"printMemref{element}": _memref for element in _ELEMENTS},
+    **{f"printMemrefShape{element}": _memref_header for element in _ELEMENTS},
+}
+"""The text of each external function that prints. After a memref may come its offset, which is shown."""
+
+
+def is_helper(name: str, type: ir.FunctionType) -> bool:
+    """Whether an external function is one of `HELPERS`, declared with arguments that suit it."""
+    if name not in HELPERS or type.results:
+        return False
+    takes_memref = HELPERS[name] in (_memref, _memref_header)
+    takes_one = takes_memref or HELPERS[name] in (_scalar, _unsigned)
+    return [isinstance(argument, ir.ShapedType) for argument in type.inputs] == [takes_memref] * takes_one

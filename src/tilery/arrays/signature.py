@@ -1,0 +1,40 @@
+"""What a function takes and returns, in NumPy's terms."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+MAX_UNRANKED_RANK = 32
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One argument or result."""
+
+    kind: Literal["scalar", "tensor", "memref"]
+    dtype: str  # NumPy's or ml_dtypes' name for the container
+    shape: tuple[int | None, ...] | None = ()  # None is unranked, and a None entry is dynamic
+    strides: tuple[int | None, ...] | None = None  # in elements; None is C order, a None entry is any stride
+    bits: int = 0  # an integer's width, which may be less than its container's
+    text: str = ""  # the MLIR type, for messages
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> Parameter:
+        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
+        return Parameter(**fields)
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    parameters: tuple[Parameter, ...]
+    results: tuple[Parameter, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> Signature:
+        parameters, results = (tuple(map(Parameter.from_json, data[k])) for k in ("parameters", "results"))
+        return Signature(data["name"], parameters, results)

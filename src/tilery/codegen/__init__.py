@@ -1,0 +1,1 @@
+"""Loops, buffers and vectors to LLVM IR."""

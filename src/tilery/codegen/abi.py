@@ -1,0 +1,83 @@
+"""The contract between generated code and the runtime.
+
+An entry point is `i32 @symbol(ptr %ctx, ptr %frame)`. It returns 0, or non-zero after a fault.
+
+The frame is 8-byte slots: the arguments, then the results.
+
+    scalar                      the value, in its container type, in the slot's low bytes
+    tensor argument             data, sizes...              C-contiguous, element-aligned, never written
+    memref argument             data, sizes..., strides...  strides count elements
+    unranked tensor argument    data, rank, address of sizes
+    unranked memref argument    data, rank, address of sizes, address of strides
+    tensor or memref result     block, sizes...             a distinct C-contiguous block from tilery_alloc
+    unranked result             block, rank, 32 slots for sizes
+
+`ctx` starts with two words: the address of a table of pointers to the program's constants, and the lowest
+stack address that this thread may use (0 if unknown). Each thread has a `ctx` of its own, so a parallel body
+uses the one that it is passed, never one from its environment.
+
+    tilery_alloc(ctx, bytes)    A 64-byte aligned block; null on failure or for a negative size. Blocks that
+                                are neither freed nor returned are freed when the call ends.
+    tilery_free(ctx, block)     Null is ignored.
+    tilery_fail(ctx, site, a, b, c)
+                                Records `faults[site]`, unless the call has a fault already.
+    tilery_parallel(ctx, body, env, count)
+                                Covers 0..count with calls of `i32 body(ctx, env, i64 begin, i64 end)`.
+                                Returns non-zero if one of them does.
+    tilery_host(ctx, site, data)
+                                Calls Python's `host(site, address)`. Returns non-zero if that raises.
+
+Any thread of a call may use all five.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
+
+ALIGNMENT = 64
+CONSTANTS_OFFSET = 0
+STACK_LIMIT_OFFSET = 8
+
+DECLARATIONS = """\
+declare noalias align 64 ptr @tilery_alloc(ptr, i64) nounwind
+declare void @tilery_free(ptr, ptr) nounwind
+declare void @tilery_fail(ptr, i32, i64, i64, i64) cold nounwind
+declare i32 @tilery_parallel(ptr, ptr, ptr, i64) nounwind
+declare i32 @tilery_host(ptr, i32, ptr) nounwind
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    symbol: str
+    signature: Signature
+
+
+@dataclass(frozen=True)
+class Fault:
+    message: str  # {0}, {1} and {2} stand for tilery_fail's a, b and c; {{ and }} for braces
+    location: Any = None
+
+
+@dataclass
+class NativeModule:
+    llvm: str
+    entries: dict[str, Entry]
+    constants: list[Any] = field(default_factory=list)  # bytes, memoryviews or arrays; each load copies them
+    faults: list[Fault] = field(default_factory=list)
+
+
+def argument_slots(parameter: Parameter) -> int:
+    if parameter.kind == "scalar":
+        return 1
+    lists = 2 if parameter.kind == "memref" else 1
+    return 2 + lists if parameter.shape is None else 1 + lists * len(parameter.shape)
+
+
+def result_slots(result: Parameter) -> int:
+    if result.kind == "scalar":
+        return 1
+    return 2 + MAX_UNRANKED_RANK if result.shape is None else 1 + len(result.shape)

@@ -1,0 +1,8 @@
+"""Compiles LLVM IR, loads it and calls it. The only importer of llvmlite."""
+
+from tilery.runtime.compiler import assembly, compile_object
+from tilery.runtime.host import available_cpus, host_target
+from tilery.runtime.loader import load
+from tilery.runtime.support import live_blocks
+
+__all__ = ["assembly", "available_cpus", "compile_object", "host_target", "live_blocks", "load"]

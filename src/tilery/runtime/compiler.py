@@ -1,0 +1,80 @@
+"""LLVM IR text to object code or assembly."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import llvmlite
+from llvmlite import binding
+
+from tilery.codegen.target import Target
+from tilery.ir.diagnostics import Error
+from tilery.runtime import cache
+
+Output = TypeVar("Output")
+
+
+def compile_object(llvm: str, target: Target, *, optimize: bool = True) -> bytes:
+    """Position-independent object code. Without `optimize` it is slower code, made several times sooner."""
+    versions = f"{llvmlite.__version__} {binding.llvm_version_info}"
+    key = cache.key("object", llvm, target.triple, target.cpu, target.features, versions, str(optimize))
+    code = cache.get(key)
+    if code is None:
+        code = _compile(llvm, target, optimize, lambda machine, module: bytes(machine.emit_object(module)))
+        cache.put(key, code)
+    return code
+
+
+def assembly(llvm: str, target: Target) -> str:
+    return _compile(llvm, target, True, lambda machine, module: str(machine.emit_assembly(module)))
+
+
+@functools.cache
+def initialize_llvm() -> None:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+
+
+def _compile(llvm: str, target: Target, optimize: bool, emit: Callable[[Any, Any], Output]) -> Output:
+    machine = _machine(target, optimize)
+    # A context for each module: LLVM frees types and constants only with their context.
+    with binding.create_context() as context, _parse(llvm, context) as module:
+        module.triple = target.triple
+        module.data_layout = str(machine.target_data)
+        _run_passes(module, machine, optimize)
+        return emit(machine, module)
+
+
+@functools.cache
+def _machine(target: Target, optimize: bool) -> Any:
+    initialize_llvm()
+    try:
+        architecture = binding.Target.from_triple(target.triple)
+    except RuntimeError as error:
+        raise Error(f"cannot generate code for {target.triple}: {error}") from None
+    return architecture.create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2 if optimize else 0, reloc="pic", codemodel="small"
+    )
+
+
+def _parse(llvm: str, context: Any) -> Any:
+    module = None
+    try:
+        module = binding.parse_assembly(llvm, context)
+        module.verify()
+    except RuntimeError as error:
+        if module is not None:
+            module.close()  # before its context goes
+        raise Error(f"internal error: LLVM rejects the generated code: {error}") from None
+    return module
+
+
+def _run_passes(module: Any, machine: Any, optimize: bool) -> None:
+    options = binding.create_pipeline_tuning_options(speed_level=2 if optimize else 0)
+    # Vectorizing and unrolling are the schedule's decisions.
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    with binding.create_pass_builder(machine, options) as builder, builder.getModulePassManager() as passes:
+        passes.run(module, builder)

@@ -1,0 +1,108 @@
+"""Describes a function to the trampoline: %Function in native/trampoline.ll, %Value in native/values.ll."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from tilery.arrays.arguments import integer_range, is_narrow, numpy_dtype
+from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
+from tilery.codegen.abi import argument_slots, result_slots
+
+ANY = -(1 << 63)  # a size or stride that is not prescribed
+C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400  # NumPy's array flags
+_KINDS = {"scalar": 0, "tensor": 1, "memref": 2}
+_PYTHON_TYPES = {"float32": float, "float64": float, "bool": bool}
+
+
+@dataclass(frozen=True)
+class Program:
+    """What the functions of one loaded module share."""
+
+    constants: int
+    threads: int
+    host: Callable[[int, int], object]
+    raise_fault: Callable[[int, int, int, int], NoReturn]
+    storage: object  # the code and the constants, kept alive
+
+
+class FunctionTable:
+    """The table's bytes, and the objects that they point to.
+
+    `converter` gets the calls whose arguments do not fit. Without one, all arguments are taken to fit.
+    """
+
+    def __init__(
+        self, program: Program, address: int, signature: Signature, converter: Callable[..., Any] | None
+    ) -> None:
+        self._referents: list[object] = [program]
+        self._checked = converter is None
+        arguments, results = signature.parameters, signature.results
+        self._frame_slots = sum(map(argument_slots, arguments)) + sum(map(result_slots, results)) + 1
+        values, slot = [], 0
+        for parameter in arguments:
+            values += self._argument(parameter, slot)
+            slot += argument_slots(parameter)
+        for result in results:
+            values += self._result(result, slot)
+            slot += result_slots(result)
+        words = [address, program.constants, program.threads]
+        words += map(self._object, (program.host, program.raise_fault, converter))
+        mixed = {"tensor", "memref"} <= {parameter.kind for parameter in arguments}
+        words += [self._frame_slots, len(arguments), len(results), mixed, *values]
+        self.data = struct.pack(f"{len(words)}q", *words)
+
+    def _argument(self, parameter: Parameter, slot: int) -> list[int]:
+        dtype, shape, rank = numpy_dtype(parameter.dtype), parameter.shape, _rank(parameter)
+        is_memref = parameter.kind == "memref"
+        if shape is None:
+            shape = (None,) * MAX_UNRANKED_RANK
+            sizes_slot, strides_slot = self._scratch(len(shape)), self._scratch(len(shape))
+        else:
+            sizes_slot, strides_slot = slot + 1, (slot + 1 + rank if is_memref else self._scratch(rank))
+        flags = ALIGNED | (WRITEABLE if is_memref else 0) | (C_CONTIGUOUS if parameter.strides is None else 0)
+        bounds = integer_range(parameter)
+        least, greatest = bounds or (0, 0)
+        needs_python = is_narrow(parameter) and not self._checked
+        return [
+            _KINDS[parameter.kind],
+            slot,
+            self._object(None if needs_python else dtype),
+            dtype.itemsize,
+            rank,
+            sizes_slot,
+            strides_slot,
+            self._requirements(shape),
+            0 if parameter.strides is None else self._requirements(parameter.strides),
+            flags,
+            self._object(None if needs_python else dtype.type),
+            self._object(_PYTHON_TYPES.get(parameter.dtype, int if bounds else None)),
+            least,
+            min(greatest, (1 << 63) - 1),
+        ]
+
+    def _result(self, result: Parameter, slot: int) -> list[int]:
+        dtype, rank = numpy_dtype(result.dtype), _rank(result)
+        sizes_slot = slot + (2 if rank < 0 else 1)
+        return [_KINDS[result.kind], slot, self._object(dtype), dtype.itemsize, rank, sizes_slot] + [0] * 8
+
+    def _scratch(self, slots: int) -> int:
+        self._frame_slots += slots
+        return self._frame_slots - slots
+
+    def _object(self, value: object) -> int:
+        self._referents.append(value)
+        return 0 if value is None else id(value)
+
+    def _requirements(self, entries: Iterable[int | None]) -> int:
+        words = [ANY if entry is None else entry for entry in entries]
+        array = (ctypes.c_int64 * len(words))(*words)
+        self._referents.append(array)
+        return ctypes.addressof(array)
+
+
+def _rank(parameter: Parameter) -> int:
+    return -1 if parameter.shape is None else len(parameter.shape)
