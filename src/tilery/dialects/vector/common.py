@@ -1,0 +1,110 @@
+"""What the ops of the vector dialect share: constraints, combining kinds and maskability."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from tilery.dialects import arith
+from tilery.ir import I1, INDEX, FloatType, IntegerType, Op, Type, Value, VectorType
+from tilery.ir.constraints import VECTOR, Constraint
+from tilery.syntax import kinds
+
+Extent = tuple[int, bool]
+"""A dimension of a vector: its size, and whether that is scalable."""
+
+POISON_INDEX = -1
+"""A position that selects poison."""
+
+NONZERO_RANK = Constraint("a vector of rank 1 or more", lambda t: isinstance(t, VectorType) and t.rank > 0)
+FIXED = Constraint("a vector of fixed size", lambda t: isinstance(t, VectorType) and not t.scalable)
+MASK = VECTOR.of(I1)
+NONZERO_RANK_MASK = NONZERO_RANK.of(I1)
+
+COMBINERS: dict[str, tuple[type[arith.Binary], ...]] = {
+    "add": (arith.AddI, arith.AddF),
+    "mul": (arith.MulI, arith.MulF),
+    "minui": (arith.MinUI,),
+    "minsi": (arith.MinSI,),
+    "minnumf": (arith.MinNumF,),
+    "maxui": (arith.MaxUI,),
+    "maxsi": (arith.MaxSI,),
+    "maxnumf": (arith.MaxNumF,),
+    "and": (arith.AndI,),
+    "or": (arith.OrI,),
+    "xor": (arith.XOrI,),
+    "minimumf": (arith.MinimumF,),
+    "maximumf": (arith.MaximumF,),
+}
+"""The arith ops that each combining kind stands for: the one on integers first, where there are two."""
+
+KIND_OF: dict[type, str] = {op: kind for kind, ops in COMBINERS.items() for op in ops}
+KIND = kinds.enum("vector.kind", " ".join(COMBINERS))
+
+
+def combiner_class(kind: str, element: Type) -> type[arith.Binary] | None:
+    """The op that combines such elements, or None if the kind doesn't apply to them."""
+    if not (isinstance(element, FloatType | IntegerType) or element is INDEX):
+        return None
+    family = arith.FloatBinary if isinstance(element, FloatType) else arith.IntegerBinary
+    return next((op for op in COMBINERS[kind] if issubclass(op, family)), None)
+
+
+def check_kind(op: Op, kind: str, element: Type) -> None:
+    if combiner_class(kind, element) is None:
+        raise op.error(f"can't combine elements of type {element} with <{kind}>")
+
+
+def check_same_element(op: Op, first: Value, *others: Value) -> None:
+    for other in others:
+        if other.type.element is not first.type.element:
+            raise op.error(f"needs one element type, but has {first.type} and {other.type}")
+
+
+def extents(type: Type) -> list[Extent]:
+    """Empty for anything but a vector."""
+    return list(zip(type.shape, type.scalable_dims)) if isinstance(type, VectorType) else []
+
+
+def vector_of(dims: Iterable[Extent], element: Type) -> VectorType:
+    pairs = list(dims)
+    return VectorType(tuple(size for size, _ in pairs), element, tuple(flag for _, flag in pairs))
+
+
+def vector_or_scalar(dims: Iterable[Extent], element: Type) -> Type:
+    type = vector_of(dims, element)
+    return type if type.rank else element
+
+
+def type_of(value: Value) -> VectorType:
+    """The type of a value that is known to be a vector."""
+    assert isinstance(value.type, VectorType), value
+    return value.type
+
+
+class Maskable(Op):
+    """An op that `vector.mask` can hold."""
+
+    takes_passthru: ClassVar[bool] = False
+
+    @property
+    def mask_type(self) -> VectorType:
+        """The type of a mask for this op."""
+        raise NotImplementedError
+
+    @property
+    def masking_op(self) -> Op | None:
+        """The `vector.mask` around this op, if any."""
+        parent = self.parent_op
+        return parent if isinstance(parent, Op) and parent.name == "vector.mask" else None
+
+    @property
+    def region_mask(self) -> Value | None:
+        """The mask of the `vector.mask` around this op, if any."""
+        parent = self.masking_op
+        return None if parent is None else parent.operands[0]
+
+    @property
+    def outer(self) -> Op:
+        """The op that stands in the enclosing block: the `vector.mask` around this one, or else itself."""
+        return self.masking_op or self
