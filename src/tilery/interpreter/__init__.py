@@ -1,0 +1,67 @@
+"""The reference semantics, on NumPy: the meaning that every transformation and compiled code must keep."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tilery import ir
+from tilery.arrays.arguments import convert_arguments, numpy_dtype
+from tilery.arrays.functions import defined_functions, signature_of
+from tilery.arrays.program import Program
+from tilery.arrays.signature import Parameter, Signature
+from tilery.dialects.func import Func
+from tilery.interpreter.func import call
+from tilery.interpreter.machine import (
+    AssertionFailed,
+    Fault,
+    Invalid,
+    Machine,
+    Options,
+    OutOfSteps,
+    State,
+    Unsupported,
+)
+from tilery.interpreter.memory import borrow, contents
+
+__all__ = ["AssertionFailed", "Options", "OutOfSteps", "Unsupported", "load"]
+
+
+def load(module: ir.Operation, options: Options | None = None) -> Program:
+    """The module's functions, ready to call. The module must not change while they are in use."""
+    state, functions = State(), defined_functions(module)
+    return Program({name: Function(op, state, options or Options()) for name, op in functions.items()})
+
+
+class Function:
+    def __init__(self, op: Func, state: State, options: Options) -> None:
+        self._op, self._state, self._options = op, state, options
+
+    @cached_property
+    def signature(self) -> Signature:
+        return signature_of(self._op)
+
+    def __call__(self, *args: Any) -> Any:
+        arguments = convert_arguments(self.signature, args)
+        pairs = zip(arguments, self._op.function_type.inputs)
+        values = [borrow(arg, type, "the caller") if ir.is_memref(type) else arg for arg, type in pairs]
+        try:
+            with np.errstate(all="ignore"):
+                returned = call(Machine(self._state, self._options), self._op, values)
+            results = tuple(map(_exported, returned, self.signature.results))
+        except Fault as fault:
+            raise self._op.error(str(fault)) from None
+        except MemoryError:
+            raise self._op.error("can't allocate the memory for its results") from None
+        finally:
+            arguments.copy_back()
+        return results[0] if len(results) == 1 else results or None
+
+
+def _exported(value: Any, result: Parameter) -> Any:
+    if isinstance(value, Invalid):
+        raise value.error
+    array = np.array(contents(value), numpy_dtype(result.dtype), order="C")
+    return array[()] if result.kind == "scalar" else array

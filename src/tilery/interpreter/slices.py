@@ -1,0 +1,79 @@
+"""What the tensor and memref dialects share: slices and reshapes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from tilery.interpreter.machine import Fault, Machine, check_shape, check_sizes
+from tilery.ir import join_mixed
+
+T = TypeVar("T")
+
+
+class Slice(NamedTuple):
+    offsets: list[int]
+    sizes: list[int]
+    strides: list[int]
+
+    @staticmethod
+    def of(op: Any, m: Machine, shape: Sequence[int]) -> Slice:
+        """The slice that the op takes of an array of this shape. An empty one is never out of bounds."""
+        self = Slice(m.ints(op.mixed_offsets), m.ints(op.mixed_sizes), m.ints(op.mixed_strides))
+        check_sizes(self.sizes)
+        for axis, (offset, size, stride) in enumerate(zip(*self) if 0 not in self.sizes else ()):
+            last = offset + (size - 1) * stride
+            if not (0 <= offset < shape[axis] and 0 <= last < shape[axis]):
+                place = f"dimension {axis} of size {shape[axis]}"
+                raise Fault(f"has a slice from index {offset} to {last}, out of bounds for {place}")
+        return self
+
+    @property
+    def subscript(self) -> tuple[Any, ...]:
+        if 0 in self.sizes or min(self.strides, default=1) < 1:
+            ranges = (offset + stride * np.arange(size) for offset, size, stride in zip(*self))
+            return np.ix_(*ranges)
+        return (*(slice(offset, offset + size * stride, stride) for offset, size, stride in zip(*self)), ...)
+
+
+def without_dropped(op: Any, items: Sequence[T]) -> list[T]:
+    """The items for the dimensions that a rank-reducing slice keeps."""
+    dropped = op.dropped_dims
+    return [item for axis, item in enumerate(items) if axis not in dropped]
+
+
+def collapsed_shape(op: Any, shape: Sequence[int]) -> list[int]:
+    sizes = [math.prod(shape[axis] for axis in group) for group in op.reassociation]
+    check_shape(sizes, op.result.type.shape, "a result")
+    return sizes
+
+
+def expanded_shape(op: Any, m: Machine, shape: Sequence[int]) -> list[int]:
+    sizes = m.ints(join_mixed(op.operands[1:], op.static_output_shape))
+    check_sizes(sizes)
+    check_shape(shape, [math.prod(sizes[axis] for axis in group) for group in op.reassociation], "a source")
+    check_shape(sizes, op.result.type.shape, "a result")
+    return sizes
+
+
+def reshaped_shape(op: Any, shape: Sequence[int], extents: Any) -> list[int]:
+    sizes = [int(size) for size in extents]
+    check_sizes(sizes)
+    if math.prod(sizes) != math.prod(shape):
+        raise Fault(f"can't reshape {list(shape)} to {sizes}: the numbers of elements differ")
+    check_cast(op, sizes)
+    return sizes
+
+
+def check_cast(op: Any, shape: Sequence[int]) -> None:
+    if op.result.type.has_rank:
+        check_shape(shape, op.result.type.shape, "a value")
+
+
+def size_along(shape: Sequence[int], axis: Any) -> np.int64:
+    if not 0 <= axis < len(shape):
+        raise Fault(f"asks for dimension {axis} of a value of rank {len(shape)}")
+    return np.int64(shape[axis])
