@@ -100,12 +100,16 @@ def _builtin(signature: Signature, table: FunctionTable) -> Callable[..., Any]:
     )
     name = signature.name.encode(errors="replace")
     doc = f"@{signature.name}({arguments}) -> ({results})".encode(errors="replace")
-    name_address, doc_address = (ctypes.cast(text, ctypes.c_void_p).value for text in (name, doc))
+    name_address, doc_address = (_address_of(text) for text in (name, doc))
     trampoline = support.symbols()["tilery_trampoline"]
     method_def = struct.pack("PPiP", name_address, trampoline, _METH_FASTCALL, doc_address)
     owner = CompiledFunction((table.data, table, method_def, name, doc))
     builtin: Callable[..., Any] = _new_builtin(method_def, owner, None)
     return builtin
+
+
+def _address_of(text: bytes) -> int | None:
+    return ctypes.cast(ctypes.c_char_p(text), ctypes.c_void_p).value
 
 
 def _convert_and_call(signature: Signature, unchecked: Callable[..., Any], *args: Any) -> Any:
