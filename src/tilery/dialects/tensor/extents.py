@@ -1,0 +1,85 @@
+"""The sizes of tensors and memrefs, in terms of what they were made from."""
+
+from __future__ import annotations
+
+from tilery.dialects import arith, memref, scf
+from tilery.dialects.interfaces import DestinationStyle, ReifiesSizes
+from tilery.dialects.tensor.shapes import Bitcast, Cast, Dim
+from tilery.ir import DYNAMIC, Index, Operation, Trait, Value, as_static, is_tensor
+from tilery.rewrite import Rewriter
+
+# A query looks only so far, which keeps the queries about a long chain of ops from taking quadratic time.
+_MOST_STEPS = 200
+_MOST_DEPTH = 6
+
+_SAME_SHAPE = (Cast, Bitcast, memref.Cast, memref.AssumeAlignment, memref.MemorySpaceCast)
+_SAME_SHAPE_NAMES = ("bufferization.to_tensor", "bufferization.to_buffer", "bufferization.clone")
+
+
+def _keeps_shape(loop: scf.For, position: int) -> bool:
+    """Whether each iteration yields a value of the shape that it was given."""
+    argument = loop.iter_args[position]
+    value: Value | None = loop.yielded[position]
+    for _ in range(_MOST_STEPS):
+        if value is None or value is argument or value.block is not loop.body.block:
+            break
+        value = None if value.op is None else same_shaped_operand(value)
+    return value is argument or value is loop.inits[position]
+
+
+def same_shaped_operand(value: Value) -> Value | None:
+    """A ranked operand of the value's owner that has the value's sizes."""
+    owner, found = value.owner, None
+    if isinstance(owner, scf.For | scf.Forall):
+        position = value.index if value.op is owner else value.index - owner.rank
+        if isinstance(owner, scf.Forall) or _keeps_shape(owner, position):
+            found = owner.inits[position]
+    elif value.op is not None:
+        found = _same_shaped_input(value.op, value.index)
+    return found if found is not None and found.type.has_rank else None
+
+
+def _same_shaped_input(op: Operation, result: int) -> Value | None:
+    if isinstance(op, DestinationStyle):
+        return op.inits[result]
+    if isinstance(op, _SAME_SHAPE) or op.name in _SAME_SHAPE_NAMES:
+        return op.operands[0]
+    if op.traits & Trait.ELEMENTWISE and is_tensor(op.operands[0].type):
+        return op.operands[0]
+    return None
+
+
+def size_origin(value: Value, position: int) -> Value:
+    """The earliest value whose size in that dimension is this one's, or the first whose type tells it."""
+    for _ in range(_MOST_STEPS):
+        earlier = same_shaped_operand(value) if value.type.shape[position] == DYNAMIC else None
+        if earlier is None:
+            break
+        value = earlier
+    return value
+
+
+def _size(rewriter: Rewriter, value: Value, position: int, depth: int) -> Index:
+    value = size_origin(value, position)
+    if value.type.shape[position] != DYNAMIC:
+        return value.type.shape[position]
+    if isinstance(value.op, ReifiesSizes) and depth < _MOST_DEPTH:
+        size = value.op.result_size(rewriter, position, lambda v, i: _size(rewriter, v, i, depth + 1))
+        return as_static(size)
+    kind = Dim if is_tensor(value.type) else memref.Dim
+    return rewriter.value(kind(value, arith.constant(rewriter, position)))
+
+
+def dim(rewriter: Rewriter, value: Value, position: int) -> Index:
+    """The size of one dimension of a ranked tensor or memref, taken from its producers where they tell."""
+    return _size(rewriter, value, position, 0)
+
+
+def sizes(rewriter: Rewriter, value: Value) -> list[Index]:
+    return [dim(rewriter, value, position) for position in range(value.type.rank)]
+
+
+def dynamic_sizes(rewriter: Rewriter, value: Value) -> list[Value]:
+    """A value for each `?` of the type."""
+    positions = [position for position, size in enumerate(value.type.shape) if size == DYNAMIC]
+    return [arith.as_value(rewriter, dim(rewriter, value, position)) for position in positions]
