@@ -170,6 +170,9 @@ class Slice(Strided):
         pairs = zip(self.mixed_lists, other.mixed_lists)
         return all(list(map(as_static, mine)) == list(map(as_static, theirs)) for mine, theirs in pairs)
 
+    def bounds_fault_in(self, whole: Type) -> str | None:
+        return bounds_fault(whole.shape, self.static_offsets, self.static_sizes, self.static_strides)
+
     def verify(self) -> None:
         whole, part = self.whole.type, self.slice_type
         self.verify_lists(whole.rank, whole.rank)
@@ -178,7 +181,7 @@ class Slice(Strided):
         if dropped_unit_dims(self.static_sizes, part.shape) is None:
             expected = whole.with_shape(self.static_sizes)
             raise self.error(f"has sizes that give {expected}, less any sizes of 1, but the slice is {part}")
-        if fault := bounds_fault(whole.shape, self.static_offsets, self.static_sizes, self.static_strides):
+        if fault := self.bounds_fault_in(whole):
             raise self.error(fault)
 
 

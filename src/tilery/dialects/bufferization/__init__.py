@@ -105,9 +105,7 @@ class MaterializeInDestination(tensor.Updating, name="bufferization.materialize_
         source, dest = self.source.type, self.dest.type
         check_same_element(self, source, dest)
         if ir.types_of(self.results) != ((dest,) if ir.is_tensor(dest) else ()):
-            raise self.error(
-                "needs a result of its destination's type if that is a tensor, and none otherwise"
-            )
+            raise self.error("needs a result of its destination's type for a tensor, and none for a memref")
         if self.writable != ir.is_memref(dest) or (self.restrict and not self.writable):
             raise self.error("needs 'writable' with a memref, and neither that nor 'restrict' with a tensor")
         if source.has_rank != dest.has_rank or not tensor.may_have_one_shape(source, dest):
@@ -149,7 +147,7 @@ class Clone(Op, name="bufferization.clone"):
 
 
 class Dealloc(Op, name="bufferization.dealloc"):
-    """Frees each buffer whose condition holds, unless it is retained, and says which retained ones were due."""
+    """Frees each buffer whose condition holds and that isn't retained; says which retained ones were due."""
 
     memrefs = Operands(MEMREF)
     conditions = Operands(I1)

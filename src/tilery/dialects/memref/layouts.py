@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from tilery.dialects.shaped import Groups, collapsed_shape
 from tilery.dialects.slices import without
@@ -42,7 +43,7 @@ def memory_space_of(type: Type) -> object:
 
 
 def has_identity_layout(type: Type) -> bool:
-    return not isinstance(type, MemRefType) or type.layout is None
+    return not isinstance(type, MemRefType) or type.layout in (None, StridedLayout((1,)))
 
 
 def restrided(like: Type, shape: Sequence[int], strides: Sequence[int], offset: int) -> MemRefType:
@@ -89,7 +90,7 @@ def collapsed_type(source: Type, groups: Groups, *, proved: bool = False) -> Mem
     layout, strides = layout_of(source), []
     for group in groups:
         spread = [i for i in group if shape[i] != 1] or [group[0]]
-        for outer, inner in zip(spread, spread[1:]):
+        for outer, inner in pairwise(spread):
             expected, found = multiply_sizes(layout.strides[inner], shape[inner]), layout.strides[outer]
             if proved if DYNAMIC in (expected, found) else expected != found:
                 return None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from tilery.dialects import arith, memref, scf
 from tilery.dialects.interfaces import DestinationStyle, ReifiesSizes
+from tilery.dialects.shaped import DimLike, Sized
+from tilery.dialects.slices import Slice, TakesSlice
 from tilery.dialects.tensor.shapes import Bitcast, Cast, Dim
 from tilery.ir import DYNAMIC, Index, Operation, Trait, Value, as_static, is_tensor
 from tilery.rewrite import Rewriter
@@ -83,3 +85,42 @@ def dynamic_sizes(rewriter: Rewriter, value: Value) -> list[Value]:
     """A value for each `?` of the type."""
     positions = [position for position, size in enumerate(value.type.shape) if size == DYNAMIC]
     return [arith.as_value(rewriter, dim(rewriter, value, position)) for position in positions]
+
+
+def _size_key(value: Value, position: int) -> Index | tuple[Value, int]:
+    """The size if the IR holds it already, or else the value and the dimension that it comes from."""
+    value = size_origin(value, position)
+    if value.type.shape[position] != DYNAMIC:
+        return value.type.shape[position]
+    if isinstance(value.op, Sized):
+        return as_static(value.op.mixed_sizes[position])
+    if isinstance(value.op, TakesSlice):
+        return as_static(value.op.mixed_sizes[value.op.kept_dims[position]])
+    return value, position
+
+
+def _resolved(size: Index | tuple[Value, int]) -> Index | tuple[Value, int]:
+    for _ in range(_MOST_DEPTH):
+        asked = size.op if isinstance(size, Value) else None
+        if not isinstance(asked, DimLike) or asked.position is None:
+            break
+        size = _size_key(asked.source, asked.position)
+    return size
+
+
+def has_size(value: Value, position: int, size: Index) -> bool:
+    """Whether the producers show that a dimension has this size."""
+    return _resolved(_size_key(value, position)) == _resolved(as_static(size))
+
+
+def have_one_shape(first: Value, second: Value) -> bool:
+    """Whether the producers show that two ranked values of one rank have the same sizes."""
+    positions = range(first.type.rank)
+    return all(_resolved(_size_key(first, i)) == _resolved(_size_key(second, i)) for i in positions)
+
+
+def covers_whole(op: Slice) -> bool:
+    """Whether the slice has every element of the whole, in their order."""
+    if not op.has_unit_strides or any(as_static(offset) != 0 for offset in op.mixed_offsets):
+        return False
+    return all(has_size(op.whole, i, size) for i, size in enumerate(op.mixed_sizes))

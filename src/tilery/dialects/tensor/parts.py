@@ -106,7 +106,8 @@ class Pad(ReifiesSizes, name="tensor.pad"):
     traits = Trait.RECURSIVE_EFFECTS | Trait.SPECULATABLE
     format = (
         "$source (`nofold` $nofold^)? `low` `` custom<MixedList>($low, $static_low) "
-        "`high` `` custom<MixedList>($high, $static_high) $body attr-dict `:` type($source) `to` type($result)"
+        "`high` `` custom<MixedList>($high, $static_high) $body "
+        "attr-dict `:` type($source) `to` type($result)"
     )
 
     @property

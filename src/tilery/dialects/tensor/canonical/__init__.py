@@ -1,1 +1,5 @@
-"""Folds and canonical forms."""
+"""Folds and canonical forms of the tensor dialect."""
+
+from tilery.dialects.tensor.canonical import casts, dims, slices
+
+__all__ = ["casts", "dims", "slices"]
