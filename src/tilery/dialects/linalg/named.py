@@ -314,9 +314,6 @@ class Contract(Contraction, name="linalg.contract"):
         for loop in self.reduction_dims:
             if loop not in lhs or loop not in rhs:
                 raise self.error(f"sums over loop {loop}, which must then index both inputs")
-        for loop in self.parallel_dims:
-            if loop not in lhs + rhs:
-                raise self.error(f"has loop {loop} in its result but in neither input")
 
 
 class MatrixProduct(Contraction):

@@ -1,0 +1,176 @@
+"""Recognizes how a structured op's body accumulates, so that a reduction can be computed in parts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tilery import ir
+from tilery.dialects import arith, linalg
+from tilery.dialects import math as math_dialect
+from tilery.ir import Attribute, Operation, Type, Value
+from tilery.rewrite import Rewriter
+
+# By op: the kind of combination, in the vector dialect's words.
+_KINDS: dict[type[Operation], str] = {
+    arith.AddI: "add",
+    arith.AddF: "add",
+    arith.SubI: "add",
+    arith.SubF: "add",
+    math_dialect.Fma: "add",
+    arith.MulI: "mul",
+    arith.MulF: "mul",
+    arith.AndI: "and",
+    arith.OrI: "or",
+    arith.XOrI: "xor",
+    arith.MinSI: "minsi",
+    arith.MaxSI: "maxsi",
+    arith.MinUI: "minui",
+    arith.MaxUI: "maxui",
+    arith.MinimumF: "minimumf",
+    arith.MaximumF: "maximumf",
+    arith.MinNumF: "minnumf",
+    arith.MaxNumF: "maxnumf",
+}
+# Where the accumulator may come among the operands, if not in either of two places.
+_ACCUMULATOR_POSITION: dict[type[Operation], int] = {arith.SubI: 0, arith.SubF: 0, math_dialect.Fma: 2}
+
+
+def neutral_element(kind: str, type: Type, fastmath: frozenset[str] = arith.NO_FLAGS) -> Attribute:
+    """The value that changes nothing when combined. `fastmath` rules out NaN or the infinities."""
+    if kind in ("add", "or", "xor", "maxui"):
+        return ir.number(0, type)
+    if kind in ("mul", "and", "minui"):
+        return ir.number(1 if kind == "mul" else -1, type)
+    is_max = kind.startswith("max")
+    if not isinstance(type, ir.FloatType):
+        least = -(2 ** (type.bits - 1))
+        return ir.number(least if is_max else -least - 1, type)
+    sign = is_max << (type.bits - 1)
+    if kind.endswith("numf") and "nnan" not in fastmath:
+        return ir.FloatAttr(type.format.encode(math.nan) | sign, type)
+    infinity = type.format.encode(math.inf)
+    has_infinity = math.isinf(type.format.decode(infinity))
+    while not math.isfinite(type.format.decode(infinity)) and ("ninf" in fastmath or not has_infinity):
+        infinity -= 1  # down to the greatest finite value
+    return ir.FloatAttr(infinity | sign, type)
+
+
+def fastmath_of(op: Operation) -> frozenset[str]:
+    return getattr(op, "fastmath", None) or arith.NO_FLAGS
+
+
+def combiner_kind(op: Operation | None) -> str | None:
+    return _KINDS.get(type(op)) if op is not None else None
+
+
+class Accumulation(NamedTuple):
+    """A result that is its accumulator combined, associatively and commutatively, with other values."""
+
+    kind: str
+    ops: list[Operation]  # all that lie between the accumulator and the yield
+
+    @property
+    def neutral(self) -> Attribute:
+        flags = [fastmath_of(op) for op in self.ops if combiner_kind(op)]
+        return neutral_element(self.kind, self.ops[0].result.type, frozenset().union(*flags))
+
+    def merge(self, rewriter: Rewriter, part: Value, total: Value) -> Value:
+        """Combines a partial result into the total."""
+        model = next(op for op in self.ops if combiner_kind(op))
+        if type(model) in _ACCUMULATOR_POSITION:
+            return rewriter.value((arith.AddI if isinstance(model, arith.SubI) else arith.AddF)(part, total))
+        merged = rewriter.insert(model.create((part, total), (total.type,), dict(model.attrs)))
+        allow_reordering(merged)
+        return merged.result
+
+
+class Combiner(NamedTuple):
+    """A result that is `op` of the accumulator and `contribution`; if `negated`, `op` subtracts that."""
+
+    op: Operation
+    kind: str
+    contribution: Value
+    negated: bool
+    neutral: Attribute
+
+
+def dependents(values: Sequence[Value]) -> dict[Operation, None]:
+    """The ops of the values' block that use them, however indirectly, in program order. Not the terminator."""
+    if not values:
+        return {}
+    block, found = values[0].block, set()
+    stack = list(values)
+    while stack:
+        for user in stack.pop().users:
+            op = block.ancestor_of(user)
+            if op is not None and op not in found and op is not block.last:
+                found.add(op)
+                stack += op.results
+    return dict.fromkeys(op for op in block if op in found)
+
+
+def revisiting_loops(op: linalg.StructuredOp, result_index: int) -> list[int]:
+    """The loops along which the op may come back to an element of a result."""
+    own = [expr.value for expr in op.init_maps[result_index].results if expr.is_dim]
+    return [loop for loop in range(op.num_loops) if loop not in own]
+
+
+def accumulation(op: linalg.StructuredOp, result_index: int) -> Accumulation:
+    """Raises a Refusal that says why, if the order of the result's updates matters."""
+    accumulator, yielded = op.init_args[result_index], op.yielded[result_index]
+    chain = dependents([accumulator])
+    running = {accumulator, *(result for link in chain for result in link.results)}
+    if yielded not in running or not chain:
+        raise op.refusal(f"result #{result_index} is not accumulated: it keeps only the last value written")
+    if any(value in running for i, value in enumerate(op.yielded) if i != result_index):
+        raise op.refusal(f"the running value of result #{result_index} goes into another result")
+    others = dependents(
+        [a for i, a in enumerate(op.init_args) if i != result_index and revisiting_loops(op, i)]
+    )
+    if any(link in others for link in chain):
+        raise op.refusal(f"result #{result_index} depends on the running value of another result")
+    first: Operation | None = None
+    for link in chain:
+        positions = [i for i, operand in enumerate(link.operands) if operand in running]
+        if isinstance(link, arith.Select) and positions == [1, 2]:
+            continue
+        if combiner_kind(link) is None:
+            raise op.refusal(
+                f"the accumulator goes through {link.name}, which is not known to be associative"
+            )
+        if len(positions) != 1 or positions[0] != _ACCUMULATOR_POSITION.get(type(link), positions[0]):
+            raise op.refusal(f"the accumulator is not used associatively by {link.name}")
+        first = first or link
+        if combiner_kind(link) != combiner_kind(first):
+            raise op.refusal(f"the accumulator goes through both {first.name} and {link.name}")
+    if first is None:
+        raise op.refusal(f"result #{result_index} is not accumulated: nothing is combined with it")
+    return Accumulation(_KINDS[type(first)], list(chain))
+
+
+def reduction_combiner(op: linalg.StructuredOp, result_index: int) -> Combiner:
+    """The one binary op that updates a result. Raises a Refusal that says why, if there is none."""
+    found = accumulation(op, result_index)
+    combiner = found.ops[0]
+    if len(found.ops) != 1 or len(combiner.operands) != 2:
+        raise op.refusal(f"result #{result_index} is not updated by a single op of two operands")
+    contribution = next(value for value in combiner.operands if value is not op.init_args[result_index])
+    return Combiner(
+        combiner, found.kind, contribution, type(combiner) in _ACCUMULATOR_POSITION, found.neutral
+    )
+
+
+def allow_reordering(op: Operation) -> None:
+    """Drops the promises that a sum or product won't overflow: in another order, a part of it may."""
+    if isinstance(op, arith.Overflowing):
+        op.overflow = arith.NO_FLAGS
+    elif combiner_kind(op) in ("add", "mul") and (flags := fastmath_of(op)):
+        op.attrs["fastmath"] = arith.FASTMATH.encode(flags - {"nnan", "ninf"})
+
+
+def allow_reordered_accumulation(op: linalg.StructuredOp) -> None:
+    """Applies `allow_reordering` to whatever works on the op's accumulators."""
+    for link in dependents(op.init_args):
+        allow_reordering(link)

@@ -1,0 +1,1 @@
+"""Tiling and fusion, written once against the interface in `interface.py`."""

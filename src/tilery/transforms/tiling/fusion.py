@@ -1,0 +1,246 @@
+"""Moves the producers of an op's operands into the loops over its tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from tilery import ir
+from tilery.dialects import affine, linalg, scf, tensor
+from tilery.dialects.interfaces import DestinationStyle
+from tilery.ir import Index, Operation, Refusal, Value
+from tilery.rewrite import Rewriter
+from tilery.transforms.tiling.forms import Forms
+from tilery.transforms.tiling.nests import plan_cuts, real_cuts
+from tilery.transforms.tiling.producers import InitFusion, SliceFusion, check_recomputable
+from tilery.transforms.tiling.registry import is_tileable, tiling_of
+from tilery.transforms.tiling.tile import in_nest_order, tile_using_for, tile_using_forall
+
+
+class Fused(NamedTuple):
+    """The op that computes a tile, the loops around it, outermost first, and the producers now inside them."""
+
+    op: Operation
+    loops: Sequence[scf.For | scf.Forall]
+    producers: list[Operation]
+
+
+def tile_and_fuse(
+    rewriter: Rewriter,
+    op: Operation,
+    tile_sizes: Sequence[Index],
+    interchange: Sequence[int] = (),
+    *,
+    use_forall: bool = False,
+    through_slices: bool = False,
+    should_fuse: Callable[[Operation], bool] = lambda producer: True,
+) -> Fused:
+    """Tiles `op`, and computes inside the loops the tile of each producer that can be tiled, and of theirs.
+
+    The producer of an init goes no deeper than the loops outside the first reduction. `through_slices` also
+    reaches producers behind casts and slices. A producer whose result is still used elsewhere stays there too.
+    """
+    stages = [tile_sizes] if use_forall else _stages(op, tile_sizes, interchange)
+    loops: list[scf.For | scf.Forall] = []
+    fused: list[Operation] = []
+    for sizes in stages:
+        if use_forall:
+            tiled = tile_using_forall(rewriter, op, sizes, interchange=interchange)
+        else:
+            tiled = tile_using_for(rewriter, op, sizes, interchange)
+        op = tiled.op
+        loops += tiled.loops
+        if tiled.loops:
+            allowed = set(fused)
+            fuser = _Fuser(rewriter, tiled.loops[0], through_slices, lambda p: p in allowed or should_fuse(p))  # noqa: B023
+            fused += fuser.run(op)
+    return Fused(op, loops, [producer for producer in fused if producer.parent is not None])
+
+
+def _stages(op: Operation, tile_sizes: Sequence[Index], interchange: Sequence[int]) -> list[Sequence[Index]]:
+    """The tile sizes; in two lists if an init's producer fits inside the outer loops but not the inner ones."""
+    tiling = tiling_of(op)
+    cuts = in_nest_order(tiling, plan_cuts(tiling, tile_sizes), interchange)
+    real = real_cuts(tiling, cuts)
+    tiling.check_sequence(real)
+    if not isinstance(op, linalg.StructuredOp) or not any(is_tileable(init.op) for init in op.inits):
+        return [tile_sizes]
+    if not all(indexing.is_projected_permutation() for indexing in op.init_maps):
+        return [tile_sizes]
+    outer = []
+    for cut in cuts:
+        if cut.loop in real and not all(cut.loop in indexing.positions for indexing in op.init_maps):
+            break
+        outer.append(cut.loop)
+    return [
+        [size if (loop in outer) == is_outer else 0 for loop, size in enumerate(tile_sizes)]
+        for is_outer in (True, False)
+    ]
+
+
+def program_order(op: Operation) -> list[float]:
+    path = [each for each in (op, *op.ancestors()) if each.parent is not None]
+    for each in path:
+        if not each.block.ordered:
+            each.block.renumber()
+    return [each.order for each in reversed(path)]
+
+
+def _before_casts(value: Value) -> Value:
+    while (cast := value.defined_by(tensor.Cast)) and cast.source.type.has_rank:
+        value = cast.source
+    return value
+
+
+class _Fuser:
+    """Takes the latest producer first, so that one which several tiles need is computed once for all."""
+
+    def __init__(
+        self,
+        rewriter: Rewriter,
+        loop: scf.For | scf.Forall,
+        through_slices: bool,
+        should_fuse: Callable[[Operation], bool],
+    ) -> None:
+        self.rewriter, self.loop, self.through_slices, self.should_fuse = (
+            rewriter,
+            loop,
+            through_slices,
+            should_fuse,
+        )
+        self.pending: dict[Operation, dict[tensor.ExtractSlice, None]] = {}
+        self.fused: list[Operation] = []
+        self.originals: list[Operation] = []
+
+    def run(self, consumer: Operation) -> list[Operation]:
+        self._note_operands(consumer)
+        for position in range(len(self.loop.inits)):
+            self._fuse_init(position)
+        while self.pending:
+            producer = max(self.pending, key=program_order)
+            self._fuse_slices(producer, list(self.pending.pop(producer)))
+        for original in sorted(dict.fromkeys(self.originals), key=program_order, reverse=True):
+            if ir.is_dead(original):
+                self.rewriter.erase(original)
+        return self.fused
+
+    def _wants(self, producer: Operation | None) -> bool:
+        is_outside = producer is not None and not self.loop.contains(producer)
+        return producer is not None and is_outside and is_tileable(producer) and self.should_fuse(producer)
+
+    def _note_operands(self, consumer: Operation) -> None:
+        for position, operand in enumerate(consumer.operands):
+            taken = _before_casts(operand).defined_by(tensor.ExtractSlice)
+            if taken is None or not self.loop.contains(taken):
+                continue
+            taken = self._merged(taken) if self.through_slices else taken
+            producer = taken.whole.op
+            is_init = isinstance(consumer, DestinationStyle) and position in consumer.init_positions
+            if is_init and isinstance(producer, tensor.Empty):  # a tile's own buffer is all that is needed
+                here = self.rewriter.before(taken)
+                fresh = tensor.empty(here, taken.mixed_sizes, taken.slice_type.element)
+                here.replace(taken, tensor.cast(here, fresh, taken.slice_type))
+            elif producer is not None and self._wants(producer):
+                self.pending.setdefault(producer, {})[taken] = None
+
+    def _merged(self, taken: tensor.ExtractSlice) -> tensor.ExtractSlice:
+        """An equal slice of what lies behind the casts and the slices that this one is taken from."""
+        here, whole, offsets = self.rewriter.before(taken), _before_casts(taken.whole), taken.mixed_offsets
+        while (
+            (outer := whole.defined_by(tensor.ExtractSlice))
+            and outer.has_unit_strides
+            and not outer.dropped_dims
+        ):
+            offsets = [affine.add(here, *pair) for pair in zip(offsets, outer.mixed_offsets)]
+            whole = _before_casts(outer.whole)
+        if whole is taken.whole:
+            return taken
+        value = tensor.extract_slice(here, whole, offsets, taken.mixed_sizes, type=taken.slice_type)
+        self.originals += [taken.whole.op] if taken.whole.op else []
+        here.replace(taken, value)
+        merged = _before_casts(value).defined_by(tensor.ExtractSlice)
+        assert merged is not None
+        return merged
+
+    def _record(self, original: Operation, tile: Operation) -> None:
+        self.originals.append(original)
+        self.fused.append(tile)
+        self._note_operands(tile)
+
+    def _fuse_init(self, position: int) -> None:
+        with suppress(Refusal):
+            while (producer := self.loop.inits[position].op) and self._wants(producer):
+                plan = InitFusion(self.loop, position)
+                if not plan.in_place:
+                    return
+                if _is_only_overwritten(plan.fusion.taken.result):
+                    plan.skip(self.rewriter)
+                    self.originals.append(producer)
+                else:
+                    self._record(producer, plan.apply(self.rewriter))
+
+    def _fuse_slices(self, producer: Operation, slices: list[tensor.ExtractSlice]) -> None:
+        forms, computed = Forms(), dict[object, Value]()
+        for taken in sorted(slices, key=program_order):
+            key = (taken.whole, taken.slice_type, *map(forms.of, [*taken.mixed_offsets, *taken.mixed_sizes]))
+            if key in computed:
+                self.rewriter.replace(taken, computed[key])
+                continue
+            with suppress(Refusal):
+                tile, computed[key] = SliceFusion(taken.whole, taken).apply(self.rewriter)
+                self._record(producer, tile)
+
+
+def _is_only_overwritten(value: Value) -> bool:
+    """Whether the value is just the destination of ops that replace all of it."""
+    return all(
+        is_tileable(user)
+        and isinstance(user, DestinationStyle)
+        and position in user.init_positions
+        and not tiling_of(user).reads_destination(user.init_positions.index(position))
+        for user, position in value.uses
+    )
+
+
+def users_inside(producer: Operation, container: Operation) -> list[Operation]:
+    users = dict.fromkeys(user for result in producer.results for user in result.users)
+    return [user for user in users if container.contains(user) and not container.contains(producer)]
+
+
+def fuse_into_containing_op(rewriter: Rewriter, producer: Operation, container: Operation) -> list[Operation]:
+    """Computes `producer` again at each use in `container`: just the slice that is used, where that can be.
+
+    Returns the new ops. The producer stays, though it may now be dead.
+    """
+    users = users_inside(producer, container)
+    if not users:
+        raise producer.refusal(f"the results of {producer.name} are not used in the {container.name}")
+    check_recomputable(producer)
+    inits: list[InitFusion] = []
+    if container in users:
+        if not isinstance(container, scf.For | scf.Forall) or not any(
+            v.op is producer for v in container.inits
+        ):
+            raise producer.refusal(
+                f"the {container.name} itself uses {producer.name}, other than as a loop's init"
+            )
+        inits = [InitFusion(container, i) for i, init in enumerate(container.inits) if init.op is producer]
+    fused = [_fuse_use(rewriter, producer, user) for user in users if user is not container]
+    return [op for op in fused if op is not None] + [plan.apply(rewriter) for plan in inits]
+
+
+def _fuse_use(rewriter: Rewriter, producer: Operation, user: Operation) -> Operation | None:
+    here = rewriter.before(
+        user.parent_op if isinstance(user, tensor.ParallelInsertSlice) and user.parent_op else user
+    )
+    if isinstance(user, tensor.ExtractSlice) and user.whole.op is producer:
+        with suppress(Refusal):
+            return SliceFusion(user.whole, user).apply(rewriter)[0]
+    if isinstance(user, tensor.Dim) and isinstance(producer, DestinationStyle) and user.source.op is producer:
+        rewriter.set_operand(user, 0, producer.inits[user.source.index])
+        return None
+    copy = here.clone(producer)
+    for old, new in zip(producer.results, copy.results):
+        rewriter.replace_uses(old, new, lambda other: other is user)
+    return copy

@@ -1,0 +1,30 @@
+"""Which ops can be tiled."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tilery.dialects import linalg, tensor
+from tilery.ir import Operation
+from tilery.transforms.tiling.interface import Tiling
+from tilery.transforms.tiling.layouts import PackTiling, PadTiling, SoftmaxTiling, UnPackTiling
+from tilery.transforms.tiling.structured import StructuredTiling
+
+_TILINGS: dict[type[Operation], type[Tiling[Any]]] = {
+    linalg.StructuredOp: StructuredTiling,
+    linalg.Pack: PackTiling,
+    linalg.UnPack: UnPackTiling,
+    linalg.Softmax: SoftmaxTiling,
+    tensor.Pad: PadTiling,
+}
+
+
+def is_tileable(op: Operation | None) -> bool:
+    return isinstance(op, tuple(_TILINGS))
+
+
+def tiling_of(op: Operation) -> Tiling[Any]:
+    for kind, tiling in _TILINGS.items():
+        if isinstance(op, kind):
+            return tiling(op)
+    raise op.refusal(f"{op.name} can't be tiled: only structured ops, pack, unpack, softmax and pad can")

@@ -1,0 +1,96 @@
+"""Tiles one op, into a nest of scf.for or into an scf.forall."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tilery.affine import is_permutation
+from tilery.dialects import arith, linalg, scf, vector
+from tilery.ir import DYNAMIC, Attribute, Index, Operation, Value
+from tilery.rewrite import Rewriter
+from tilery.transforms.reductions import allow_reordered_accumulation
+from tilery.transforms.tiling.interface import Tiling
+from tilery.transforms.tiling.nests import (
+    Cut,
+    Nest,
+    check_mapping,
+    parallel_nest,
+    plan_cuts,
+    real_cuts,
+    sequential_nest,
+)
+from tilery.transforms.tiling.registry import tiling_of
+
+
+class Tiled(NamedTuple):
+    """The op that computes a tile, and the loops around it, outermost first."""
+
+    op: Operation
+    loops: Sequence[scf.For | scf.Forall]
+
+
+def in_nest_order(tiling: Tiling[Any], cuts: Sequence[Cut], interchange: Sequence[int]) -> list[Cut]:
+    """`interchange` lists loops, outermost first. Those past its end keep their places."""
+    count = len(tiling.static_sizes)
+    order = [*interchange, *range(len(interchange), count)][:count]
+    if not is_permutation(order):
+        raise tiling.op.refusal(f"the interchange {list(interchange)} is not a permutation of the op's loops")
+    return sorted(cuts, key=lambda cut: order.index(cut.loop))
+
+
+def tile_using_for(
+    rewriter: Rewriter, op: Operation, tile_sizes: Sequence[Index], interchange: Sequence[int] = ()
+) -> Tiled:
+    """Makes a loop for each size that is not 0."""
+    tiling = tiling_of(op)
+    cuts = in_nest_order(tiling, plan_cuts(tiling, tile_sizes), interchange)
+    reorders = tiling.check_sequence(real_cuts(tiling, cuts))
+    if not cuts:
+        return Tiled(op, [])
+    rewriter = rewriter.before(op)
+    tiled = _fill(
+        tiling, sequential_nest(rewriter, tiling.sizes(rewriter), cuts, tiling.destinations(rewriter))
+    )
+    if reorders and isinstance(tiled.op, linalg.StructuredOp):
+        allow_reordered_accumulation(tiled.op)
+    return tiled
+
+
+def tile_using_forall(
+    rewriter: Rewriter,
+    op: Operation,
+    tile_sizes: Sequence[Index] = (),
+    *,
+    num_threads: Sequence[Index] = (),
+    interchange: Sequence[int] = (),
+    mapping: Sequence[Attribute] | None = None,
+) -> Tiled:
+    """Makes one parallel loop, with a dimension for each size, or else each thread count, that is not 0."""
+    tiling = tiling_of(op)
+    cuts = plan_cuts(tiling, num_threads or tile_sizes, by_count=bool(num_threads))
+    cuts = in_nest_order(tiling, cuts, interchange)
+    tiling.check_parallel(list(real_cuts(tiling, cuts)))
+    check_mapping(op, cuts, mapping)
+    if not cuts:
+        return Tiled(op, [])
+    rewriter = rewriter.before(op)
+    nest = parallel_nest(rewriter, tiling.sizes(rewriter), cuts, tiling.destinations(rewriter), mapping)
+    return _fill(tiling, nest)
+
+
+def _fill(tiling: Tiling[Any], nest: Nest) -> Tiled:
+    tile = tiling.tile(nest.inside, nest.box, nest.carried)
+    nest.inside.replace(tiling.op, nest.finish(tile.values, tile.places))
+    return Tiled(tile.op, nest.loops)
+
+
+def scaled_by_vscale(rewriter: Rewriter, op: Operation, size: Index) -> Value:
+    """A tile size for `op` that grows with the hardware's scalable vectors."""
+    rewriter = rewriter.before(op)
+    return rewriter.value(arith.MulI(arith.as_value(rewriter, size), rewriter.value(vector.VectorScale())))
+
+
+def scalarize(rewriter: Rewriter, op: Operation) -> Tiled:
+    """Tiles the loops of dynamic size by 1, so that the op is left with static sizes."""
+    return tile_using_for(rewriter, op, [int(size == DYNAMIC) for size in tiling_of(op).static_sizes])
