@@ -1,0 +1,7 @@
+"""`python -m tilery`."""
+
+import sys
+
+from tilery.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,77 @@
+"""Finds the subcommand, and turns what it raises into a message and an exit status."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from tilery.cli.usage import UsageError, nearest
+from tilery.ir import Error
+from tilery.version import __version__
+
+COMMANDS = {
+    "opt": "Read, transform and print MLIR, with mlir-opt's flags",
+    "run": "Compile a function and run it",
+    "bench": "Time a compiled function",
+    "check": "Find the first step of a schedule that changes a result",
+}
+"""Each is the module of that name in this package, with `main(argv) -> int`."""
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        status = _report_errors(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+
+
+def opt_main() -> int:
+    """`tilery-opt`."""
+    return main(["opt", *sys.argv[1:]])
+
+
+def _report_errors(argv: list[str]) -> int:
+    try:
+        return _dispatch(argv)
+    except Error as error:
+        print(error.diagnostic, file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except MemoryError:
+        print("error: out of memory", file=sys.stderr)
+        return 1
+    except SystemExit as exit:  # from argparse
+        return exit.code if isinstance(exit.code, int) else 1
+
+
+def _dispatch(argv: list[str]) -> int:
+    if not argv:
+        print(_usage(), file=sys.stderr)
+        return 2
+    command, *arguments = argv
+    if command in COMMANDS:
+        return int(import_module(f"{__package__}.{command}").main(arguments))
+    if command in ("-h", "--help", "help"):
+        print(_usage())
+    elif command == "--version":
+        print(f"tilery {__version__}")
+    else:
+        hint = nearest(command, COMMANDS) or f"; the commands are {', '.join(COMMANDS)}"
+        raise UsageError(f"there is no command '{command}'{hint}")
+    return 0
+
+
+def _usage() -> str:
+    commands = "".join(f"  {name:8}{summary}\n" for name, summary in COMMANDS.items())
+    return f"usage: tilery COMMAND [OPTIONS] FILE\n\n{commands}\n`tilery COMMAND --help` lists a command's options."
