@@ -97,7 +97,7 @@ class Combiner(NamedTuple):
 
 
 def dependents(values: Sequence[Value]) -> dict[Operation, None]:
-    """The ops of the values' block that use them, however indirectly, in program order. Not the terminator."""
+    """The ops of the values' block that use them, however indirectly, in order. Not the terminator."""
     if not values:
         return {}
     block, found = values[0].block, set()

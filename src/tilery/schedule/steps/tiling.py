@@ -22,7 +22,7 @@ def _with_sizes(
     lists: Sequence[tuple[Sequence[Value], Sequence[int]]],
     apply: Callable[..., Outcome],
 ) -> None:
-    """Calls `apply(target, sizes, ...)` with each target's own version of each list of handles and numbers."""
+    """Calls `apply(target, sizes, ...)` with each target's version of each list of handles and numbers."""
     targets = state.ops(step.operands[0])
     columns = [state.sizes(dynamic, static, len(targets)) for dynamic, static in lists]
     rows = dict(zip(targets, zip(*columns)))

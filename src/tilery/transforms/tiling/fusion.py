@@ -19,7 +19,7 @@ from tilery.transforms.tiling.tile import in_nest_order, tile_using_for, tile_us
 
 
 class Fused(NamedTuple):
-    """The op that computes a tile, the loops around it, outermost first, and the producers now inside them."""
+    """The op that computes a tile, the loops around it, outermost first, and the producers in them."""
 
     op: Operation
     loops: Sequence[scf.For | scf.Forall]
@@ -39,7 +39,7 @@ def tile_and_fuse(
     """Tiles `op`, and computes inside the loops the tile of each producer that can be tiled, and of theirs.
 
     The producer of an init goes no deeper than the loops outside the first reduction. `through_slices` also
-    reaches producers behind casts and slices. A producer whose result is still used elsewhere stays there too.
+    reaches producers behind casts and slices. A producer that is still used elsewhere stays there too.
     """
     stages = [tile_sizes] if use_forall else _stages(op, tile_sizes, interchange)
     loops: list[scf.For | scf.Forall] = []
@@ -59,7 +59,7 @@ def tile_and_fuse(
 
 
 def _stages(op: Operation, tile_sizes: Sequence[Index], interchange: Sequence[int]) -> list[Sequence[Index]]:
-    """The tile sizes; in two lists if an init's producer fits inside the outer loops but not the inner ones."""
+    """The tile sizes; in two lists if an init's producer fits in the outer loops but not the inner ones."""
     tiling = tiling_of(op)
     cuts = in_nest_order(tiling, plan_cuts(tiling, tile_sizes), interchange)
     real = real_cuts(tiling, cuts)

@@ -39,7 +39,7 @@ class Cut(NamedTuple):
 
 
 def plan_cuts(tiling: Tiling[Any], amounts: Sequence[Index], *, by_count: bool = False) -> list[Cut]:
-    """A cut for each amount that is not 0. Refuses amounts that make no sense, or that the op can't follow."""
+    """A cut for each amount that is not 0. Refuses those that make no sense, or that the op can't follow."""
     op, sizes = tiling.op, tiling.static_sizes
     noun = "thread count" if by_count else "tile size"
     if len(amounts) > len(sizes):

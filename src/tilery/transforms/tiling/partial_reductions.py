@@ -66,7 +66,7 @@ def tile_reduction_using_forall(
     reduction_dims: Sequence[int] = (),
     mapping: Sequence[Attribute] | None = None,
 ) -> TiledReduction:
-    """Keeps a partial result for each tile. Given both counts and sizes, each thread tiles its share again."""
+    """Keeps a partial result for each tile. Given both counts and sizes, each thread tiles its share."""
     tiling = StructuredTiling(op)
     cuts = plan_cuts(tiling, num_threads or tile_sizes, by_count=bool(num_threads))
     shared, mergers = _plan(op, cuts, reduction_dims)

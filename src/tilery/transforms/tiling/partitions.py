@@ -1,4 +1,4 @@
-"""Finds how a nest of loops goes through a tensor that it carries: slice by slice, each once, and all of it?"""
+"""Finds out whether a nest of loops updates a tensor that it carries in separate slices, and all of it."""
 
 from __future__ import annotations
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tilery import ir
-from tilery.dialects import bounds, scf, tensor
+from tilery.dialects import scf, tensor
 from tilery.ir import Effect, Operation, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.tiling.interface import Span, Tiling
@@ -23,7 +23,7 @@ def check_recomputable(producer: Operation) -> None:
 
 
 class SliceFusion:
-    """A plan to compute `taken`, a slice of a tensor that holds `result`. Making one refuses if it can't be."""
+    """A plan to compute `taken`, a slice of a tensor that holds `result`. Making one may be refused."""
 
     def __init__(self, result: Value, taken: tensor.ExtractSlice) -> None:
         assert result.op is not None
@@ -38,7 +38,7 @@ class SliceFusion:
             if loop is None and offset != 0:
                 raise result.op.refusal(f"{result.op.name} can compute only all of dimension {d} at a time")
             if loop is not None and not (offset == 0 and tensor.has_size(result, d, size)):
-                may_be_empty = (bounds.constant_bounds(size)[0] or 0) < 1
+                may_be_empty = not isinstance(size, int) or size < 1
                 self.spans[loop] = Span(offset, size, known_divisor(offset) or 1, may_be_empty)
         self.tiling.check({loop: span.grain for loop, span in self.spans.items()})
 
@@ -79,7 +79,7 @@ class InitFusion:
         partition = find_partition(loop, position)
         if partition is None:
             raise loop.refusal(
-                "the producer initializes a tensor that the loop carries, and the iterations are not known to "
+                "the producer initializes a tensor that the loop carries, and the iterations may not "
                 "update separate slices of it: inside a reduction loop, it would undo the work done so far"
             )
         self.fusion = SliceFusion(result, partition.slice)
