@@ -6,6 +6,7 @@ A value paired with its shape is just the value, and a witness is a boolean.
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -201,7 +202,7 @@ def _debug_print(op: shape.DebugPrint, m: Machine) -> list[Any]:
     if op.source.type is not op.result.type:
         raise Fault("is not supported at run time")
     if isinstance(value, Invalid):
-        m.write("invalid\n")
+        sys.stdout.write("invalid\n")
     else:
-        m.write(f"( {', '.join(map(str, value))} )\n" if value.ndim else f"{value}\n")
+        sys.stdout.write(f"( {', '.join(map(str, value))} )\n" if value.ndim else f"{value}\n")
     return [value]

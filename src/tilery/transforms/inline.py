@@ -39,7 +39,7 @@ def _inline_in(module: builtin.Module, rewriter: Rewriter, erase_unused: bool) -
     ops = module.walk()
     references = Counter(_referred_names(ops))
     budget = _FREE_GROWTH + _GROWTH_FACTOR * len(ops)
-    # Callers go first, so that a body is copied as it was written, and once for each place that it ends up in.
+    # Callers go first, so that a body is copied as it was written, once for each place where it ends up.
     for function in (function for group in components for function in group):
         if erase_unused and function.sym_visibility == "private" and not references[function.sym_name]:
             references.subtract(_referred_names(function.walk()))

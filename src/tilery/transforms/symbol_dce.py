@@ -34,12 +34,12 @@ def _is_hidden(op: Operation, root: Operation) -> bool:
 
 
 def _closed_by(root: Operation) -> list[StringAttr]:
-    """A `nested` symbol can be named from the tables around it, so it is hidden only if `root` has them all."""
+    """The tables around a `nested` symbol can name it, so it is hidden only if `root` holds them all."""
     return [StringAttr("nested")] if root.parent is None else []
 
 
 def _referred(op: Operation) -> list[Operation]:
-    """What the op's references name, and the tables on the way. A table's may be to its inside or its outside."""
+    """What the op's references name, and the tables on the way. A table may refer inward or outward."""
     paths = [ref.path[: i + 1] for ref in symbol_references(op) for i in range(len(ref.path))]
     users = [op, op.parent_op] if op.has(Trait.SYMBOL_TABLE) else [op]
     found = (lookup_symbol(user, SymbolRef(path)) for user in users if user for path in paths)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math as libm
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 
@@ -62,6 +63,8 @@ def compute_with_one_rounding(op: math.Fma) -> Folded:
         if not all(map(libm.isfinite, (a, b, c))):
             return None
         exact = Fraction(a) * Fraction(b) + Fraction(c)
+        if abs(exact) > sys.float_info.max:
+            return None
         # A format rounds any ratio whose denominator is a power of two. Only a float knows a zero's sign.
         return rounded(exact or a * b + c, lanes[0].type)  # type: ignore[arg-type]
 

@@ -75,6 +75,13 @@ def compute(op: Operation) -> Folded:
     )
 
 
+def _converts(source: Type, target: Type) -> bool:
+    """Whether the source is an extent tensor that `_as_type` can give the target type."""
+    return source.element is INDEX and (
+        target is shape.SHAPE or ir.compatible_shapes(source.shape, target.shape)
+    )
+
+
 def _as_type(rewriter: Rewriter, value: Value, type: Type) -> Value:
     """A shape that is no error, in another type."""
     if value.type is type:
@@ -193,11 +200,8 @@ def simplify_the_broadcast_shapes(op: Operation, rewriter: Rewriter) -> None:
 
 @canonicalizes(shape.Broadcast)
 def convert_a_lone_shape(op: shape.Broadcast, rewriter: Rewriter) -> None:
-    type = op.result.type
-    if len(op.shapes) == 1 and (
-        type is shape.SHAPE or ir.compatible_shapes(op.shapes[0].type.shape, type.shape)
-    ):
-        rewriter.replace(op, _as_type(rewriter, op.shapes[0], type))
+    if len(op.shapes) == 1 and _converts(op.shapes[0].type, op.result.type):
+        rewriter.replace(op, _as_type(rewriter, op.shapes[0], op.result.type))
 
 
 @canonicalizes(shape.Broadcast)
@@ -229,9 +233,8 @@ def know_the_shape(op: shape.ShapeOf, rewriter: Rewriter) -> None:
     source, type = op.arg.type, op.result.type
     if isinstance(source, ir.ShapedType) and source.is_static:
         rewriter.replace(op, _constant_shape(rewriter, source.shape, type))
-    elif (reshape := op.arg.defined_by(tensor.Reshape)) and reshape.shape.type.element is INDEX:
-        if type is shape.SHAPE or ir.compatible_shapes(reshape.shape.type.shape, type.shape):
-            rewriter.replace(op, _as_type(rewriter, reshape.shape, type))
+    elif (reshape := op.arg.defined_by(tensor.Reshape)) and _converts(reshape.shape.type, type):
+        rewriter.replace(op, _as_type(rewriter, reshape.shape, type))
 
 
 @canonicalizes(tensor.Cast)

@@ -73,7 +73,7 @@ class _Lowering:
             self.stop_on_errors(self.rewriter.before(terminator), terminator.operands)
 
     def separate_entry_points(self, ops: Sequence[Operation]) -> list[func.Return]:
-        """The returns to Python, where errors raise. Calls within the program go to copies that pass them on."""
+        """The returns to Python, where errors raise. Other callers get copies that pass errors on."""
         entries = {
             op.sym_name: op
             for op in ops

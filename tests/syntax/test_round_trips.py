@@ -1,0 +1,99 @@
+"""Builtin types and attributes, read and printed."""
+
+import random
+
+import pytest
+from support.oracle import needs_mlir
+from support.text import assert_mlir_reads_the_same, assert_round_trips
+
+from tilery import ir
+from tilery.dialects.reader import read_module
+
+ATTRIBUTES = r"""
+i0
+si7
+ui1024
+f8E4M3FN
+complex<f32>
+tuple<i1, tuple<>>
+(i32, f32) -> ((i1) -> i1)
+vector<f32>
+vector<2x[4]xindex>
+tensor<0x?x3xbf16, "encoded">
+tensor<*xvector<2xi8>>
+memref<?x4xf32, strided<[?, -1], offset: ?>, 3>
+memref<4xf32, affine_map<(d0)[s0] -> (d0 + s0)>>
+memref<*xf16, 1>
+!other.type<"a>b", [1]>
+unit
+-128 : i8
+255 : ui8
+255 : i8
+0x7FC00001 : f32
+-0.0 : f16
+1.0e-310
+0.1 : f32
+3.0 : f80
+"tab\t quote\" \C3\A9 \00"
+@outer::@"inner name"
+[1, 2.0, 3 : i8, [], {}]
+{b, a = {"c d" = false}}
+array<i1: true, false>
+array<f32: 1.5, -0.0>
+array<i64>
+dense<> : tensor<0x3xi8>
+dense<[[1, 2], [3, -4]]> : tensor<2x2xi4>
+dense<[true, false, true]> : vector<3xi1>
+dense<"0x0000803F00000040"> : tensor<2xf32>
+dense<(1.0, -2.0)> : tensor<2xcomplex<f32>>
+dense<["a", "b"]> : tensor<2x!other.string>
+sparse<[[0, 1]], [5]> : tensor<2x2xi32>
+affine_map<(i, j)[n] -> (i floordiv 4 - j * 3, (j + n) mod 2, -i ceildiv 2)>
+affine_set<(i)[n] : (n - i - 1 >= 0, i mod 2 == 0)>
+#other.attribute<{a = ">"}>
+""".strip().splitlines()
+
+STRUCTURE = """
+!row = tensor<4xf32>
+#identity = affine_map<(d0) -> (d0)>
+#place = loc("model.py":3:4)
+module @named attributes {a.map = #identity} {
+  func.func private @declared(i32 {a.b}) -> (!row {a.c = 1})
+  func.func @defined(%x: i32 loc(#place)) -> i32 {
+    %pair:2, %last = "other.three"(%x) <{p = 1}> ({
+    ^entry(%y: i1):
+      "other.jump"()[^next] : () -> ()
+    ^next:
+      "other.end"() : () -> ()
+    }, {}) : (i32) -> (i32, i32, i1) loc(#place)
+    %w = arith.constant dense_resource<blob> : tensor<2xi8>
+    return %pair#1 : i32
+  }
+}
+{-# dialect_resources: { builtin: { blob: "0x010000000102" } } #-}
+"""
+
+
+def holding(attribute):
+    return f"module attributes {{a.value = {attribute}}} {{}}"
+
+
+@pytest.mark.parametrize("attribute", ATTRIBUTES)
+def test_an_attribute_round_trips(attribute):
+    assert_round_trips(holding(attribute))
+
+
+def test_structure_round_trips():
+    assert_round_trips(STRUCTURE)
+
+
+@needs_mlir
+def test_mlir_reads_the_same():
+    assert_mlir_reads_the_same("\n".join([*map(holding, ATTRIBUTES), STRUCTURE]))
+
+
+@pytest.mark.parametrize("name", ["f16", "bf16", "f32", "f64", "f8E5M2", "f128"])
+def test_any_float_keeps_its_bits(name):
+    rng, type = random.Random(0), ir.FloatType(name)
+    floats = ir.ArrayAttr(tuple(ir.FloatAttr(rng.getrandbits(type.bits), type) for _ in range(300)))
+    assert read_module(holding(floats)).attrs["a.value"] is floats
