@@ -24,12 +24,13 @@ class Kind(Enum):
 class Expr:
     """A leaf, whose `value` is a constant or a position, or a binary node over `lhs` and `rhs`."""
 
-    __slots__ = ("depth", "has_dims", "kind", "lhs", "rhs", "value")
+    __slots__ = ("depth", "has_dims", "kind", "lhs", "rhs", "size", "value")
     kind: Kind
     value: int
     lhs: Expr
     rhs: Expr
     depth: int
+    size: int  # the number of nodes
     has_dims: bool
 
     @property
@@ -102,6 +103,33 @@ class Expr:
             return self.value if self.is_constant else (dims if self.is_dim else symbols)[self.value]
         return _ARITHMETIC[self.kind](self.lhs.evaluate(dims, symbols), self.rhs.evaluate(dims, symbols))
 
+    def evaluate_wrapping(self, dims: Sequence[int], symbols: Sequence[int] = ()) -> int | None:
+        """The value in 64 bits, as at run time; None where it divides by zero or has a negative modulus."""
+        if not self.depth:
+            return int(self.evaluate(dims, symbols))
+        lhs, rhs = self.lhs.evaluate_wrapping(dims, symbols), self.rhs.evaluate_wrapping(dims, symbols)
+        if lhs is None or rhs is None or (self.is_division and not _is_divisor(self.kind, rhs)):
+            return None
+        return int(_ARITHMETIC[self.kind](lhs, rhs) + 2**63) % 2**64 - 2**63
+
+    @property
+    def is_division(self) -> bool:
+        return self.kind in (Kind.MOD, Kind.FLOORDIV, Kind.CEILDIV)
+
+    @property
+    def may_fault(self) -> bool:
+        """Whether some divisor isn't known to be positive."""
+        return any(n.is_division and not (n.rhs.is_constant and n.rhs.value > 0) for n in self.walk())
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether MLIR can spell it: no divisor has dimensions, nor do both sides of a product."""
+        return not any(
+            node.rhs.has_dims and (node.is_division or (node.kind is Kind.MUL and node.lhs.has_dims))
+            for node in self.walk()
+            if node.depth
+        )
+
     def known_divisor(self) -> int:
         """A number that always divides the value; 0 if the value is 0."""
         if not self.depth:
@@ -151,6 +179,7 @@ def _leaf(kind: Kind, value: int) -> Expr:
     if expr is None:
         expr = Expr()
         expr.kind, expr.value, expr.depth, expr.has_dims = kind, int(value), 0, kind is Kind.DIM
+        expr.size = 1
         expr = _interned.setdefault((kind, value), expr)
     return expr
 
@@ -161,6 +190,7 @@ def _node(kind: Kind, lhs: Expr, rhs: Expr) -> Expr:
         expr = Expr()
         expr.kind, expr.lhs, expr.rhs, expr.value = kind, lhs, rhs, 0
         expr.depth, expr.has_dims = 1 + max(lhs.depth, rhs.depth), lhs.has_dims or rhs.has_dims
+        expr.size = 1 + lhs.size + rhs.size
         expr = _interned.setdefault((kind, lhs, rhs), expr)
     return expr
 
@@ -205,6 +235,10 @@ _ARITHMETIC: dict[Kind, Callable[[Any, Any], Any]] = {
     # Not -(-a // b): negating the least int64 overflows in an array.
     Kind.CEILDIV: lambda a, b: a // b + (a % b != 0),
 }
+
+
+def _is_divisor(kind: Kind, value: int) -> bool:
+    return value > 0 or (value < 0 and kind is not Kind.MOD)
 
 
 def _folded(kind: Kind, lhs: Expr, rhs: Expr) -> Expr:

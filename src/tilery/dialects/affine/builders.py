@@ -1,0 +1,95 @@
+"""Index arithmetic for code that builds IR. Each builder composes producers and folds what it can."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tilery.affine import AffineMap, Expr, dim, symbol
+from tilery.dialects import arith
+from tilery.dialects.affine.composition import composed
+from tilery.dialects.affine.indices import Apply, Max, Min, MinMax
+from tilery.dialects.affine.validity import Scope
+from tilery.ir import Index, constant_int
+from tilery.rewrite import Rewriter
+
+
+def _scope(rewriter: Rewriter) -> Scope:
+    assert rewriter.block is not None, "this rewriter has no insertion point"
+    return Scope(rewriter.block.parent_op, rewriter.block.parent)
+
+
+def _over(exprs: Iterable[Expr | int], count: int) -> AffineMap:
+    """The map whose operand i is d_i. If that multiplies or divides by a dimension, all become symbols."""
+    map = AffineMap(count, 0, exprs)
+    if all(result.is_affine for result in map.results):
+        return map
+    return map.replace([symbol(i) for i in range(count)], (), 0, count)
+
+
+def apply_map(rewriter: Rewriter, map: AffineMap, operands: Iterable[Index]) -> list[Index]:
+    """Each result of the map."""
+    given, scope = list(operands), _scope(rewriter)
+    indices: list[Index] = []
+    for result in map.results:
+        single, values = composed(map.with_results([result]), given, scope)
+        (expr,) = single.results
+        if expr.depth:
+            indices.append(rewriter.value(Apply(single, values)))
+        else:
+            indices.append(expr.value if expr.is_constant else values[0])
+    return indices
+
+
+def apply(rewriter: Rewriter, expr: Expr | int, *operands: Index) -> Index:
+    """The value of an expression in which d_i is operand i."""
+    return apply_map(rewriter, _over([expr], len(operands)), operands)[0]
+
+
+def extreme(rewriter: Rewriter, kind: type[MinMax], map: AffineMap, operands: Iterable[Index]) -> Index:
+    """The least or the greatest result of the map."""
+    map, values = composed(map, list(operands), _scope(rewriter))
+    constants = [result.value for result in map.results if result.is_constant]
+    best = (min if kind is Min else max)(constants, default=None)
+    kept = dict.fromkeys(result for result in map.results if not result.is_constant or result.value == best)
+    if len(kept) == 1:
+        return apply_map(rewriter, map.with_results(kept), values)[0]
+    return rewriter.value(kind(map.with_results(kept), values))
+
+
+def minimum(rewriter: Rewriter, exprs: Iterable[Expr | int], *operands: Index) -> Index:
+    return extreme(rewriter, Min, _over(exprs, len(operands)), operands)
+
+
+def maximum(rewriter: Rewriter, exprs: Iterable[Expr | int], *operands: Index) -> Index:
+    return extreme(rewriter, Max, _over(exprs, len(operands)), operands)
+
+
+def add(rewriter: Rewriter, lhs: Index, rhs: Index) -> Index:
+    return apply(rewriter, dim(0) + dim(1), lhs, rhs)
+
+
+def sub(rewriter: Rewriter, lhs: Index, rhs: Index) -> Index:
+    return apply(rewriter, dim(0) - dim(1), lhs, rhs)
+
+
+def _scale(
+    rewriter: Rewriter, expr: Expr, fallback: type[arith.IntegerBinary], lhs: Index, rhs: Index
+) -> Index:
+    """`expr` is over d0 and s0. An affine loop's variable can't be a symbol, so arith takes over there."""
+    if not isinstance(rhs, int) and _scope(rewriter).is_only_dim(rhs):
+        return rewriter.value(fallback(arith.as_value(rewriter, lhs), rhs))
+    return apply_map(rewriter, AffineMap(1, 1, [expr]), (lhs, rhs))[0]
+
+
+def mul(rewriter: Rewriter, lhs: Index, rhs: Index) -> Index:
+    if constant_int(lhs) is not None:
+        lhs, rhs = rhs, lhs
+    return _scale(rewriter, dim(0) * symbol(0), arith.MulI, lhs, rhs)
+
+
+def floordiv(rewriter: Rewriter, lhs: Index, rhs: Index) -> Index:
+    return _scale(rewriter, dim(0) // symbol(0), arith.FloorDivSI, lhs, rhs)
+
+
+def ceildiv(rewriter: Rewriter, lhs: Index, rhs: Index) -> Index:
+    return _scale(rewriter, dim(0).ceildiv(symbol(0)), arith.CeilDivSI, lhs, rhs)

@@ -1,0 +1,1 @@
+"""Folds and canonical forms of the affine dialect."""
