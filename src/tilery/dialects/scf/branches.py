@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Self
 
 from tilery.dialects.functions import check_types
@@ -110,7 +111,7 @@ class IndexSwitch(Op, name="scf.index_switch"):
             raise self.error(f"has {regions}, but {plural(len(self.cases), 'case value')}")
         if len(set(self.cases)) != len(self.cases):
             ordered = sorted(self.cases)
-            raise self.error(f"has the case {next(a for a, b in zip(ordered, ordered[1:]) if a == b)} twice")
+            raise self.error(f"has the case {next(a for a, b in pairwise(ordered) if a == b)} twice")
         check_no_arguments(self)
         check_yields(self, "scf.yield")
 

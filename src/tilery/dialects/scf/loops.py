@@ -39,7 +39,7 @@ from tilery.syntax import Parser, Printer, kinds, mixed_list_text, parse_mixed_l
 
 
 class Loop(Op):
-    """In each dimension, counts from a lower bound up to but not including an upper one, by a positive step."""
+    """In each dimension, counts by a positive step from a lower bound to just short of an upper one."""
 
     traits = Trait.RECURSIVE_EFFECTS
 
