@@ -83,6 +83,8 @@ class Sizes:
         if hasattr(op, "inits"):
             self._join_shapes(op.inits, op.results)
             self._join_shapes(op.inits, getattr(op, "iter_args", ()))
+        if op.dialect == "scf":
+            self._least += [(step, 1) for step in getattr(op, "steps", ())]
         if op.dialect == "linalg" and hasattr(op, "iterator_types"):
             self._relate_loops(op)
         elif name in ("pack", "unpack"):
@@ -151,7 +153,7 @@ class Sizes:
         return self._choose() if is_open else -(-self._size(whole) // max(divisor, 1))
 
     def _relate_padding(self, op: Any) -> None:
-        amounts = zip(ir.join_mixed(op.low, op.static_low), ir.join_mixed(op.high, op.static_high))
+        amounts = zip(op.mixed_low, op.mixed_high)
         for source, result, (low, high) in zip(_axes(op.source), _axes(op.result), amounts):
             if _static(low) == _static(high) == 0:
                 self._join([source], [result])

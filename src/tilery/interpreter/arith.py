@@ -141,7 +141,7 @@ def _compare_floats(op: arith.CmpF, m: Machine, type: Type, a: Any, b: Any) -> A
 
 @_arith("subf divf")
 def _float_arithmetic(op: Operation, m: Machine, type: Type, a: Any, b: Any) -> Any:
-    return m.rounded(a - b if isinstance(op, arith.SubF) else a / b)
+    return numbers.combine(m, "addf", a, -b, type) if isinstance(op, arith.SubF) else m.rounded(a / b)
 
 
 @_arith("remf")

@@ -10,8 +10,7 @@ from tilery.dialects import bufferization
 from tilery.interpreter import memory, slices
 from tilery.interpreter.machine import Machine, check_shape, evaluates
 from tilery.interpreter.memory import MemRef
-from tilery.interpreter.tensor import result_shape
-from tilery.ir import Operation
+from tilery.ir import Operation, join_mixed
 
 
 @evaluates(bufferization.AllocTensor)
@@ -19,7 +18,9 @@ def _alloc_tensor(op: bufferization.AllocTensor, m: Machine) -> Any:
     if op.copy is not None:
         return m[op.copy]
     element = op.result.type.element
-    return m.repeated(m.undefined(element), element, result_shape(op, m, op.dynamic_sizes))
+    return m.repeated(
+        m.undefined(element), element, m.ints(join_mixed(op.dynamic_sizes, op.result.type.shape))
+    )
 
 
 @evaluates(bufferization.DeallocTensor)

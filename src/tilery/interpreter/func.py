@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,9 @@ def _call_external(m: Machine, function: func.Func, args: list[Any]) -> list[Any
             "declared here", function.loc
         )
     if args and isinstance(args[0], MemRef):
-        m.write(HELPERS[name](args[0].array, args[0].offset))
+        sys.stdout.write(HELPERS[name](args[0].array, args[0].offset))
     else:
-        m.write(HELPERS[name](*(np.array(arg, order="C") for arg in args)))
+        sys.stdout.write(HELPERS[name](*(np.array(arg, order="C") for arg in args)))
     return []
 
 

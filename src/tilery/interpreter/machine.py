@@ -67,7 +67,6 @@ class Options:
     undefined: int = 0  # 0: zeros or the wrapped result; odd: large numbers; even: negative ones
     rounding_noise: int = 0  # if not 0, seeds an error of about one ulp in each rounded float
     max_steps: float = math.inf  # for one call; an op is a step, and so are a few hundred elements
-    write: Callable[[str], object] | None = None  # takes what is printed, in place of standard output
 
 
 def evaluates(*kinds: type[Operation] | str) -> Callable[[RuleT], RuleT]:
@@ -171,9 +170,6 @@ class Machine:
         self.steps_left -= elements // _ELEMENTS_PER_STEP
         if self.steps_left < 0:
             raise OutOfSteps(f"the program did not end within {self.options.max_steps} steps")
-
-    def write(self, text: str) -> None:
-        (self.options.write or sys.stdout.write)(text)
 
     def run(self, region: Region, args: list[Any]) -> list[Any]:
         """What the region yields. It empties `args`, so that tensors in it can be updated in place."""

@@ -20,7 +20,7 @@ _ROUNDED: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in f"{_SAME_IN_NUMPY} sin sinh sqrt tan tanh".split()},
     "erf": lambda x: each(math.erf, np.float64, x),
     "erfc": lambda x: each(math.erfc, np.float64, x),
-    "powf": lambda x, y: np.power(*np.broadcast_arrays(x[None], y[None]))[0],  # a lone 0.5 would mean sqrt
+    "powf": np.float_power,  # np.power takes a lone 0.5 to mean sqrt
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
 _EXACT: dict[str, Callable[..., Any]] = {

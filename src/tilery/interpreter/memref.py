@@ -24,7 +24,7 @@ from tilery.ir.layouts import row_major_strides, strided_layout
 @evaluates(memref.Alloc, memref.Alloca)
 def _allocate(op: Any, m: Machine) -> MemRef:
     type, on_stack = op.result.type, isinstance(op, memref.Alloca)
-    shape, symbols = m.ints(join_mixed(op.dynamic_sizes, type.shape)), m.ints(op.symbol_operands)
+    shape, symbols = m.ints(op.mixed_sizes), m.ints(op.symbol_operands)
     result = memory.allocate(m, type, shape, "the stack" if on_stack else "the heap", symbols)
     if on_stack:
         m.stack.append(result.allocation)
@@ -53,12 +53,9 @@ def _realloc(op: Operation, m: Machine) -> MemRef:
 
 @evaluates(memref.GetGlobal)
 def _get_global(op: memref.GetGlobal, m: Machine) -> Any:
-    reference = op.attrs["name"]
-    assert isinstance(reference, ir.SymbolRef)
-    variable = ir.lookup_symbol(op, reference)
-    assert isinstance(variable, memref.Global)
+    variable = op.definition
     if variable not in m.state.memo:
-        initial, type = variable.attrs.get("initial_value"), op.result.type
+        initial, type = variable.initial_value, op.result.type
         if initial is None:
             raise Unsupported(f"the external global @{variable.sym_name} has no definition")
         storage = memory.allocate(m, type, type.shape, "a global")
@@ -201,9 +198,9 @@ def _reshape(op: Operation, m: Machine) -> Any:
 
 
 @evaluates(memref.View)
-def _view(op: Operation, m: Machine) -> MemRef:
+def _view(op: memref.View, m: Machine) -> MemRef:
     source, type = m[op.operands[0]], op.result.type
-    (shift,), shape = m.ints(op.operands[1:2]), m.ints(join_mixed(op.operands[2:], type.shape))
+    (shift,), shape = m.ints(op.operands[1:2]), m.ints(op.mixed_sizes)
     dtype, lanes = dtype_of(memory.scalar_type(type)), type.element.shape
     if dtype.hasobject:
         raise Unsupported(f"'{op.name}' of integers wider than 64 bits is not supported at run time")

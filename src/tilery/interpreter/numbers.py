@@ -139,7 +139,9 @@ def combine(m: Machine, name: str, a: Any, b: Any, type: Type) -> Any:
     if dtype.hasobject:  # NumPy would narrow lone Python integers
         return COMBINERS[name](np.asarray(a, dtype)[None], np.asarray(b, dtype)[None], type)[0]
     result = COMBINERS[name](a, b, type)
-    return m.rounded(result) if name in _ORDERED else result
+    if not m.options.rounding_noise or name not in _ORDERED:
+        return result
+    return m.rounded(result, abs(a) + abs(b) if name == "addf" else None)
 
 
 def fold(m: Machine, name: str, start: Any, terms: Any, type: Type) -> Any:

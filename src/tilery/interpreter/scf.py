@@ -41,7 +41,7 @@ def iterate(op: Operation, m: Machine, indices: Iterator[Any], inits: Sequence[i
 @evaluates(scf.For)
 def _for(op: scf.For, m: Machine) -> list[Any]:
     type = op.operands[0].type
-    read = numbers.unsigned if "unsignedCmp" in op.attrs else numbers.signed
+    read = numbers.unsigned if op.unsigned_cmp else numbers.signed
     indices = stepping(*(int(read(m[bound], type)) for bound in op.operands[:3]))
     typed = map(np.int64, indices) if type is ir.INDEX and read is numbers.signed else None
     return iterate(op, m, typed or (numbers.wrap(index, type) for index in indices), op.inits)
@@ -91,8 +91,7 @@ def _if(op: Operation, m: Machine) -> list[Any]:
 
 @evaluates(scf.IndexSwitch)
 def _index_switch(op: scf.IndexSwitch, m: Machine) -> list[Any]:
-    (value,) = m.ints(op.operands)
-    return m.run(op.regions[op.cases.index(value) + 1 if value in op.cases else 0], [])
+    return m.run(op.region_for(int(m[op.arg])), [])
 
 
 @evaluates(scf.While)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tilery.interpreter.machine import Fault, Machine, check_shape, check_sizes
-from tilery.ir import join_mixed
 
 T = TypeVar("T")
 
@@ -41,8 +40,7 @@ class Slice(NamedTuple):
 
 def without_dropped(op: Any, items: Sequence[T]) -> list[T]:
     """The items for the dimensions that a rank-reducing slice keeps."""
-    dropped = op.dropped_dims
-    return [item for axis, item in enumerate(items) if axis not in dropped]
+    return [items[axis] for axis in op.kept_dims]
 
 
 def collapsed_shape(op: Any, shape: Sequence[int]) -> list[int]:
@@ -52,7 +50,7 @@ def collapsed_shape(op: Any, shape: Sequence[int]) -> list[int]:
 
 
 def expanded_shape(op: Any, m: Machine, shape: Sequence[int]) -> list[int]:
-    sizes = m.ints(join_mixed(op.operands[1:], op.static_output_shape))
+    sizes = m.ints(op.mixed_output_shape)
     check_sizes(sizes)
     check_shape(shape, [math.prod(sizes[axis] for axis in group) for group in op.reassociation], "a source")
     check_shape(sizes, op.result.type.shape, "a result")

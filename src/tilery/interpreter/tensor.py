@@ -15,22 +15,18 @@ from tilery.interpreter import numbers, slices
 from tilery.interpreter.lanes import grid, runs_on_lanes
 from tilery.interpreter.machine import Fault, Machine, check_indices, check_shape, evaluates
 from tilery.interpreter.slices import Slice
-from tilery.ir import Operation, Value, join_mixed
-
-
-def result_shape(op: Operation, m: Machine, dynamic_sizes: Sequence[Value]) -> list[int]:
-    return m.ints(join_mixed(dynamic_sizes, op.result.type.shape))
+from tilery.ir import Operation
 
 
 @evaluates(tensor.Empty)
 def _empty(op: tensor.Empty, m: Machine) -> Array:
     element = op.result.type.element
-    return m.repeated(m.undefined(element), element, result_shape(op, m, op.operands))
+    return m.repeated(m.undefined(element), element, m.ints(op.mixed_sizes))
 
 
 @evaluates(tensor.Splat)
 def _splat(op: tensor.Splat, m: Machine) -> Array:
-    return m.repeated(m[op.operands[0]], op.result.type.element, result_shape(op, m, op.operands[1:]))
+    return m.repeated(m[op.operands[0]], op.result.type.element, m.ints(op.mixed_sizes))
 
 
 @evaluates(tensor.FromElements, "vector.from_elements")
@@ -50,15 +46,15 @@ def _generate(m: Machine, body: ir.Region, result: Array, wanted: Array) -> None
 
 @evaluates(tensor.Generate)
 def _generate_all(op: tensor.Generate, m: Machine) -> Array:
-    result = m.filled(0, op.result.type.element, result_shape(op, m, op.operands))
-    _generate(m, op.regions[0], result, np.ones(result.shape, bool))
+    result = m.filled(0, op.result.type.element, m.ints(op.mixed_sizes))
+    _generate(m, op.body, result, np.ones(result.shape, bool))
     return result
 
 
 @evaluates(tensor.Pad)
 def _pad(op: tensor.Pad, m: Machine) -> Array:
     source = m[op.source]
-    low, high = m.ints(join_mixed(op.low, op.static_low)), m.ints(join_mixed(op.high, op.static_high))
+    low, high = m.ints(op.mixed_low), m.ints(op.mixed_high)
     if min(low + high, default=0) < 0:
         raise Fault(f"has negative padding, in low {low} and high {high}")
     shape = [sum(parts) for parts in zip(low, source.shape, high)]
@@ -66,7 +62,7 @@ def _pad(op: tensor.Pad, m: Machine) -> Array:
     result, is_padding = m.filled(0, op.result.type.element, shape), np.ones(shape, bool)
     inside = (*(slice(start, start + size) for start, size in zip(low, source.shape)), ...)
     result[inside], is_padding[inside] = source, False
-    _generate(m, op.regions[0], result, is_padding)
+    _generate(m, op.body, result, is_padding)
     return result
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from tilery.interpreter import numbers
 from tilery.interpreter.lanes import grid
 from tilery.interpreter.machine import Machine, Unsupported, evaluates
 from tilery.interpreter.transfers import enclosing_mask
-from tilery.ir import Operation, Type, join_mixed
+from tilery.ir import Operation, Type
 
 
 @evaluates(vector.Broadcast)
@@ -59,7 +60,7 @@ def _mask(op: Operation, m: Machine) -> Array:
 
 def _position(op: vector.Extract | vector.Insert, m: Machine, shape: Sequence[int]) -> tuple[int, ...] | None:
     """None if it is out of bounds, which makes the result poison."""
-    position = m.ints(join_mixed(op.dynamic_position, op.static_position))
+    position = m.ints(op.position)
     return tuple(position) if all(0 <= index < size for index, size in zip(position, shape)) else None
 
 
@@ -121,7 +122,7 @@ def _deinterleave(op: Operation, m: Machine) -> list[Any]:
 
 @evaluates(vector.Print)
 def _print(op: Operation, m: Machine) -> None:
-    m.write(vector_print_text(op, m[op.operands[0]] if op.operands else None))
+    sys.stdout.write(vector_print_text(op, m[op.operands[0]] if op.operands else None))
 
 
 @evaluates(vector.Mask)

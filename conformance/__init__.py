@@ -1,0 +1,1 @@
+"""Measures Tilery against a corpus of public MLIR files: `python -m conformance CORPUS`."""

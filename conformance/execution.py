@@ -1,0 +1,140 @@
+"""Do functions compute the same after canonicalization, after their schedule, and compiled?"""
+
+from __future__ import annotations
+
+import io
+import math
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from functools import cache, partial
+
+import tilery
+from conformance import oracle
+from conformance.corpus import Chunk
+from conformance.figures import PASSED, Figure, Verdict
+from conformance.workers import Crash, run_each
+from tilery.arrays.functions import defined_functions
+from tilery.arrays.random import random_arguments
+from tilery.dialects.builtin import Module
+from tilery.dialects.func import Func
+from tilery.interpreter import AssertionFailed, Options, OutOfSteps, Unsupported
+from tilery.interpreter.comparison import Reference, observe
+from tilery.ir import Error, verify
+from tilery.rewrite import canonicalize
+from tilery.schedule import apply_schedule, remove_schedule
+from tilery.transforms.cse import eliminate_common_subexpressions
+
+_MOST_ELEMENTS = 2**22
+_SIZES = ((2, 6), (8, 8), (16, 40))  # the ranges tried for dynamic sizes, until the function runs
+
+Verdicts = dict[str, Verdict]
+
+
+def measure_functions(
+    chunks: Sequence[Chunk], compiled: Sequence[Chunk], steps: int, seed: int
+) -> list[Figure]:
+    """`compiled` are the chunks, among the others, that are compiled too."""
+    canonical = Figure("functions unchanged by --canonicalize --cse", 1)
+    native = Figure("functions that agree with compiled code", 1)
+    for figure, job, some in ((canonical, _canonicalized, chunks), (native, _compiled, compiled)):
+        for chunk, verdicts in zip(some, run_each(partial(job, steps=steps, seed=seed), some)):
+            for name, verdict in [("", verdicts)] if isinstance(verdicts, Crash) else verdicts.items():
+                figure.add(f"{chunk.name} {name}".strip(), verdict)
+    return [canonical, native]
+
+
+def measure_schedules(chunks: Sequence[Chunk], steps: int, seed: int) -> list[Figure]:
+    applied = Figure("core schedules that apply and that MLIR then accepts", 0.9)
+    unchanged = Figure("functions unchanged by their schedule", 1)
+    chunks = [chunk for chunk in chunks if chunk.has_core_schedule]
+    answers = run_each(partial(_scheduled, steps=steps, seed=seed), chunks)
+    texts = ["" if isinstance(answer, Crash | Verdict) else answer[0] for answer in answers]
+    for chunk, answer, text, form in zip(chunks, answers, texts, oracle.generic_forms(texts)):
+        if isinstance(answer, Crash | Verdict):
+            applied.add(chunk.name, answer)
+            continue
+        applied.add(
+            chunk.name, PASSED if form else Verdict("failed", f"MLIR refuses: {oracle.complaint(text)}")
+        )
+        for name, verdict in answer[1].items():
+            unchanged.add(f"{chunk.name} {name}", verdict)
+    return [applied, unchanged]
+
+
+def _canonicalized(chunk: Chunk, steps: int, seed: int) -> Verdicts:
+    @cache
+    def changed() -> Module:
+        module = chunk.read()
+        canonicalize(module)
+        eliminate_common_subexpressions(module)
+        verify(module)
+        return module
+
+    return _judge(chunk, steps, seed, lambda reference: reference.difference_in(changed()))
+
+
+def _compiled(chunk: Chunk, steps: int, seed: int) -> Verdicts:
+    program = cache(lambda: tilery.compile(chunk.read(), schedule=False))
+    return _judge(chunk, steps, seed, lambda r: r.difference(observe(program()[r.name], r.args)))
+
+
+def _scheduled(chunk: Chunk, steps: int, seed: int) -> Verdict | tuple[str, Verdicts]:
+    try:
+        module = chunk.read()
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            apply_schedule(module)
+        verify(module)
+    except Error as error:
+        return Verdict("failed", "; ".join(each.message for each in (error.diagnostic, *error.notes)))
+    text = str(module)
+    remove_schedule(module)
+    # A schedule may add checks that only some sizes pass, or vectors that only some machines have.
+    excused = (AssertionFailed, Unsupported)
+    return text, _judge(chunk, steps, seed, lambda reference: reference.difference_in(module), excused)
+
+
+def _judge(
+    chunk: Chunk,
+    steps: int,
+    seed: int,
+    difference: Callable[[Reference], str | None],
+    excused: tuple[type[Error], ...] = (),
+) -> Verdicts:
+    try:
+        module = chunk.read()
+    except Error:
+        return {}  # the round trips count this
+    verdicts = {}
+    for name, function in defined_functions(module).items():
+        try:
+            reference = _reference(module, function, steps, seed)
+        except Error as error:
+            verdicts[f"@{name}"] = Verdict("skipped", error.message)
+            continue
+        try:
+            found = difference(reference)
+            verdicts[f"@{name}"] = PASSED if found is None else Verdict("failed", found)
+        except Error as error:
+            verdicts[f"@{name}"] = Verdict(
+                "skipped" if isinstance(error, (OutOfSteps, *excused)) else "failed", error.message
+            )
+    return verdicts
+
+
+def _reference(module: Module, function: Func, steps: int, seed: int) -> Reference:
+    types = function.function_type.inputs
+    if sum(math.prod(max(size, 1) for size in type.shape) for type in types) > _MOST_ELEMENTS:
+        raise Error("the arguments are too large")
+
+    def attempt(sizes: tuple[int, int]) -> Reference:
+        arguments = random_arguments(function, seed, sizes=sizes)
+        return Reference(module, function.sym_name, arguments, Options(max_steps=steps))
+
+    for sizes in _SIZES[:-1] if any(type.num_dynamic for type in types) else ():
+        try:
+            return attempt(sizes)
+        except (OutOfSteps, Unsupported):
+            raise
+        except Error:
+            continue
+    return attempt(_SIZES[-1] if any(type.num_dynamic for type in types) else _SIZES[0])
