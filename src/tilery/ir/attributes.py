@@ -185,7 +185,9 @@ class DenseArray(Attribute):
 
 def storage_bytes(element: Type) -> int:
     """The bytes that one element takes in dense data."""
-    return 2 * storage_bytes(element.part) if isinstance(element, ComplexType) else (element.bits + 7) // 8
+    if isinstance(element, ComplexType):
+        return 2 * storage_bytes(element.part)
+    return max(1, (element.bits + 7) // 8)
 
 
 class DenseElements(TypedAttr):

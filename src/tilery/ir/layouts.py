@@ -28,7 +28,7 @@ def strided_layout(type: MemRefType) -> StridedLayout | None:
     """The layout as strides and an offset; None for an affine map that isn't linear in the indices."""
     layout = type.layout
     if layout is None:
-        return StridedLayout(row_major_strides(type.shape))
+        return StridedLayout(row_major_strides([size or DYNAMIC for size in type.shape]))  # as in MLIR
     if isinstance(layout, StridedLayout):
         return layout
     if not isinstance(layout, AffineMapAttr) or len(layout.value.results) != 1:

@@ -70,8 +70,8 @@ class AttributeParser(Lexer):
         self._expanded += length
         if self._expanded > limits.ALIAS_EXPANSION + 64 * len(self.text):
             raise self.error("aliases expand to more text than Tilery accepts", offset)
-        self.enter(depth)
-        self.depth -= depth
+        self.enter(depth - 1)  # the use itself is the first level
+        self.depth -= depth - 1
         return value
 
     def _with_aliases_expanded(self, text: str, offset: int) -> str:
@@ -124,6 +124,10 @@ class AttributeParser(Lexer):
         if plain:
             _known_types[plain[0]] = type
         return type
+
+    def colon_type(self) -> Type:
+        self.expect(":")
+        return self.type()
 
     def types(self) -> list[Type]:
         """One or more types with commas between."""
@@ -326,11 +330,11 @@ class AttributeParser(Lexer):
         self.expect("dense_resource", "<")
         resource = self.resource(self.name())
         self.expect(">")
-        return ir.DenseResource(resource, numbers.parse_elements_type(self, self.type))
+        return ir.DenseResource(resource, numbers.parse_elements_type(self, self.colon_type))
 
     def _sparse(self) -> Attribute:
         spelling = self.advance() + self.bracketed_text()
-        return ir.OpaqueElements(spelling, numbers.parse_elements_type(self, self.type))
+        return ir.OpaqueElements(spelling, numbers.parse_elements_type(self, self.colon_type))
 
     def _distinct(self) -> Attribute:
         start, spelling = self.start, self.advance() + self.bracketed_text() + self.bracketed_text()
@@ -360,7 +364,7 @@ _KEYWORDS: dict[str, Callable[[AttributeParser], Attribute]] = {
     "affine_set": AttributeParser._affine,
     "strided": AttributeParser._strided,
     "array": AttributeParser._array,
-    "dense": lambda p: numbers.parse_dense(p, p.type),
+    "dense": lambda p: numbers.parse_dense(p, p.colon_type),
     "dense_resource": AttributeParser._dense_resource,
     "sparse": AttributeParser._sparse,
     "distinct": AttributeParser._distinct,

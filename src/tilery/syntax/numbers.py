@@ -85,7 +85,6 @@ def dense_array(p: Lexer, literals: list[Literal], element: Type) -> DenseArray:
 
 
 def parse_elements_type(p: Lexer, parse_type: Callable[[], Type]) -> Type:
-    p.expect(":")
     start, type = p.start, parse_type()
     if not isinstance(type, ShapedType) or not type.is_static:
         raise p.error(f"constant elements need a shaped type with static sizes, not {type}", start)

@@ -40,7 +40,8 @@ def _visit_block(block: Block, known: dict[Hashable, Operation], rewriter: Rewri
         if is_dead(op):
             rewriter.erase(op)
             continue
-        for region in op.regions:
+        # Under a mask, an op doesn't mean what its twin outside does.
+        for region in op.regions if op.name != "vector.mask" else ():
             _visit_region(region, {} if op.traits & (Trait.ISOLATED | Trait.UNKNOWN) else known, rewriter)
         effects = all_effects(op)
         if effects is None or any(effect in (Effect.WRITE, Effect.FREE) for effect, _ in effects):

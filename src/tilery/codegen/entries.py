@@ -1,0 +1,92 @@
+"""Entry points: between the frame that the runtime fills (see `abi`) and a function's own cells."""
+
+from __future__ import annotations
+
+from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
+from tilery.codegen import abi, buffers, cells, lanes
+from tilery.codegen.buffers import Buffer, Unranked, load_word, store_word
+from tilery.codegen.cells import Held, Record, word
+from tilery.codegen.offsets import ZERO, Offset, register
+from tilery.codegen.vectors.recipe import Vec
+from tilery.codegen.vectors.window import Window, address
+from tilery.codegen.writer import Code, Unit
+from tilery.dialects import func
+from tilery.ir import DYNAMIC, Type, VectorType
+
+
+def emit_entry(unit: Unit, function: func.Func, callee: str, signature: Signature) -> abi.Entry:
+    """`signature` describes the function as it was before bufferization."""
+    code, type = Code(unit), function.function_type
+    code.location = function.loc
+    record, slot = Record(code, [*type.inputs, *type.results]), 0
+    for position, (parameter, argument_type) in enumerate(
+        zip(signature.parameters, type.inputs, strict=True)
+    ):
+        record.store([_argument(code, parameter, argument_type, word(code, "%frame", slot))], position)
+        slot += abi.argument_slots(parameter)
+    code.propagate(f"call i32 @{callee}(ptr %ctx, ptr {record.pointer})")
+    for result, result_type, value in zip(signature.results, type.results, record.load(len(type.inputs))):
+        _hand_over(code, result, result_type, value, word(code, "%frame", slot))
+        slot += abi.result_slots(result)
+    symbol = unit.new_symbol("entry")
+    code.jump("done")
+    code.finish(symbol, "ptr noalias %frame", linkage="")
+    return abi.Entry(symbol, signature)
+
+
+def _argument(code: Code, parameter: Parameter, type: Type, slots: str) -> Held:
+    if parameter.kind == "scalar":
+        return lanes.load(code, type, 1, slots)
+    data = code.emit(f"load ptr, ptr {slots}")
+    if isinstance(type, VectorType):
+        return Window.dense(code, data, type.element, type.shape).read()
+    if not type.has_rank:
+        rank = load_word(code, word(code, slots, 1))
+        value = Unranked(type.element, "null", data, ZERO, rank, code.scratch(buffers.TABLE_BYTES))
+        for stride in (False, True)[: 1 + (parameter.kind == "memref")]:
+            table = code.emit(f"load ptr, ptr {word(code, slots, 2 + stride)}")
+            buffers.move_bytes(code, value.slot(code, ZERO, stride=stride), table, rank.times(8))
+        if parameter.kind == "tensor":
+            value.lay_out_densely(code)
+        return value
+    fields = [load_word(code, word(code, slots, i)) for i in range(1, abi.argument_slots(parameter))]
+    buffer = buffers.dense(code, type.element, "null", data, fields[: type.rank])
+    if parameter.strides is None:
+        return buffer
+    offset = buffers.layout_of(type).offset
+    offset = 0 if offset == DYNAMIC else offset
+    base = address(code, data, type.element, Offset(-offset))
+    return buffer._replace(base=base, offset=Offset(offset), strides=tuple(fields[type.rank :]))
+
+
+def _hand_over(code: Code, result: Parameter, type: Type, value: Held, slots: str) -> None:
+    if isinstance(value, str):
+        cells.store(code, type, value, slots)
+        return
+    owned: Buffer | Unranked
+    if isinstance(value, Vec):
+        owned = buffers.allocate(code, value.element, list(map(Offset, value.shape)))
+        cells.store(code, type, value, owned.base)
+    else:
+        owned = value if result.kind == "tensor" else _copy_of(code, value)
+    code.do(f"store ptr {owned.block}, ptr {slots}")
+    if isinstance(owned, Unranked):
+        store_word(code, owned.rank, word(code, slots, 1))
+        buffers.move_bytes(code, word(code, slots, 2), owned.table, Offset(8 * MAX_UNRANKED_RANK))
+    else:
+        for i, size in enumerate(owned.sizes, 1):
+            code.do(f"store i64 {register(code, size)}, ptr {word(code, slots, i)}")
+
+
+def _copy_of(code: Code, value: Buffer | Unranked) -> Buffer | Unranked:
+    """A returned memref may be an argument, a global or a view, so Python gets a copy."""
+    copy: Buffer | Unranked
+    if isinstance(value, Buffer):
+        copy = buffers.allocate(code, value.element, value.sizes)
+    else:
+        copy = value._replace(offset=ZERO, table=code.scratch(buffers.TABLE_BYTES))
+        buffers.move_bytes(code, copy.table, value.table, Offset(buffers.TABLE_BYTES))
+        block = buffers.allocate(code, value.element, [copy.lay_out_densely(code)]).block
+        copy = copy._replace(block=block, base=block)
+    buffers.copy(code, value, copy)
+    return copy

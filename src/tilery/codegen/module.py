@@ -1,0 +1,95 @@
+"""From a module of loops, buffers and vectors to LLVM IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from tilery.arrays.signature import Signature
+from tilery.codegen import abi, ops
+from tilery.codegen.cells import Record
+from tilery.codegen.entries import emit_entry
+from tilery.codegen.function import Function
+from tilery.codegen.lanes import Unsupported
+from tilery.codegen.printouts import Printout
+from tilery.codegen.target import Target
+from tilery.codegen.writer import Code, Unit
+from tilery.dialects import func
+from tilery.ir import Attribute, Error, Operation
+
+
+class Generated(NamedTuple):
+    native: abi.NativeModule
+    printouts: list[Printout]  # by the site that `tilery_host` is given
+    refused: dict[str, Error]  # the functions that have no entry point, and why
+
+
+def generate(
+    functions: Mapping[str, tuple[func.Func, Signature]], target: Target, *, strict: bool, parallel: bool
+) -> Generated:
+    """Code for the functions and all that they call. One that can't be compiled doesn't stop the others."""
+    generator = _Generator(Unit(target, strict=strict, parallel=parallel))
+    entries, refused = {}, {}
+    for name, (function, signature) in functions.items():
+        try:
+            entries[name] = generator.entry(function, signature)
+        except Error as error:
+            refused[name] = error
+    unit = generator.unit
+    return Generated(
+        abi.NativeModule(unit.text(), entries, unit.constants, unit.faults), generator.printouts, refused
+    )
+
+
+class _Generator:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.printouts: list[Printout] = []
+        self._symbols: dict[func.Func, str] = {}
+        self._waiting: list[func.Func] = []
+        self._constants: dict[Operation | Attribute, int] = {}
+
+    def function_symbol(self, function: func.Func) -> str:
+        if function not in self._symbols:
+            self._symbols[function] = self.unit.new_symbol("function")
+            self._waiting.append(function)
+        return self._symbols[function]
+
+    def constant_index(self, owner: Operation | Attribute, data: Callable[[], Any]) -> int:
+        if owner not in self._constants:
+            self.unit.constants.append(data())
+            self._constants[owner] = len(self.unit.constants) - 1
+        return self._constants[owner]
+
+    def add_printout(self, printout: Printout) -> int:
+        self.printouts.append(printout)
+        return len(self.printouts) - 1
+
+    def entry(self, function: func.Func, signature: Signature) -> abi.Entry:
+        """On an error, whatever was emitted for this entry is taken back."""
+        tables: list[dict[Any, Any]] = [self._symbols, self.unit.definitions]
+        sizes = [len(table) for table in tables]
+        try:
+            entry = emit_entry(self.unit, function, self.function_symbol(function), signature)
+            while self._waiting:
+                function = self._waiting.pop()
+                self._emit_function(function)
+        except Error as error:
+            for table, size in zip(tables, sizes):
+                while len(table) > size:
+                    table.popitem()
+            self._waiting.clear()
+            if isinstance(error, Unsupported):
+                raise Error(f"@{function.sym_name} can't run: {error.message}", function.loc) from None
+            raise
+        return entry
+
+    def _emit_function(self, function: func.Func) -> None:
+        code, type = Code(self.unit), function.function_type
+        frame = Record(code, [*type.inputs, *type.results], "%frame")
+        count = len(type.inputs)
+        arguments = frame.load(0, count)
+        ops.control.emit_region(
+            Function(self, code), function.body, arguments, lambda v: frame.store(v, count), "done"
+        )
+        code.finish(self._symbols[function], "ptr noalias %frame")

@@ -1,0 +1,181 @@
+"""Loops, branches and assertions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from tilery.codegen import lanes
+from tilery.codegen.arithmetic import Site
+from tilery.codegen.cells import Held, Record
+from tilery.codegen.function import Function, emits
+from tilery.codegen.lanes import Unsupported
+from tilery.codegen.offsets import Offset, register
+from tilery.codegen.writer import Code
+from tilery.dialects import cf, memref, scf, ub
+from tilery.ir import I64, INDEX, Block, Op, Region, Type, Value, types_of
+from tilery.ir.dominance import reverse_post_order
+from tilery.transforms.guards import Guard
+
+
+@contextmanager
+def stepping(
+    code: Code, type: Type, lower: str, upper: str, step: str, *, unsigned: bool = False
+) -> Iterator[str]:
+    """A loop from `lower` up to `upper`, whose counter never wraps around."""
+    if type.bits == 64 and not unsigned and step.isdigit() and 0 < int(step) < 2**32:
+        with code.counting(Offset.of(lower), Offset.of(upper), int(step)) as counter:
+            yield counter.terms[0][0]
+        return
+    site, sign = Site(code, 1, type, type), "u" if unsigned else "s"
+    shown = lanes.resize(code, step, type, I64, 1, signed=True)
+    code.require(
+        site.binary(f"icmp {sign}gt", step, "0"), "a loop's step must be positive, but is {0}", shown
+    )
+    before, body, latch, done = (code.label() for _ in range(4))
+    current, following = code.name(), code.name()
+    code.branch(site.binary(f"icmp {sign}lt", lower, upper), before, done)
+    code.begin(before)
+    code.jump(body)
+    code.begin(body)
+    code.do(f"{current} = phi {site.type} [{lower}, %{before}], [{following}, %{latch}]")
+    with code.scope():
+        yield current
+    code.jump(latch)
+    code.begin(latch)
+    code.do(f"{following} = add {site.type} {current}, {step}")
+    left = code.emit(f"sub {site.type} {upper}, {current}")
+    code.branch(code.emit(f"icmp ugt {site.type} {left}, {step}"), body, done)
+    code.begin(done)
+
+
+@emits(scf.For)
+def emit_for(f: Function, op: scf.For) -> list[Held]:
+    carried = Record(f.code, types_of(op.results))
+    carried.store(f.all(op.inits))
+    lower, upper, step = map(f.scalar, op.operands[:3])
+    with stepping(f.code, op.induction_var.type, lower, upper, step, unsigned=op.unsigned_cmp) as counter:
+        carried.store(f.yielded(op.body.block, [counter, *carried.load()]))
+    return carried.load()
+
+
+@emits(scf.If)
+def emit_if(f: Function, op: scf.If) -> list[Held]:
+    results = Record(f.code, types_of(op.results))
+    for holds in f.code.arms(f.scalar(op.condition)):
+        for block in (op.then_region if holds else op.else_region).blocks:
+            results.store(f.yielded(block))
+    return results.load()
+
+
+@emits(scf.While)
+def emit_while(f: Function, op: scf.While) -> list[Held]:
+    code = f.code
+    entering, leaving = Record(code, types_of(op.inits)), Record(code, types_of(op.results))
+    test, body, done = (code.label() for _ in range(3))
+    entering.store(f.all(op.inits))
+    code.jump(test)
+    code.begin(test)
+    with code.scope():
+        condition, *passed = f.yielded(op.before.block, entering.load())
+        leaving.store(passed)
+        code.branch(str(condition), body, done)
+        code.begin(body)
+        entering.store(f.yielded(op.after.block, leaving.load()))
+        code.jump(test)
+    code.begin(done)
+    return leaving.load()
+
+
+def _switch(code: Code, type: Type, flag: str, default: str, cases: Sequence[tuple[int, str]]) -> None:
+    name, first = (
+        lanes.llvm_type(type),
+        {lanes.constant(value, type): label for value, label in reversed(cases)},
+    )
+    table = " ".join(f"{name} {value}, label %{label}" for value, label in first.items())
+    code.do(f"switch {name} {flag}, label %{default} [{table}]")
+
+
+@emits(scf.IndexSwitch)
+def emit_index_switch(f: Function, op: scf.IndexSwitch) -> list[Held]:
+    code, results = f.code, Record(f.code, types_of(op.results))
+    labels, done = [code.label() for _ in op.regions], code.label()
+    _switch(code, INDEX, f.scalar(op.arg), labels[0], list(zip(op.cases, labels[1:])))
+    for label, region in zip(labels, (op.default_region, *op.case_regions)):
+        code.begin(label)
+        with code.scope():
+            results.store(f.yielded(region.block))
+        code.jump(done)
+    code.begin(done)
+    return results.load()
+
+
+@emits(scf.ExecuteRegion, memref.AllocaScope)
+def emit_inline_region(f: Function, op: Op) -> list[Held]:
+    results, done = Record(f.code, types_of(op.results)), f.code.label()
+    emit_region(f, op.regions[0], [], results.store, done)
+    f.code.begin(done)
+    return results.load()
+
+
+def emit_region(
+    f: Function, region: Region, arguments: Sequence[Held], leave: Callable[[list[Held]], None], done: str
+) -> None:
+    """Emits a graph of blocks. Where it ends, `leave` gets the values, and control goes to `done`."""
+    code, blocks = f.code, reverse_post_order(region)
+    entries = {block: (code.label(), Record(code, types_of(block.args))) for block in blocks[1:]}
+    for block in blocks:
+        with code.scope():
+            if block in entries:
+                code.begin(entries[block][0])
+                arguments = entries[block][1].load()
+            terminator = f.emit_block(block, arguments)
+            if isinstance(terminator, cf.BranchLike):
+                _emit_branch(f, terminator, entries)
+            elif isinstance(terminator, ub.Unreachable):
+                code.require("false", "reached code that is marked as unreachable")
+                code.jump("fault")
+            elif terminator.successors:
+                raise Unsupported(f"Tilery has no machine code for '{terminator.name}'")
+            else:
+                leave(f.all(terminator.operands))
+                code.jump(done)
+
+
+def _emit_branch(f: Function, op: cf.BranchLike, entries: dict[Block, tuple[str, Record]]) -> None:
+    code = f.code
+    edges: list[tuple[Block, Sequence[Value]]] = list(op.edges)
+    labels = [code.label() for _ in edges]
+    if isinstance(op, cf.CondBranch):
+        code.branch(f.scalar(op.condition), *labels)
+    elif isinstance(op, cf.Switch):
+        _switch(
+            code,
+            op.flag.type,
+            f.scalar(op.flag),
+            labels[0],
+            [(case[0], label) for case, label in zip(op.cases, labels[1:])],
+        )
+    else:
+        code.jump(labels[0])
+    for label, (block, values) in zip(labels, edges):
+        code.begin(label)
+        with code.scope():
+            entries[block][1].store(f.all(values))
+        code.jump(entries[block][0])
+
+
+@emits(cf.Assert)
+def emit_assert(f: Function, op: cf.Assert) -> None:
+    text = op.msg.replace("{", "{{").replace("}", "}}")
+    f.code.require(f.scalar(op.arg), f"assertion failed: {text}")
+
+
+@emits(Guard)
+def emit_guard(f: Function, op: Guard) -> None:
+    code = f.code
+    first, second, *sizes = (register(code, offset) for offset in f.offsets(op.indices))
+    holds = code.pure(f"icmp {op.predicate} i64 {first}, {second}")
+    for size in sizes:
+        holds = code.select(code.pure(f"icmp eq i64 {size}, 0"), "i1", "true", holds)
+    code.require(holds, op.message, first, second)

@@ -1,0 +1,99 @@
+"""Parallel loops. The outermost becomes a function over a range of iterations, which the runtime shares out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from tilery.codegen import arithmetic, offsets
+from tilery.codegen.cells import Held, Record
+from tilery.codegen.function import Function, emits
+from tilery.codegen.offsets import ZERO, Offset, Point, register
+from tilery.codegen.ops.control import stepping
+from tilery.codegen.writer import Code
+from tilery.dialects import scf
+from tilery.ir import INDEX, Trait, Value, captured_values, types_of
+
+
+@emits(scf.Forall, scf.Parallel)
+def emit_parallel(f: Function, op: scf.Forall | scf.Parallel) -> list[Held]:
+    lowers, uppers, steps = f.offsets(op.lower_bounds), f.offsets(op.upper_bounds), f.offsets(op.steps)
+    if op.results or f.is_threaded or not f.code.unit.parallel or _must_keep_order(op):
+        return _emit_in_sequence(f, op, lowers, uppers, steps)
+    counts = tuple(_trip_count(f.code, *bounds) for bounds in zip(lowers, uppers, steps))
+    total = offsets.product(f.code, counts)
+    if total.static is not None and total.static <= 1:
+        return _emit_in_sequence(f, op, lowers, uppers, steps)
+    captured = captured_values(op)
+    passed = [value for value in captured if value.op is None or not value.op.traits & Trait.CONSTANT]
+    shape = [field for field in (*lowers, *steps, *counts) if field.terms]
+    environment = Record(f.code, [*types_of(passed), *[INDEX] * len(shape)])
+    environment.store([*f.all(passed), *(register(f.code, field) for field in shape)])
+
+    body = Function(f.symbols, Code(f.code.unit), is_threaded=True)
+    received = Record(body.code, environment.types, "%environment").load()
+    body.bind(passed, received[: len(passed)])
+    for value in captured:
+        if value not in body.values and value.op is not None:
+            body.emit(value.op)
+    moved = dict(zip(shape, (Offset.of(str(each)) for each in received[len(passed) :])))
+    _emit_range(
+        body, op, *(tuple(moved.get(field, field) for field in fields) for fields in (lowers, steps, counts))
+    )
+    symbol = f.code.unit.new_symbol("parallel")
+    body.code.jump("done")
+    body.code.finish(symbol, "ptr noalias readonly %environment, i64 %begin, i64 %end")
+
+    arguments = f"ptr %ctx, ptr @{symbol}, ptr {environment.pointer}, i64 {register(f.code, total)}"
+    f.code.propagate(f"call i32 @tilery_parallel({arguments})")
+    return []
+
+
+def _must_keep_order(op: scf.Forall | scf.Parallel) -> bool:
+    """What a loop prints should come out as it does in the interpreter."""
+    names = ("vector.print", "func.call", "func.call_indirect")
+    prints = any(nested.name in names for nested in op.walk())
+    module = [*op.ancestors()][-1]
+    return prints and any(o.name == "vector.print" or getattr(o, "is_external", False) for o in module.walk())
+
+
+def _trip_count(code: Code, lower: Offset, upper: Offset, step: Offset) -> Offset:
+    extent = upper.minus(lower)
+    if extent.static is not None and step.static is not None and step.static > 0:
+        return Offset(max(-(-extent.static // step.static), 0))
+    stride = register(code, step)
+    code.require(offsets.less(code, ZERO, step), "a loop's step must be positive, but is {0}", stride)
+    count = arithmetic.round_quotient(
+        arithmetic.index_site(code), register(code, extent), stride, signed=False, up=True
+    )
+    return offsets.choose(code, offsets.less(code, lower, upper), Offset.of(count), ZERO)
+
+
+def _emit_range(
+    f: Function, op: scf.Forall | scf.Parallel, lowers: Point, steps: Point, counts: Point
+) -> None:
+    code = f.code
+    with code.counting(Offset.of("%begin"), Offset.of("%end")) as linear:
+        positions, rest = [], register(code, linear)
+        for count in reversed(counts[1:]):
+            positions.append(code.pure(f"urem i64 {rest}, {register(code, count)}"))
+            rest = code.pure(f"udiv i64 {rest}, {register(code, count)}")
+        trips = map(Offset.of, [rest, *reversed(positions)])
+        at = [
+            lower.plus(offsets.multiply(code, trip, step)) for lower, trip, step in zip(lowers, trips, steps)
+        ]
+        f.emit_block(op.body.block, list(map(f.index, at)))
+
+
+def _emit_in_sequence(f: Function, op: scf.Forall | scf.Parallel, *bounds: Point) -> list[Held]:
+    code, totals = f.code, Record(f.code, types_of(op.results))
+    inits: Sequence[Value] = op.inits
+    totals.store(f.all(inits))
+    limits = [[register(code, field) for field in fields] for fields in zip(*bounds)]
+    with ExitStack() as loops:
+        counters = [loops.enter_context(stepping(code, INDEX, *limit)) for limit in limits]
+        terminator = f.emit_block(op.body.block, counters)
+        if inits:
+            parts = zip(terminator.regions, totals.load(), f.all(terminator.operands))
+            totals.store([f.yielded(region.block, [total, part])[0] for region, total, part in parts])
+    return totals.load()

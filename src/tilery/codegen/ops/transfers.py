@@ -1,0 +1,169 @@
+"""The vector ops that touch memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tilery.codegen import buffers, lanes, offsets
+from tilery.codegen.buffers import Buffer, load_word, store_word, word_variable
+from tilery.codegen.cells import Held
+from tilery.codegen.function import Function, emits
+from tilery.codegen.offsets import ONE, ZERO, Offset, Point, register
+from tilery.codegen.ops.memory import require_within
+from tilery.codegen.vectors import views
+from tilery.codegen.vectors.recipe import SCATTERED, Vec, pieces, uniform
+from tilery.codegen.vectors.storage import overwrite, scratch_window, settle
+from tilery.codegen.vectors.window import Window, address
+from tilery.codegen.writer import Code
+from tilery.dialects import vector
+from tilery.dialects.shaped import CHECKED
+from tilery.ir import I64, Type, Value
+
+
+def _mask(f: Function, operand: Value | None) -> Vec | None:
+    return f.mask if operand is None else f.vector(operand)
+
+
+def _transfer_window(f: Function, op: Any, shape: Sequence[int]) -> tuple[Window, list[int | None]]:
+    """The memory, with its axes in the buffer's order, and the one that each axis of the vector runs along."""
+    code, outer, indices = f.code, f.buffer(op.base), f.offsets(op.indices)
+    buffer = outer.of_scalars()
+    dims = [expr.value if expr.is_dim else None for expr in op.permutation_map.results]
+    inside = [*op.in_bounds, *[True] * (len(buffer.sizes) - len(indices))]
+    dims += range(len(indices), len(buffer.sizes))
+    used = sorted(dim for dim in dims if dim is not None)
+    limits = tuple(None if inside[dims.index(dim)] else buffer.sizes[dim].minus(indices[dim]) for dim in used)
+    sizes, strides = tuple(shape[dims.index(dim)] for dim in used), tuple(buffer.strides[dim] for dim in used)
+    window = Window(outer.address(code, indices), buffer.element, sizes, strides, limits)
+    mask = _mask(f, op.mask)
+    if mask is not None and mask.shape != sizes:
+        mask = views.reshaped(mask, sizes)
+    return window.masked(code, mask), [None if dim is None else used.index(dim) for dim in dims]
+
+
+@emits(vector.TransferRead)
+def emit_transfer_read(f: Function, op: vector.TransferRead) -> Held:
+    shape, padding = op.result.type.shape, f[op.padding]
+    window, axes = _transfer_window(f, op, shape)
+    if isinstance(padding, Vec):
+        return views.view(window.read(views.broadcast(padding, window.shape)), shape, axes)
+    return views.view(window.read(uniform(window.shape, window.element, str(padding))), shape, axes)
+
+
+@emits(vector.TransferWrite)
+def emit_transfer_write(f: Function, op: vector.TransferWrite) -> None:
+    value = f.vector(op.operands[0])
+    window, axes = _transfer_window(f, op, value.shape)
+    overwrite(
+        f.code, window, views.view(value, window.shape, [axes.index(i) for i in range(len(window.shape))])
+    )
+
+
+def _trailing_window(f: Function, op: Any, type: Type) -> Window:
+    """The vector lies along the buffer's last axes."""
+    buffer = f.buffer(op.base)
+    strides = buffer.of_scalars().strides
+    start = buffer.address(f.code, f.offsets(op.indices))
+    return Window(start, type.element, type.shape, ((ONE,) * type.rank + strides)[len(strides) :])
+
+
+@emits(vector.Load)
+def emit_load(f: Function, op: vector.Load) -> Held:
+    return _trailing_window(f, op, op.result.type).read()
+
+
+@emits(vector.MaskedLoad)
+def emit_masked_load(f: Function, op: vector.MaskedLoad) -> Held:
+    return (
+        _trailing_window(f, op, op.result.type).masked(f.code, f.vector(op.mask)).read(f.vector(op.pass_thru))
+    )
+
+
+@emits(vector.Store, vector.MaskedStore)
+def emit_store(f: Function, op: vector.Store | vector.MaskedStore) -> None:
+    window = _trailing_window(f, op, op.value_to_store.type)
+    mask = f.vector(op.mask) if isinstance(op, vector.MaskedStore) else None
+    overwrite(f.code, window.masked(f.code, mask), f.vector(op.value_to_store))
+
+
+@emits(vector.ExpandLoad, vector.CompressStore)
+def emit_packed_access(f: Function, op: vector.ExpandLoad | vector.CompressStore) -> Held | None:
+    code, mask, loads = f.code, f.vector(op.mask), isinstance(op, vector.ExpandLoad)
+    data = f.vector(op.operands[-1])
+    start, cursor = f.buffer(op.base).address(code, f.offsets(op.indices)), word_variable(code, ZERO)
+    copy = scratch_window(code, data.shape, data.element)
+    copy.write(code, data)
+    settle(code, mask)
+    for at, _ in pieces(code, data.shape, 0, 1):
+        for enabled in code.arms(mask.fetch(code, at)):
+            if enabled:
+                position = load_word(code, cursor)
+                pointer = address(code, start, data.element, position)
+                if loads:
+                    copy.store(code, lanes.load(code, data.element, 1, pointer), at, 0, 1)
+                else:
+                    lanes.store(code, data.element, 1, copy.read().fetch(code, at), pointer)
+                store_word(code, position.plus(1), cursor)
+    return copy.read(private=True) if loads else None
+
+
+def _scattered_address(
+    code: Code, op: Any, buffer: Buffer, origin: Point, indices: Vec, at: Point, enabled: str
+) -> str:
+    """An index counts elements in row-major order from `origin`, whatever the buffer's strides."""
+    index = lanes.resize(code, indices.fetch(code, at), indices.element, I64, 1, signed=True)
+    linear = offsets.dot(code, origin, offsets.row_major(code, buffer.sizes)).plus(Offset.of(index))
+    if CHECKED in op.attrs:
+        outer, code.location = code.location, op.loc
+        require_within(code, linear, offsets.product(code, buffer.sizes), "a flattened tensor", enabled)
+        code.location = outer
+    if buffer.is_dense(code):
+        return address(code, buffer.address(code), buffer.element, linear)
+    rest, positions = register(code, linear), []
+    for size in reversed(buffer.sizes[1:]):
+        divisor = register(code, offsets.maximum(code, size, ONE))
+        positions.append(code.pure(f"urem i64 {rest}, {divisor}"))
+        rest = code.pure(f"udiv i64 {rest}, {divisor}")
+    return buffer.address(code, list(map(Offset.of, [rest, *reversed(positions)])))
+
+
+@emits(vector.Gather)
+def emit_gather(f: Function, op: vector.Gather) -> Held:
+    buffer, origin, element = f.buffer(op.base), f.offsets(op.offsets), op.result.type.element
+    indices, mask, other = f.vector(op.indices), f.vector(op.mask), f.vector(op.pass_thru)
+    if f.mask is not None:
+        mask = views.blend(f.mask, mask, f.mask)
+
+    def compute(code: Code, at: Point, axis: int, count: int) -> str:
+        if count > 1:
+            return result.fetch_by_lane(code, at, axis, count)
+        enabled = mask.fetch(code, at)
+        lane = Window(_scattered_address(code, op, buffer, origin, indices, at, enabled), element, (), ())
+        lane = lane.masked(code, uniform((), mask.element, enabled))
+        return lane.read(uniform((), element, other.fetch(code, at))).fetch(code, ())
+
+    costs = [SCATTERED] * len(other.shape)
+    result = Vec(other.shape, element, costs, compute, [indices, mask, other], reads_memory=True)
+    return result
+
+
+@emits(vector.Scatter)
+def emit_scatter(f: Function, op: vector.Scatter) -> None:
+    code, buffer, origin = f.code, f.buffer(op.base), f.offsets(op.offsets)
+    indices, mask, value = f.vector(op.indices), f.vector(op.mask), f.vector(op.value_to_store)
+    for operand in (indices, mask, value):
+        settle(code, operand)
+    for at, _ in pieces(code, value.shape, 0, 1):
+        for enabled in code.arms(mask.fetch(code, at)):
+            if enabled:
+                pointer = _scattered_address(code, op, buffer, origin, indices, at, "true")
+                lanes.store(code, value.element, 1, value.fetch(code, at), pointer)
+
+
+@emits(vector.TypeCast)
+def emit_type_cast(f: Function, op: vector.TypeCast) -> Held:
+    source, type = f.buffer(op.operands[0]), op.result.type
+    return buffers.dense(
+        f.code, type.element, source.block, source.address(f.code), list(map(Offset, type.shape))
+    )

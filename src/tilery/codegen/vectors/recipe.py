@@ -1,0 +1,122 @@
+"""The base of vector recipes, and the walk over a vector's pieces."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from tilery.codegen import lanes
+from tilery.codegen.offsets import ZERO, Offset, Point, moved, replaced
+from tilery.codegen.writer import Code
+from tilery.ir import Type
+
+# The rough price of a run of lanes along an axis.
+UNIFORM, CONTIGUOUS, SCATTERED = 0, 1, 8
+
+MOST_UNROLLED = 64  # pieces; a larger vector lives in memory and is handled by loops
+
+Compute = Callable[[Code, Point, int, int], str]
+
+
+class Vec:
+    """`compute(code, at, axis, count)` emits the `count` lanes from `at` on along `axis`."""
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        element: Type,
+        costs: Sequence[int],
+        compute: Compute,
+        sources: Sequence[Vec] = (),
+        *,
+        is_view: bool = False,
+        reads_memory: bool = False,
+    ) -> None:
+        self.shape, self.element, self.compute, self.sources = tuple(shape), element, compute, tuple(sources)
+        self.costs = tuple(UNIFORM if size == 1 else cost for size, cost in zip(shape, costs, strict=True))
+        self.is_view = is_view  # only rearranges its sources, so it is as cheap as they are
+        self.reads_memory: bool = reads_memory or any(source.reads_memory for source in sources)
+        self.depth: int = 1 + max((source.depth for source in sources), default=0)
+        self.bounds: Point | None = None  # for a mask that is true in a box at the origin: the box's sizes
+
+    def fetch(self, code: Code, at: Point, axis: int = 0, count: int = 1) -> str:
+        if count > 1 and self.costs[axis] == UNIFORM:
+            return lanes.splat(code, self.element, self.fetch(code, at), count)
+        if UNIFORM in self.costs:
+            at = tuple([position if cost else ZERO for position, cost in zip(at, self.costs)])
+        key = (self, at, axis if count > 1 else 0, count)
+        value: str | None = code.known.get(key)
+        if value is None:
+            value = code.known[key] = self.compute(code, at, axis, count)
+        return value
+
+    def fetch_in_parts(self, code: Code, at: Point, axis: int, count: int, first: int = 0) -> str:
+        """For a run that can't be had at once: its `first` lanes (or half of them), joined to the rest."""
+        first = first or 1 << (count - 1).bit_length() - 1
+        head, tail = (
+            self.fetch(code, at, axis, first),
+            self.fetch(code, moved(at, axis, first), axis, count - first),
+        )
+        return lanes.join(code, self.element, head, first, tail, count - first)
+
+    def fetch_by_lane(self, code: Code, at: Point, axis: int, count: int) -> str:
+        return lanes.pack(code, self.element, [self.fetch(code, moved(at, axis, i)) for i in range(count)])
+
+    def fetch_across(self, code: Code, at: Point, axis: int, count: int, grain: int | None) -> str:
+        """For lanes that are cheap only along `grain`: transposes the square that holds the run, if one does."""
+        if grain is None or count & (count - 1) or any(weight % count for _, weight in at[grain].terms):
+            return self.fetch_by_lane(code, at, axis, count)
+        column = at[grain].constant % count
+        fits = self.shape[grain] % count == 0 or (
+            not at[grain].terms and at[grain].constant - column + count <= self.shape[grain]
+        )
+        if not fits:
+            return self.fetch_by_lane(code, at, axis, count)
+        corner = moved(at, grain, -column)
+        key = (self, "square", corner, axis, count)
+        if key not in code.known:
+            rows = [self.fetch(code, moved(corner, axis, i), grain, count) for i in range(count)]
+            code.known[key] = lanes.transpose(code, self.element, rows)
+        square: list[str] = code.known[key]
+        return square[column]
+
+
+def uniform(shape: Sequence[int], element: Type, scalar: str) -> Vec:
+    return Vec(shape, element, [UNIFORM] * len(shape), lambda *_: scalar, is_view=True)
+
+
+def lane_axis(shape: Sequence[int]) -> int:
+    """The last axis that has more than one element."""
+    return max((axis for axis, size in enumerate(shape) if size > 1), default=0)
+
+
+def count_pieces(shape: Sequence[int], axis: int, width: int) -> int:
+    return math.prod(-(-size // width) if i == axis else size for i, size in enumerate(shape))
+
+
+def pieces(
+    code: Code, shape: Sequence[int], axis: int, width: int, most: int = MOST_UNROLLED
+) -> Iterator[tuple[Point, int]]:
+    """Covers a shape with runs of up to `width` lanes along `axis`, and yields the start and length of each.
+
+    If there are more than `most`, the caller's code for them lands inside loops.
+    """
+    origin = (ZERO,) * len(shape)
+    if count_pieces(shape, axis, width) <= most:
+        starts = [range(0, size, width if i == axis else 1) for i, size in enumerate(shape)]
+        for start in itertools.product(*starts):
+            yield tuple(map(Offset, start)), min(width, shape[axis] - start[axis]) if shape else 1
+        return
+    outer = next(i for i, size in enumerate(shape) if size > (width if i == axis else 1))
+    step = width if outer == axis else 1
+    whole, rest = divmod(shape[outer], step)
+
+    def shifted(start: Offset, size: int) -> Iterator[tuple[Point, int]]:
+        for at, count in pieces(code, (*shape[:outer], size, *shape[outer + 1 :]), axis, width, min(most, 8)):
+            yield replaced(at or origin, outer, start), count
+
+    with code.counting(ZERO, Offset(whole)) as counter:
+        yield from shifted(counter.times(step), step)
+    if rest:
+        yield from shifted(Offset(whole * step), rest)

@@ -1,0 +1,186 @@
+"""Writes LLVM IR as text: a `Unit` is a module, and a `Code` is the body of one function."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tilery.codegen import abi
+from tilery.codegen.offsets import Offset, less, register
+from tilery.codegen.target import Target
+from tilery.ir import Location
+
+_STACK_BUDGET = 128 * 1024  # bytes of scratch memory in one frame; the rest goes on the heap
+
+
+class Unit:
+    """No text of the user's goes into it: symbols are numbered, and messages stay in Python's tables."""
+
+    def __init__(self, target: Target, *, strict: bool, parallel: bool) -> None:
+        self.target, self.strict, self.parallel = target, strict, parallel
+        self.definitions: dict[str, None] = {abi.DECLARATIONS: None}
+        self.constants: list[Any] = []
+        self.faults: list[abi.Fault] = []
+        self._symbols = 0
+
+    def define(self, text: str) -> None:
+        """Adds a declaration or definition, unless it is there already."""
+        self.definitions[text] = None
+
+    def new_symbol(self, stem: str) -> str:
+        self._symbols += 1
+        return f"{stem}{self._symbols}"
+
+    def text(self) -> str:
+        return "\n".join(self.definitions) + "\n"
+
+
+class Code:
+    """A function that takes `ptr %ctx` first, and returns 0, or 1 after a fault."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit, self.target = unit, unit.target
+        self.location: Location | None = None  # where a fault would be reported
+        self.known: dict[Hashable, Any] = {}  # results that dominate the place being written
+        self._lines: list[str] = []
+        self._allocas: list[str] = []
+        self._heap: list[tuple[str, int]] = []
+        self._count = self._stack_bytes = 0
+
+    def name(self) -> str:
+        self._count += 1
+        return f"%v{self._count}"
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(f"  {instruction}")
+
+    def emit(self, instruction: str) -> str:
+        name = self.name()
+        self._lines.append(f"  {name} = {instruction}")
+        return name
+
+    def pure(self, instruction: str) -> str:
+        """Like `emit`, for an instruction whose result depends on its operands alone."""
+        name: str | None = self.known.get(instruction)
+        if name is None:
+            name = self.known[instruction] = self.emit(instruction)
+        return name
+
+    def call(self, returns: str, callee: str, *arguments: tuple[str, str], flags: str = "") -> str:
+        """The instruction that calls an external function or an intrinsic, which this declares."""
+        self.unit.define(f"declare {returns} @{callee}({', '.join(type for type, _ in arguments)})")
+        return f"call {flags}{returns} @{callee}({', '.join(f'{type} {value}' for type, value in arguments)})"
+
+    def select(self, condition: str, type: str, a: str, b: str) -> str:
+        if condition in ("true", "false") or a == b:
+            return a if condition == "true" else b
+        return self.pure(f"select i1 {condition}, {type} {a}, {type} {b}")
+
+    def both(self, a: str, b: str) -> str:
+        if "false" in (a, b):
+            return "false"
+        return b if a == "true" else a if b == "true" else self.pure(f"and i1 {a}, {b}")
+
+    def label(self) -> str:
+        self._count += 1
+        return f"b{self._count}"
+
+    def begin(self, label: str) -> None:
+        self._lines.append(f"{label}:")
+
+    def jump(self, label: str) -> None:
+        self.do(f"br label %{label}")
+
+    def branch(self, condition: str, if_true: str, if_false: str) -> None:
+        self.do(f"br i1 {condition}, label %{if_true}, label %{if_false}")
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Code that doesn't dominate what follows it."""
+        size = len(self.known)
+        yield
+        while len(self.known) > size:
+            self.known.popitem()
+
+    def arms(self, condition: str) -> Iterator[bool]:
+        """Yields True while writing the code for a true condition, then False for the other arm."""
+        if condition in ("true", "false"):
+            yield condition == "true"
+            return
+        labels, done = {True: self.label(), False: self.label()}, self.label()
+        self.branch(condition, labels[True], labels[False])
+        for holds, label in labels.items():
+            self.begin(label)
+            with self.scope():
+                yield holds
+            self.jump(done)
+        self.begin(done)
+
+    @contextmanager
+    def counting(self, start: Offset, stop: Offset, step: int = 1) -> Iterator[Offset]:
+        """A loop. The counter must not overflow."""
+        before, body, latch, done = (self.label() for _ in range(4))
+        first, last, runs = register(self, start), register(self, stop), less(self, start, stop)
+        counter, following = self.name(), self.name()
+        self.branch(runs, before, done)
+        self.begin(before)
+        self.jump(body)
+        self.begin(body)
+        self.do(f"{counter} = phi i64 [{first}, %{before}], [{following}, %{latch}]")
+        with self.scope():
+            yield Offset.of(counter)
+        self.jump(latch)
+        self.begin(latch)
+        self.do(f"{following} = add nsw i64 {counter}, {step}")
+        self.branch(self.emit(f"icmp slt i64 {following}, {last}"), body, done)
+        self.begin(done)
+
+    def _fault(self, message: str, values: Sequence[str]) -> str:
+        self.unit.faults.append(abi.Fault(message, self.location))
+        details = "".join(f", i64 {value}" for value in (*values, "0", "0", "0")[:3])
+        return f"call void @tilery_fail(ptr %ctx, i32 {len(self.unit.faults) - 1}{details})"
+
+    def require(self, condition: str, message: str, *values: str) -> None:
+        """Faults unless the condition holds. `message` shows the i64 `values` as {0}, {1} and {2}."""
+        if condition == "true" or ("required", condition) in self.known:
+            return
+        self.known["required", condition] = True
+        passed, failed = self.label(), self.label()
+        self.branch(condition, passed, failed)
+        self.begin(failed)
+        self.do(self._fault(message, values))
+        self.jump("fault")
+        self.begin(passed)
+
+    def propagate(self, call: str) -> None:
+        """Makes a call that returns a status, and passes a fault on."""
+        passed = self.label()
+        self.branch(self.emit(f"icmp eq i32 {self.emit(call)}, 0"), passed, "fault")
+        self.begin(passed)
+
+    def scratch(self, size: int) -> str:
+        """Memory that lasts as long as this call of the function."""
+        name = self.name()
+        if size > 256 and self._stack_bytes + size > _STACK_BUDGET:
+            self._heap.append((name, size))
+        else:
+            self._stack_bytes += size
+            self._allocas.append(f"  {name} = alloca [{max(size, 1)} x i8], align {64 if size >= 32 else 16}")
+        return name
+
+    def finish(self, symbol: str, parameters: str, linkage: str = "internal ") -> None:
+        """Adds the function to the unit. Its body must have jumped to `done`."""
+        body, self._lines = self._lines, []
+        for name, size in self._heap:
+            self.do(f"{name} = call ptr @tilery_alloc(ptr %ctx, i64 {min(size, 2**63 - 1)})")
+            self.require(self.emit(f"icmp ne ptr {name}, null"), f"cannot allocate {size} bytes")
+        self._lines += body
+        self.begin("done")
+        for name, _ in self._heap:
+            self.do(f"call void @tilery_free(ptr %ctx, ptr {name})")
+        self.do("ret i32 0")
+        self.begin("fault")
+        self.do("ret i32 1")
+        header = f"define {linkage}i32 @{symbol}(ptr %ctx, {parameters}) nounwind {{"
+        self.unit.define("\n".join([header, *self._allocas, *self._lines, "}"]))

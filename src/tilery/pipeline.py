@@ -1,0 +1,113 @@
+"""The stages between a parsed module and callable machine code, from top to bottom."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NoReturn
+
+from tilery import runtime
+from tilery.arrays.functions import defined_functions, signature_of
+from tilery.arrays.program import Program
+from tilery.arrays.signature import Signature
+from tilery.bufferize import bufferize
+from tilery.codegen.module import Generated, generate
+from tilery.codegen.target import Target
+from tilery.dialects import func
+from tilery.dialects.builtin import Module
+from tilery.ir import FALSE, Error, is_memref, is_tensor
+from tilery.rewrite import canonicalize
+from tilery.schedule import apply_schedule, find_schedule, remove_schedule
+from tilery.transforms.cse import eliminate_common_subexpressions
+from tilery.transforms.guards import insert_guards
+from tilery.transforms.linalg_to_loops import linalg_to_loops
+from tilery.transforms.lower_affine import lower_affine_control
+from tilery.transforms.lower_shape import lower_all_shapes
+
+
+@dataclass(frozen=True)
+class Options:
+    target: Target
+    threads: int
+    schedule: Module | bool = True  # a module that holds one; or whether to apply the one in the source
+    auto: bool = True
+    strict: bool = False
+
+
+def lower(module: Module, options: Options) -> Generated:
+    """Consumes the module."""
+    signatures, refused = _signatures(module)
+    public = [name for name, function in defined_functions(module).items() if function.is_public]
+    insert_guards(module)
+    _apply_users_schedule(module, options.schedule)
+    lower_all_shapes(module)
+    functions = {name: f for name, f in defined_functions(module).items() if name in signatures}
+    signatures = {name: _after_schedule(signatures[name], function) for name, function in functions.items()}
+    canonicalize(module)
+    eliminate_common_subexpressions(module)
+    bufferize(module, mark_checks=True)
+    linalg_to_loops(module)
+    lower_affine_control(module)
+    functions = defined_functions(module)
+    entries = {name: (functions[name], signature) for name, signature in signatures.items()}
+    generated = generate(entries, options.target, strict=options.strict, parallel=options.threads > 1)
+    generated.refused.update(refused)
+    if public and all(name in generated.refused for name in public):
+        raise generated.refused[public[0]]
+    return generated
+
+
+def load(generated: Generated, object_code: bytes, options: Options) -> Program:
+    def host(site: int, cell: int) -> None:
+        sys.stdout.write(generated.printouts[site].render(cell))
+
+    functions: dict[str, Callable[..., Any]] = runtime.load(
+        generated.native, object_code, threads=options.threads, host=host
+    )
+    return Program(functions | {name: partial(_refuse, error) for name, error in generated.refused.items()})
+
+
+def _refuse(error: Error, *args: Any) -> NoReturn:
+    raise Error(error.message, error.location, error.notes)
+
+
+def _signatures(module: Module) -> tuple[dict[str, Signature], dict[str, Error]]:
+    signatures, refused = {}, {}
+    for name, function in defined_functions(module).items():
+        try:
+            signatures[name] = signature_of(function)
+        except Error as error:
+            refused[name] = error
+    return signatures, refused
+
+
+def _apply_users_schedule(module: Module, schedule: Module | bool) -> None:
+    if isinstance(schedule, Module) or (schedule and find_schedule(module) is not None):
+        for function in defined_functions(module).values():
+            _protect_tensor_arguments(function)
+        apply_schedule(module, schedule if isinstance(schedule, Module) else None)
+    remove_schedule(module)
+
+
+def _protect_tensor_arguments(function: func.Func) -> None:
+    """A schedule may bufferize the function's boundary itself, and must not write to them even then."""
+    types = function.function_type.inputs
+    attrs = function.arg_attrs or [{}] * len(types)
+    function.arg_attrs = [
+        each | {"bufferization.writable": FALSE} if is_tensor(type) else each
+        for each, type in zip(attrs, types)
+    ] or None
+
+
+def _after_schedule(signature: Signature, function: func.Func) -> Signature:
+    """Callers keep the signature that was written. A result that has become a memref is copied out."""
+    type = function.function_type
+    if (len(type.inputs), len(type.results)) != (len(signature.parameters), len(signature.results)):
+        raise Error(f"the schedule changes the arguments or results of @{signature.name}", function.loc)
+    results = (
+        replace(old, kind="memref") if is_memref(new) else old
+        for old, new in zip(signature.results, type.results)
+    )
+    return replace(signature, results=tuple(results))

@@ -1,0 +1,233 @@
+"""Run-time checks on sizes and slices.
+
+They go into the program as it was written, before any schedule. What a transformation adds later is right by
+construction, so tiled loops carry no checks, and a check that can be proved is never emitted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from tilery.affine import Expr, Kind, Linear, dim
+from tilery.dialects import affine, bounds, bufferization, linalg, scf, tensor, vector
+from tilery.dialects.slices import Slice
+from tilery.ir import (
+    DYNAMIC,
+    INDEX,
+    Attr,
+    Effect,
+    Index,
+    Op,
+    Operands,
+    Operation,
+    TensorType,
+    Trait,
+    Value,
+    as_static,
+    join_mixed,
+    split_mixed,
+)
+from tilery.rewrite import Listener, Rewriter
+from tilery.syntax import kinds
+
+
+class Guard(Op, name="tilery.guard"):
+    """Faults unless the first two indices compare as the predicate says, or one of the others is zero."""
+
+    predicate = Attr(kinds.STRING.where("eq, sle or ult", lambda name: name in ("eq", "sle", "ult")))
+    values = Operands(INDEX)
+    static_values = Attr(kinds.I64_ARRAY)
+    message = Attr(kinds.STRING)  # shows the two indices as {0} and {1}
+    format = "$predicate custom<MixedList>($values, $static_values) $message attr-dict"
+
+    @property
+    def indices(self) -> list[Index]:
+        return join_mixed(self.values, self.static_values)
+
+    def effects(self) -> list[tuple[Effect, Value | None]]:
+        return [(Effect.WRITE, None)]
+
+
+class _Inserted(Listener):
+    def __init__(self) -> None:
+        self.ops: list[Operation] = []
+
+    def inserted(self, op: Operation) -> None:
+        self.ops.append(op)
+
+
+def insert_guards(root: Operation) -> None:
+    inserted = _Inserted()
+    rewriter = Rewriter([inserted])
+    for op in root.walk():
+        place = op.parent_op if isinstance(op.parent_op, scf.InParallel | vector.Mask) else op
+        if place.parent is not None:
+            _Checker(rewriter.before(place), op).check()
+    rewriter.erase_if_dead(*inserted.ops)
+
+
+class _Checker:
+    def __init__(self, rewriter: Rewriter, op: Operation) -> None:
+        self.rewriter, self.op = rewriter, op
+
+    def _guard(self, predicate: str, indices: Sequence[Index], message: str) -> None:
+        values, static = split_mixed(map(as_static, indices))
+        if 0 not in static[2:]:
+            kept = (*static[:2], *(size for size in static[2:] if size == DYNAMIC))
+            guard = Guard(predicate, values, kept, f"'{self.op.name}' {message}")
+            guard.loc = self.op.loc
+            self.rewriter.insert(guard)
+
+    def equal(self, expected: Index, actual: Index, what: str) -> None:
+        if as_static(expected) != as_static(actual) and not bounds.prove_equal(expected, actual):
+            self._guard("eq", [expected, actual], f"expected {what} to be {{0}}, but got {{1}}")
+
+    def at_least(self, least: Index, actual: Index, what: str) -> None:
+        if not bounds.prove_le(least, actual):
+            self._guard("sle", [least, actual], f"expected {what} to be at least {{0}}, but got {{1}}")
+
+    def within(self, index: Index, size: Index, what: str, unless_empty: Sequence[Index] = ()) -> None:
+        if not (bounds.prove_le(0, index) and bounds.prove_le(affine.add(self.rewriter, index, 1), size)):
+            message = f"is out of bounds: it reaches index {{0}} in {what}, whose size is {{1}}"
+            self._guard("ult", [index, size, *unless_empty], message)
+
+    def size(self, value: Value, axis: int) -> Index:
+        return tensor.dim(self.rewriter, value, axis)
+
+    def same_sizes(self, expected: Sequence[Index], value: Value, name: str, skip: int | None = None) -> None:
+        for axis, size in enumerate(expected):
+            if axis != skip and size != DYNAMIC:
+                self.equal(size, self.size(value, axis), f"the size of dimension {axis} of {name}")
+
+    def check(self) -> None:
+        op, rewriter = self.op, self.rewriter
+        if isinstance(op, linalg.StructuredOp):
+            self.structured(op)
+        elif isinstance(op, Slice) and op.dialect == "tensor":
+            self.slice(op)
+        elif isinstance(op, linalg.Pack | linalg.UnPack):
+            self.packing(op)
+        elif isinstance(op, vector.Transfer) and isinstance(op.base.type, TensorType):
+            self.transfer(op)
+        elif isinstance(op, tensor.Cast) and op.source.type.has_rank:
+            self.same_sizes(op.result.type.shape, op.source, "its source")
+        elif isinstance(op, tensor.Empty | tensor.Splat | tensor.Generate):
+            for size in op.mixed_sizes:
+                self.at_least(0, size, "a size")
+        elif isinstance(op, tensor.ExpandShape):
+            for size in op.mixed_output_shape:
+                self.at_least(0, size, "a size")
+            groups = ([op.mixed_output_shape[axis] for axis in group] for group in op.reassociation)
+            sizes = [reduce(lambda a, b: affine.mul(rewriter, a, b), group) for group in groups]
+            self.same_sizes(sizes, op.src, "its source")
+        elif isinstance(op, tensor.Pad):
+            self.padding(op)
+        elif isinstance(op, tensor.Concat):
+            self.concatenation(op)
+        elif op.traits & Trait.ELEMENTWISE or isinstance(
+            op, linalg.Softmax | bufferization.MaterializeInDestination
+        ):
+            self.alike([value for value in op.operands if value.type.rank])
+
+    def alike(self, values: Sequence[Value]) -> None:
+        for value in values[1:] if not all(value.type.is_static for value in values) else ():
+            name = f"operand #{self.op.operands.index(value)}"
+            self.same_sizes(tensor.sizes(self.rewriter, values[0]), value, name)
+
+    def structured(self, op: linalg.StructuredOp) -> None:
+        loops = op.loop_sizes(self.rewriter)
+        for number, (value, indexing) in enumerate(zip(op.operands, op.indexing_maps)):
+            for axis, expr in enumerate(indexing.results):
+                place = f"dimension {axis} of operand #{number}"
+                if expr.is_dim:
+                    self.equal(loops[expr.value], self.size(value, axis), f"the size of {place}")
+                else:
+                    for end in self.extremes(expr, loops):
+                        self.within(end, self.size(value, axis), place, loops)
+
+    def extremes(self, expr: Expr, loops: Sequence[Index]) -> tuple[Index, Index]:
+        """Bounds on an index over the whole of the loops: exact unless a loop occurs in it twice."""
+        rewriter = self.rewriter
+        terms, constant = Linear.of(expr)
+        ends: list[Index] = [constant, constant]
+        for atom, weight in terms.items():
+            inner: Sequence[Index]
+            if atom.is_dim:
+                inner = (0, affine.sub(rewriter, loops[atom.value], 1))
+            elif atom.kind is Kind.MOD:
+                low, high = self.extremes(atom.lhs, loops)
+                top = atom.rhs.value - 1
+                inner = (0, affine.minimum(rewriter, [dim(0), top], high) if bounds.prove_le(0, low) else top)
+            else:
+                quotient = dim(0) // atom.rhs if atom.kind is Kind.FLOORDIV else dim(0).ceildiv(atom.rhs)
+                inner = [affine.apply(rewriter, quotient, end) for end in self.extremes(atom.lhs, loops)]
+            pairs = zip(ends, inner if weight > 0 else inner[::-1])
+            ends = [affine.apply(rewriter, dim(0) + dim(1) * weight, end, term) for end, term in pairs]
+        return ends[0], ends[1]
+
+    def slice(self, op: Slice) -> None:
+        rewriter, sizes = self.rewriter, op.mixed_sizes
+        for axis, (start, size, stride) in enumerate(zip(op.mixed_offsets, sizes, op.mixed_strides)):
+            self.at_least(0, size, "a size")
+            limit = self.size(op.whole, axis)
+            if (
+                stride == 1
+                and bounds.prove_le(0, start)
+                and bounds.prove_le(affine.add(rewriter, start, size), limit)
+            ):
+                continue
+            last = affine.add(rewriter, start, affine.mul(rewriter, affine.sub(rewriter, size, 1), stride))
+            for end in (start, last):
+                self.within(end, limit, f"dimension {axis}", sizes)
+        if isinstance(op, tensor.InsertsSlice):
+            self.same_sizes([sizes[axis] for axis in op.kept_dims], op.source, "its source")
+
+    def packing(self, op: linalg.Pack | linalg.UnPack) -> None:
+        rewriter, outer = self.rewriter, tensor.sizes(self.rewriter, op.unpacked)
+        for axis, tile in zip(op.inner_dims_pos, op.mixed_tiles):
+            self.at_least(1, tile, "a tile's size")
+            size, outer[axis] = outer[axis], affine.ceildiv(rewriter, outer[axis], tile)
+            if isinstance(op, linalg.Pack) and op.padding_value is None:
+                whole = affine.mul(rewriter, outer[axis], tile)
+                self.equal(whole, size, f"dimension {axis}, which it has no value to pad with,")
+        self.same_sizes(
+            [*(outer[axis] for axis in op.outer_order), *op.mixed_tiles], op.packed, "the packed side"
+        )
+
+    def transfer(self, op: vector.Transfer) -> None:
+        if op.active_mask is not None:
+            return
+        lengths = {
+            dim: n if inside else 0
+            for dim, n, inside in zip(op.base_dims, op.vector_type.shape, op.in_bounds)
+        }
+        for axis, index in enumerate(op.indices):
+            length = lengths.get(axis, 1)
+            self.at_least(0, index, f"the index in dimension {axis}")
+            if length:
+                self.within(
+                    affine.add(self.rewriter, index, length - 1),
+                    self.size(op.base, axis),
+                    f"dimension {axis}",
+                )
+
+    def padding(self, op: tensor.Pad) -> None:
+        for axis, (low, high, total) in enumerate(zip(op.mixed_low, op.mixed_high, op.result.type.shape)):
+            self.at_least(0, low, "its padding")
+            self.at_least(0, high, "its padding")
+            if total != DYNAMIC:
+                padded = affine.apply(
+                    self.rewriter, dim(0) + dim(1) + dim(2), low, self.size(op.source, axis), high
+                )
+                self.equal(total, padded, f"the padded size of dimension {axis}")
+
+    def concatenation(self, op: tensor.Concat) -> None:
+        rewriter, shape = self.rewriter, op.result.type.shape
+        sizes = [n if n != DYNAMIC else self.size(op.operands[0], axis) for axis, n in enumerate(shape)]
+        total: Index = 0
+        for number, value in enumerate(op.operands):
+            self.same_sizes(sizes, value, f"operand #{number}", skip=op.dim)
+            total = affine.add(rewriter, total, self.size(value, op.dim))
+        if shape[op.dim] != DYNAMIC:
+            self.equal(shape[op.dim], total, f"the joined size of dimension {op.dim}")
