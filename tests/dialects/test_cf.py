@@ -81,6 +81,24 @@ def test_decided_branches_leave_one_block():
     assert run(module, 5) == 25
 
 
+def test_a_second_switch_knows_the_first_one():
+    text = """func.func @f(%x: i8) -> i8 {
+      cf.switch %x : i8, [default: ^other, 4: ^four]
+    ^four:
+      %square = arith.muli %x, %x : i8
+      return %square : i8
+    ^other:
+      cf.switch %x : i8, [default: ^end, 4: ^never]
+    ^never:
+      ub.unreachable
+    ^end:
+      return %x : i8
+    }"""
+    module = canonicalized(text)
+    assert op_names(module) == ["arith.constant", "cf.switch"]
+    assert [run(module, x) for x in (4, 5)] == [16, 5]
+
+
 def test_an_endless_loop_of_jumps_is_kept():
     module = canonicalized("func.func @f() { cf.br ^a\n^a: cf.br ^b\n^b: cf.br ^c\n^c: cf.br ^a }")
     assert set(op_names(module)) == {"cf.br"}
@@ -112,7 +130,7 @@ def random_graph(rng, count):
         branches = [
             f"cf.br {a}",
             f"cf.cond_br {rng.choice(['%c', '%t'])}, {a}, {b}",
-            f"cf.switch {rng.choice([value, '%k'])} : i8, [default: {a}, 2: {b}, {rng.randint(1, 2)}: {c}]",
+            f"cf.switch {rng.choice([value, '%k', '%v0'])} : i8, [default: {a}, 2: {b}, {rng.randint(1, 2)}: {c}]",
         ]
         lines += [rng.choice(branches), f"^b{i + 1}(%v{i + 1}: i8):"]
     return "\n".join([*lines, f"return %v{count} : i8", "}"])

@@ -52,7 +52,7 @@ def _stored(result: int | Extents, type: Type) -> Any:
 
 
 def _shape_of(value: Any) -> Extents:
-    return (value.array if isinstance(value, MemRef) else value).shape  # type: ignore[no-any-return]
+    return (value.array if isinstance(value, MemRef) else value).shape
 
 
 def _broadcast(*shapes: Extents) -> Extents | None:

@@ -173,6 +173,7 @@ def test_comparing_a_converted_integer(conversion):
     for value in (
         "-4.5",
         "-4.0",
+        "-2.5",
         "-0.5",
         "-0.0",
         "2.5",

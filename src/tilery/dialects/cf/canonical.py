@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 
 from tilery.dialects import arith, cf, ub
 from tilery.dialects.arith.canonical.lanes import integer_of, is_integer
-from tilery.ir import Block, Operation, Region
+from tilery.ir import Block, Operation, Region, Value, constraints
 from tilery.ir.dominance import reverse_post_order
 from tilery.rewrite import Rewriter, canonicalizes
 
@@ -86,12 +87,12 @@ def skip_blocks_that_only_jump(op: cf.BranchLike, rewriter: Rewriter) -> None:
 
 @canonicalizes(cf.BranchLike)
 def simplify_the_graph(op: cf.BranchLike, rewriter: Rewriter) -> None:
-    """Rules that count predecessors. They run on the whole region at once, from its entry block's branch."""
+    """Rules that count predecessors. They run on the whole region at once, from its first branch."""
     region = op.block.parent
     assert region is not None
-    if op.block is region.block:
+    if op is next(block.last for block in region.blocks if isinstance(block.last, cf.BranchLike)):
         _merge_straight_lines(region, rewriter)
-        _use_known_conditions(region, rewriter)
+        _use_known_outcomes(region, rewriter)
         for block in region.blocks:
             if isinstance(jump := block.terminator, cf.Branch):
                 skip_blocks_that_only_jump(jump, rewriter)
@@ -116,22 +117,36 @@ def _merge_straight_lines(region: Region, rewriter: Rewriter) -> None:
     region.blocks = [block for block in region.blocks if block.first]
 
 
-def _use_known_conditions(region: Region, rewriter: Rewriter) -> None:
+def _use_known_outcomes(region: Region, rewriter: Rewriter) -> None:
+    """A block that is entered along just one edge knows what chose that edge."""
     entries = _count_entries(region)
     for block in region.blocks:
-        if isinstance(branch := block.terminator, cf.CondBranch):
-            for outcome, target in zip((1, 0), branch.successors):
-                if entries[target] == 1:
-                    _assume(branch, outcome, target, rewriter)
+        branch, outcomes = block.terminator, list[int | None]()
+        if isinstance(branch, cf.CondBranch):
+            outcomes += (1, 0)
+        elif isinstance(branch, cf.Switch):
+            outcomes += (None, *(value for value, _ in branch.cases))
+        for outcome, target in zip(outcomes, branch.successors):
+            if entries[target] != 1 or target is block or branch.operands[0].constant is not None:
+                continue
+            if outcome is None:
+                _drop_cases_ruled_out(target.terminator, branch.operands[0], outcomes, rewriter)
+            else:
+                _assume(branch.operands[0], outcome, target, rewriter.before(branch))
 
 
-def _assume(branch: cf.CondBranch, outcome: int, target: Block, rewriter: Rewriter) -> None:
-    """The condition is known in a block that is entered only through one side of the branch."""
-    condition = branch.condition
-    if (
-        condition.constant is None
-        and target is not branch.block
-        and any(condition in op.operands for op in target)
-    ):
-        known = arith.constant(rewriter.before(branch), outcome, condition.type)
-        rewriter.replace_uses(condition, known, lambda user: user.parent is target)
+def _assume(value: Value, outcome: int, target: Block, rewriter: Rewriter) -> None:
+    is_signless = constraints.SIGNLESS.accepts(value.type)
+    if is_signless and any(value in op.operands for op in target):
+        known = arith.constant(rewriter, outcome, value.type)
+        rewriter.replace_uses(value, known, lambda user: user.parent is target)
+
+
+def _drop_cases_ruled_out(
+    op: Operation, flag: Value, ruled_out: Iterable[int | None], rewriter: Rewriter
+) -> None:
+    if isinstance(op, cf.Switch) and op.flag is flag:
+        impossible = set(ruled_out)
+        kept = [case for case in op.cases if case[0] not in impossible]
+        if len(kept) < len(op.case_destinations):
+            rewriter.replace(op, cf.Switch.of(flag, op.edges[0], kept))

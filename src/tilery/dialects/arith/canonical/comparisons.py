@@ -124,6 +124,9 @@ def compare_a_converted_integer_itself(op: arith.CmpF, rewriter: Rewriter) -> No
     if outcome is not None:
         rewriter.replace(op, arith.constant(rewriter, outcome, op.result.type))
         return
-    bound = math.ceil(constant) if relation in ("lt", "ge") else math.floor(constant)
+    bound = math.trunc(constant)
+    if bound != constant:
+        below, above = ("le", "gt") if bound < constant else ("lt", "ge")
+        relation = below if relation[0] == "l" else above
     predicate = relation if relation in ("eq", "ne") else "us"[signed] + relation
     rewriter.replace(op, arith.CmpI(predicate, source, arith.constant(rewriter, bound, source.type)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tilery.dialects import arith
 from tilery.dialects.arith.canonical.lanes import integer_of, is_integer
-from tilery.ir import I1, IntegerAttr, Operation, Value, number
+from tilery.ir import IntegerAttr, IntegerType, Operation, Value, number
 from tilery.rewrite import Folded, Rewriter, canonicalizes, folds
 
 _OfWidth = Callable[[int], int]
@@ -204,6 +204,6 @@ def drop_an_unused_high_half(op: arith.Binary, rewriter: Rewriter) -> None:
 @canonicalizes(arith.MulSIExtended)
 def spread_the_sign_of_a_product_with_one(op: arith.MulSIExtended, rewriter: Rewriter) -> None:
     type = op.lhs.type
-    if type.element is not I1 and type.element.bits and is_integer(op.rhs, 1):
-        top = arith.constant(rewriter, type.bits - 1, type)
-        rewriter.replace(op, [op.lhs, rewriter.value(arith.ShRSI(op.lhs, top))])
+    if isinstance(type.element, IntegerType) and type.bits > 1 and is_integer(op.rhs, 1):
+        is_negative = rewriter.value(arith.CmpI("slt", op.lhs, arith.constant(rewriter, 0, type)))
+        rewriter.replace(op, [op.lhs, rewriter.value(arith.ExtSI(is_negative, result=type))])
