@@ -145,6 +145,8 @@ class PadTiling(Tiling[tensor.Pad]):
 
 
 class SoftmaxTiling(Tiling[linalg.Softmax]):
+    """A box with only a part of the normalized dimension computes all of it, and keeps that part."""
+
     @property
     def static_sizes(self) -> Sequence[int]:
         return list(map(max, self.op.input.type.shape, self.op.output.type.shape))
@@ -155,16 +157,25 @@ class SoftmaxTiling(Tiling[linalg.Softmax]):
         ]
 
     def check(self, grains: Mapping[int, int]) -> None:
-        if grains.get(self.op.dimension):
+        if grains.get(self.op.dimension) and not self.op.results:
             raise self.op.refusal(
-                f"a softmax needs all of dimension {self.op.dimension}, so that can't be tiled"
+                f"a softmax on memrefs can't be tiled along its dimension {self.op.dimension}"
             )
 
     def loops_of_result(self, result_index: int) -> list[int | None]:
         return [None if d == self.op.dimension else d for d in range(self.op.input.type.rank)]
 
     def tile(self, rewriter: Rewriter, box: Box, destinations: Sequence[Value]) -> Tile:
-        op = self.op
-        source, dest = (slice_of(rewriter, v, box) for v in (op.input, *(destinations or op.inits)))
+        op, along = self.op, box[self.op.dimension]
+        needed = list(box)
+        if not along.is_whole:
+            needed[op.dimension] = Span.whole(tensor.dim(rewriter, op.input, op.dimension))
+        source = slice_of(rewriter, op.input, needed)
+        if along.is_whole:
+            dest = slice_of(rewriter, (destinations or op.inits)[0], box)
+        else:
+            dest = tensor.empty(rewriter, sizes_of(needed), source.type.element)
         tiled = rewriter.insert(op.copy_with(input=source, output=dest, outputs=linalg.tensor_types([dest])))
-        return Tile(tiled, tiled.results, [box] * len(tiled.results))
+        kept = [span if d == op.dimension else Span(0, span.size) for d, span in enumerate(box)]
+        values = tiled.results if along.is_whole else [slice_of(rewriter, tiled.result, kept)]
+        return Tile(tiled, values, [box] * len(values))
