@@ -83,7 +83,7 @@ LIMITS = {
     "attributes": (lambda n: attribute("[" * n + "]" * n), NEARLY, "levels deep"),
     "dense": (lambda n: attribute(f"dense<{'[' * n}1{']' * n}> : tensor<{'1x' * n}i8>"), NEARLY, ""),
     "parentheses": (lambda n: attribute(f"affine_map<(i) -> ({'(' * n}i{')' * n})>"), NEARLY, "levels deep"),
-    "nested aliases": (lambda n: alias_chain(n, 1), NEARLY // 2, "levels deep"),
+    "nested aliases": (lambda n: alias_chain(n, 1), NEARLY, "levels deep"),
     "doubling aliases": (lambda n: alias_chain(n, 2), 12, "aliases expand"),
     "affine": (
         lambda n: attribute(f"affine_map<(i)[s] -> (i{' floordiv s' * n})>"),

@@ -42,6 +42,7 @@ array<i1: true, false>
 array<f32: 1.5, -0.0>
 array<i64>
 dense<> : tensor<0x3xi8>
+dense<0> : tensor<2xi0>
 dense<[[1, 2], [3, -4]]> : tensor<2x2xi4>
 dense<[true, false, true]> : vector<3xi1>
 dense<"0x0000803F00000040"> : tensor<2xf32>

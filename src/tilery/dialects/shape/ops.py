@@ -186,8 +186,8 @@ class Meet(Computation, name="shape.meet"):
         types = a, b, _ = (self.arg0.type, self.arg1.type, self.result.type)
         if len(set(map(is_scalar, types))) > 1:
             raise self.error(f"needs all sizes or all shapes, but has {', '.join(map(str, types))}")
-        compared = types if a.rank and a.is_static else ()
-        if b is not SHAPE and len({type.shape for type in compared if type.rank and type.is_static}) > 1:
+        compared = types if all(type.rank and type.is_static for type in (a, b)) else ()
+        if len({type.shape for type in compared if type.rank and type.is_static}) > 1:
             raise self.error(f"needs shapes of one rank, but has {', '.join(map(str, types))}")
 
 
