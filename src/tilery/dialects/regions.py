@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tilery.dialects.functions import check_types
 from tilery.ir import Op, Region, Trait, Type, Value, plural, types_of
+from tilery.rewrite import Rewriter
 from tilery.syntax import Argument, Parser, Printer
 
 
@@ -83,3 +84,8 @@ class Conditional(Op):
             raise self.error("has results, so it needs an else region")
         check_no_arguments(self)
         check_yields(self, f"{self.dialect}.yield")
+
+
+def take_branch(rewriter: Rewriter, op: Op, region: Region) -> None:
+    """Replaces an op by the body of one of its regions, which has at most one block."""
+    rewriter.replace(op, rewriter.before(op).inline_body(region.block, ()) if region.blocks else ())

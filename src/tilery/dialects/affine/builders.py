@@ -93,3 +93,16 @@ def floordiv(rewriter: Rewriter, lhs: Index, rhs: Index) -> Index:
 
 def ceildiv(rewriter: Rewriter, lhs: Index, rhs: Index) -> Index:
     return _scale(rewriter, dim(0).ceildiv(symbol(0)), arith.CeilDivSI, lhs, rhs)
+
+
+def digits(rewriter: Rewriter, index: Index, inner_sizes: Iterable[Index]) -> list[Index]:
+    """The index in a mixed radix, outermost digit first. That one has no size."""
+    found = []
+    for size in reversed(list(inner_sizes)):
+        quotient = floordiv(rewriter, index, size)
+        if isinstance(size, int) or not _scope(rewriter).is_only_dim(size):
+            found += apply_map(rewriter, AffineMap(1, 1, [dim(0) % symbol(0)]), (index, size))
+        else:
+            found.append(sub(rewriter, index, mul(rewriter, quotient, size)))
+        index = quotient
+    return [index, *reversed(found)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from tilery.dialects import arith, regions
 from tilery.dialects.functions import check_types
@@ -44,6 +44,7 @@ class Loop(Op):
     traits = Trait.RECURSIVE_EFFECTS
 
     if TYPE_CHECKING:
+        inits: Any
 
         @property
         def lower_bounds(self) -> list[Index]: ...

@@ -1,1 +1,0 @@
-"""Folds and canonical forms of the scf dialect."""
