@@ -105,7 +105,7 @@ class MaterializeInDestination(tensor.Updating, name="bufferization.materialize_
         source, dest = self.source.type, self.dest.type
         check_same_element(self, source, dest)
         if ir.types_of(self.results) != ((dest,) if ir.is_tensor(dest) else ()):
-            raise self.error("needs a result of its destination's type for a tensor, and none for a memref")
+            raise self.error("needs a result like its destination for a tensor, and none for a memref")
         if self.writable != ir.is_memref(dest) or (self.restrict and not self.writable):
             raise self.error("needs 'writable' with a memref, and neither that nor 'restrict' with a tensor")
         if source.has_rank != dest.has_rank or not tensor.may_have_one_shape(source, dest):
@@ -119,7 +119,10 @@ class ToTensor(Op, name="bufferization.to_tensor"):
     restrict = Attr(kinds.UNIT, False)
     writable = Attr(kinds.UNIT, False)
     result = Result(TENSOR)
-    format = "$buffer (`restrict` $restrict^)? (`writable` $writable^)? attr-dict `:` type($buffer) `to` type($result)"
+    format = (
+        "$buffer (`restrict` $restrict^)? (`writable` $writable^)? "
+        "attr-dict `:` type($buffer) `to` type($result)"
+    )
 
     def verify(self) -> None:
         _check_counterparts(self, self.result.type, self.buffer.type)
