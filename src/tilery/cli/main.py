@@ -74,4 +74,4 @@ def _dispatch(argv: list[str]) -> int:
 
 def _usage() -> str:
     commands = "".join(f"  {name:8}{summary}\n" for name, summary in COMMANDS.items())
-    return f"usage: tilery COMMAND [OPTIONS] FILE\n\n{commands}\n`tilery COMMAND --help` lists a command's options."
+    return f"usage: tilery COMMAND [OPTIONS] FILE\n\n{commands}\n`tilery COMMAND --help` lists its options."

@@ -17,15 +17,16 @@ from tilery.interpreter.scf import iterate, points, stepping
 from tilery.ir import Value
 
 
-def _evaluate(m: Machine, map: AffineMap, operands: Sequence[Value]) -> list[Any]:
+def _evaluate(m: Machine, affine_map: AffineMap, operands: Sequence[Value]) -> list[Any]:
     """Each result, wrapped to 64 bits. Operands may be arrays of indices."""
-    inputs = [x if isinstance(x, np.ndarray) else int(x) for x in m.all(operands)]
+    inputs = m.all(operands)
     try:
-        with np.errstate(divide="raise"):
-            results = map.evaluate(inputs)
+        if np.ndarray in map(type, inputs):
+            with np.errstate(divide="raise"):
+                return [np.asarray(x, np.int64)[()] for x in affine_map.evaluate(inputs)]
+        return [np.int64(ir.wrap_signed(x, 64)) for x in affine_map.evaluate([*map(int, inputs)])]
     except (ZeroDivisionError, FloatingPointError):
         raise Fault("divides by zero") from None
-    return [x if isinstance(x, np.ndarray) else np.int64(ir.wrap_signed(int(x), 64)) for x in results]
 
 
 @evaluates(affine.Apply, affine.Min, affine.Max)
@@ -46,7 +47,9 @@ def _delinearize(op: affine.DelinearizeIndex, m: Machine) -> list[Any]:
     for size in reversed(_positive_basis(op, m)):
         rest, digit = divmod(rest, size)
         digits.append(digit)
-    return [rest, *reversed(digits)]
+    bound = m.ints(op.basis)[0] if len(op.basis) == len(op.results) else None
+    is_outside = bound is not None and not 0 <= rest < bound
+    return [m.undefined_where(is_outside, digit, ir.INDEX) for digit in (rest, *reversed(digits))]
 
 
 @evaluates(affine.LinearizeIndex)

@@ -25,7 +25,7 @@ _INDEX_OPS = {
     "shrui": "shru", "maxsi": "maxs", "maxui": "maxu", "minsi": "mins", "minui": "minu",
     "cmpi": "cmp", "index_cast": "casts", "index_castui": "castu",
 }  # fmt: skip
-_ARITH_OPS = {index: name for name, index in _INDEX_OPS.items()}
+_ARITH_OPS = {f"index.{index}": name for name, index in _INDEX_OPS.items()}
 
 
 def _arith(names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -34,8 +34,7 @@ def _arith(names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 
 def _name(op: Operation) -> str:
-    dialect, _, name = op.name.partition(".")
-    return _ARITH_OPS[name] if dialect == "index" else name
+    return _ARITH_OPS.get(op.name) or op.name.removeprefix("arith.")
 
 
 def _reading(op: Operation) -> Callable[[Any, Type], Any]:
@@ -45,10 +44,8 @@ def _reading(op: Operation) -> Callable[[Any, Type], Any]:
 
 @evaluates("arith.constant", "index.constant", "index.bool.constant")
 def _constant(op: Operation, m: Machine) -> Any:
-    if op not in m.state.memo:
-        array = to_array(op.constant_value())
-        m.state.memo[op] = array if isinstance(op.result.type, ir.ShapedType) else array[()]
-    return m.state.memo[op]
+    array = m.once(op, lambda op: to_array(op.constant_value()))
+    return array if isinstance(op.results[0].type, ir.ShapedType) else array[()]
 
 
 @_arith(" ".join(name for name in numbers.COMBINERS if name not in ("addi", "muli")))

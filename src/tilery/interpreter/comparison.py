@@ -125,7 +125,7 @@ class Reference:
             spread = np.max([abs(sample.astype(np.float64) - exact) for sample in samples], axis=0)
             spread = np.where(moved, np.nan_to_num(spread, nan=np.inf, posinf=np.inf), 0)
             finite = spread[moved & np.isfinite(spread)]
-            # A few runs may by chance leave an element nearly as it was, so each gets at least the usual room.
+            # A few runs may by chance leave an element nearly as it was, so each gets the usual room.
             usual = np.median(finite) if finite.size else 0
             info = float_info(expected.dtype)
             last_digit = 1e-5 if part == "the printed numbers" else 4 * float(info.eps)

@@ -23,22 +23,26 @@ def elementwise(*names: str) -> Callable[[FunctionT], FunctionT]:
     def register(function: FunctionT) -> FunctionT:
         @evaluates(*names)
         def rule(op: Operation, m: Machine) -> Any:
-            operands, type = m.all(op.operands), op.results[0].type
-            if ir.is_memref(type):
-                raise Unsupported(f"'{op.name}' on memrefs is not supported at run time")
-            if ir.is_tensor(type):
-                shapes = [m[value].shape for value in op.operands if ir.is_tensor(value.type)]
-                for shape in shapes:
-                    check_shape(shape, shapes[0], "an operand")
-                m.spend(int(np.prod(shapes[0])))
-            if any(dtype_of(value.type.element).hasobject for value in (*op.operands, *op.results)):
+            operands, (element, tensors, is_wide) = m.all(op.operands), m.once(op, _traits)
+            for value in tensors:
+                check_shape(m[value].shape, m[tensors[0]].shape, "an operand")
+                m.spend(m[value].size)
+            if is_wide:
                 return _on_wide_integers(function, op, m)
-            result = function(op, m, op.operands[0].type.element, *operands)
+            result = function(op, m, element, *operands)
             return _apply_fastmath(op, m, operands, result) if m.options.undefined else result
 
         return function
 
     return register
+
+
+def _traits(op: Operation) -> tuple[ir.Type, list[ir.Value], bool]:
+    """The first operand's element, the operands that are tensors, and whether any integer is over 64 bits."""
+    if ir.is_memref(op.results[0].type):
+        raise Unsupported(f"'{op.name}' on memrefs is not supported at run time")
+    is_wide = any(dtype_of(value.type.element).hasobject for value in (*op.operands, *op.results))
+    return op.operands[0].type.element, [value for value in op.operands if ir.is_tensor(value.type)], is_wide
 
 
 def _on_wide_integers(function: Callable[..., Any], op: Operation, m: Machine) -> list[Any]:

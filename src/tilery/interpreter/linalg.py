@@ -1,7 +1,7 @@
 """The linalg dialect.
 
 A structured op means its loop nest, run in order. Loops whose iterations can't affect each other run at
-once instead, as the lanes of arrays, and so do the terms of a plain reduction, which are then folded in order.
+once instead, as the lanes of arrays. So do the terms of a plain reduction, which are then folded in order.
 """
 
 from __future__ import annotations
@@ -150,7 +150,7 @@ def _assign(point: list[Any], loops: Sequence[int], indices: Sequence[Any]) -> N
 def _tiling(
     op: linalg.Pack | linalg.UnPack, m: Machine, packed: Sequence[int]
 ) -> tuple[list[int], list[int]]:
-    """The packed axes in the order (outer, then inner) of each unpacked one, and the sizes that they cover."""
+    """The packed axes (outer, then inner) of each unpacked one in turn, and the sizes that they cover."""
     tiles = m.ints(op.mixed_tiles)
     if min(tiles, default=1) <= 0:
         raise Fault(f"has the tile sizes {tiles}, which must be positive")

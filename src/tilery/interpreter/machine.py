@@ -24,6 +24,8 @@ from tilery.arrays.dtypes import dtype_of, float_info
 from tilery.ir import Block, Error, Index, Operation, Region, Trait, Type, Value
 
 Rule = Callable[[Any, "Machine"], Any]
+T = TypeVar("T")
+OpT = TypeVar("OpT", bound=Operation)
 RuleT = TypeVar("RuleT", bound=Rule)
 
 _ELEMENTS_PER_STEP = 512
@@ -91,7 +93,7 @@ class State:
     def __init__(self) -> None:
         self.plans: dict[Block, list[Step]] = {}
         self.last_users: dict[Value, Operation] = {}
-        self.memo: dict[Operation, Any] = {}  # a rule's own note on an op: a constant, a global's memory
+        self.memo: dict[Operation, Any] = {}  # see `Machine.once`
 
 
 class Machine:
@@ -112,6 +114,13 @@ class Machine:
     def ints(self, indices: Iterable[Index]) -> list[int]:
         return [int(self.values[index]) if isinstance(index, Value) else index for index in indices]
 
+    def once(self, op: OpT, compute: Callable[[OpT], T]) -> T:
+        """What `compute` gave when the program first ran the op."""
+        memo = self.state.memo
+        if op not in memo:
+            memo[op] = compute(op)
+        return memo[op]  # type: ignore[no-any-return]
+
     def move(self, op: Operation, value: Value) -> Any:
         """An operand that the rule reads just once. If nothing needs it afterwards, the machine lets go."""
         is_last = self.state.last_users.get(value) is op and value.users[op] == 1
@@ -129,15 +138,14 @@ class Machine:
 
     def filled(self, content: Any, element: Type, shape: Sequence[int]) -> Array:
         """A new array that holds `content`, broadcast."""
-        view = self.repeated(content, element, shape)
-        self.spend(view.size)
-        return view.copy()
+        self.spend(_checked_count(element, shape))
+        array = np.empty(shape, dtype_of(element))
+        array[...] = content
+        return array
 
     def repeated(self, content: Any, element: Type, shape: Sequence[int]) -> Array:
         """A view of `content`, broadcast. One that could never be stored is a failed allocation."""
-        check_sizes(shape)
-        if math.prod(shape) * dtype_of(element).itemsize > _MEMORY:
-            raise MemoryError
+        _checked_count(element, shape)
         return np.broadcast_to(np.asarray(content, dtype_of(element)), shape)
 
     def undefined(self, element: Type) -> Any:
@@ -228,6 +236,13 @@ class Machine:
                 self.state.last_users[value] = last
         plan = self.state.plans[block] = list(steps.values())
         return plan
+
+
+def _checked_count(element: Type, shape: Sequence[int]) -> int:
+    check_sizes(shape)
+    if math.prod(shape) * dtype_of(element).itemsize > _MEMORY:
+        raise MemoryError
+    return math.prod(shape)
 
 
 def check_sizes(sizes: Sequence[int]) -> None:

@@ -130,7 +130,9 @@ def borrow(array: Array, type: Type, owner: Owner) -> MemRef:
     steps = zip(array.shape, array.strides, expected)
     strides = tuple(step // array.itemsize if size > 1 and array.size else free for size, step, free in steps)
     low, high = _reach(array.shape, strides)
-    lowest = np.flip(array, [axis for axis, stride in enumerate(strides) if stride < 0]) if low else array
+    lowest = (
+        np.flip(array, tuple(axis for axis, stride in enumerate(strides) if stride < 0)) if low else array
+    )
     data = as_strided(lowest, [high - low + 1 if array.size else 0], [array.itemsize])
     return MemRef(Allocation(owner), data, -low - offset, offset, array.shape, strides)
 

@@ -52,18 +52,18 @@ def _realloc(op: Operation, m: Machine) -> MemRef:
 
 
 @evaluates(memref.GetGlobal)
-def _get_global(op: memref.GetGlobal, m: Machine) -> Any:
-    variable = op.definition
-    if variable not in m.state.memo:
-        initial, type = variable.initial_value, op.result.type
-        if initial is None:
+def _get_global(op: memref.GetGlobal, m: Machine) -> MemRef:
+    def initialize(variable: memref.Global) -> MemRef:
+        if variable.initial_value is None:
             raise Unsupported(f"the external global @{variable.sym_name} has no definition")
-        storage = memory.allocate(m, type, type.shape, "a global")
-        if initial is not ir.UNIT:
-            storage.array[...] = to_array(initial)
-        storage.data.flags.writeable = not variable.constant
-        m.state.memo[variable] = storage
-    return m.state.memo[variable]
+        storage = memory.allocate(m, op.result.type, op.result.type.shape, "a global")
+        if variable.initial_value is not ir.UNIT:
+            storage.array[...] = to_array(variable.initial_value)
+        if variable.constant:
+            storage.data.flags.writeable = False
+        return storage
+
+    return m.once(op.definition, initialize)
 
 
 def load(source: MemRef, indices: list[Any]) -> Any:

@@ -60,7 +60,7 @@ def _pad(op: tensor.Pad, m: Machine) -> Array:
     shape = [sum(parts) for parts in zip(low, source.shape, high)]
     slices.check_cast(op, shape)
     result, is_padding = m.filled(0, op.result.type.element, shape), np.ones(shape, bool)
-    inside = (*(slice(start, start + size) for start, size in zip(low, source.shape)), ...)
+    inside = tuple(slice(start, start + size) for start, size in zip(low, source.shape))
     result[inside], is_padding[inside] = source, False
     _generate(m, op.body, result, is_padding)
     return result

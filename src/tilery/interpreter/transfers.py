@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from tilery import ir
+from tilery.affine import invert_permutation
 from tilery.arrays.arguments import Array
+from tilery.dialects import vector
 from tilery.interpreter import memory
 from tilery.interpreter.lanes import grid
 from tilery.interpreter.machine import Fault, Machine, Unsupported, check_indices, evaluates
@@ -25,36 +27,32 @@ def enclosing_mask(op: Operation, m: Machine) -> Any:
 
 
 def _lanes(
-    shape: Sequence[int],
-    starts: Sequence[Any],
-    extents: Sequence[int],
-    mask: Any,
-    clipped: Collection[int] = (),
-) -> tuple[Array, tuple[Any, ...]]:
-    """Which lanes of a box are accessed, and their subscript. On `clipped` axes, those outside are left out."""
+    shape: Sequence[int], starts: Sequence[Any], extents: Sequence[int], mask: Any, clipped: Collection[int]
+) -> tuple[Any, tuple[Any, ...]]:
+    """The subscripts of the lanes that are accessed: in a box, and in the array that `clipped` axes may leave."""
+    spans = [slice(int(start), int(start) + extent) for start, extent in zip(starts, extents)]
+    if (mask is True or mask.all()) and all(
+        0 <= span.start <= span.stop <= n for span, n in zip(spans, shape)
+    ):
+        return ..., (*spans, ...)
     indices = [start + offsets for start, offsets in zip(starts, grid(extents))]
     active = np.broadcast_to(mask, extents)
     for axis in clipped:
         active = active & (indices[axis] >= 0) & (indices[axis] < shape[axis])
-    return active, check_indices([np.broadcast_to(index, extents)[active] for index in indices], shape)
+    subscript = check_indices([np.broadcast_to(index, extents)[active] for index in indices], shape)
+    return active, subscript or (active,)
 
 
-def _read(
-    array: Array, starts: Sequence[Any], vector: Array, mask: Any, clipped: Collection[int] = ()
-) -> Array:
-    """Overwrites the active lanes of `vector`, which has an axis for each of the array's."""
-    rank = len(starts)
-    active, subscript = _lanes(array.shape, starts, vector.shape[:rank], mask, clipped)
-    vector[active] = array[subscript]
-    return vector
+def _read(array: Array, starts: Sequence[Any], box: Array, mask: Any, clipped: Collection[int] = ()) -> Array:
+    """Overwrites the active lanes of `box`, which has an axis for each of the array's."""
+    active, subscript = _lanes(array.shape, starts, box.shape[: len(starts)], mask, clipped)
+    box[active] = array[subscript]
+    return box
 
 
-def _write(
-    array: Array, starts: Sequence[Any], vector: Array, mask: Any, clipped: Collection[int] = ()
-) -> None:
-    active, subscript = _lanes(array.shape, starts, vector.shape[: len(starts)], mask, clipped)
-    if active.any():
-        array[subscript] = vector[active] if starts else vector
+def _write(array: Array, starts: Sequence[Any], box: Array, mask: Any, clipped: Collection[int] = ()) -> None:
+    active, subscript = _lanes(array.shape, starts, box.shape[: len(starts)], mask, clipped)
+    array[subscript] = box[active]
 
 
 def _box(target: MemRef, shape: Sequence[int]) -> tuple[int, ...]:
@@ -69,37 +67,37 @@ def load(source: MemRef, indices: Sequence[Any], shape: Sequence[int]) -> Array:
     return _read(source.array, indices, np.empty(_box(source, shape), source.data.dtype), True).reshape(shape)
 
 
-def store(vector: Array, target: MemRef, indices: Sequence[Any]) -> None:
-    _write(target.writable, indices, vector.reshape(_box(target, vector.shape)), True)
+def store(values: Array, target: MemRef, indices: Sequence[Any]) -> None:
+    _write(target.writable, indices, values.reshape(_box(target, values.shape)), True)
 
 
-@evaluates("vector.load")
+@evaluates(vector.Load)
 def _load(op: Operation, m: Machine) -> Array:
     source, *indices = m.all(op.operands)
     return load(source, indices, op.result.type.shape)
 
 
-@evaluates("vector.store")
+@evaluates(vector.Store)
 def _store(op: Operation, m: Machine) -> None:
-    vector, target, *indices = m.all(op.operands)
-    store(vector, target, indices)
+    values, target, *indices = m.all(op.operands)
+    store(values, target, indices)
 
 
-@evaluates("vector.maskedload")
+@evaluates(vector.MaskedLoad)
 def _masked_load(op: Operation, m: Machine) -> Array:
     source, *indices, mask, fallback = m.all(op.operands)
     box = _box(source, mask.shape)
     return _read(source.array, indices, fallback.reshape(box).copy(), mask.reshape(box)).reshape(mask.shape)
 
 
-@evaluates("vector.maskedstore")
+@evaluates(vector.MaskedStore)
 def _masked_store(op: Operation, m: Machine) -> None:
-    target, *indices, mask, vector = m.all(op.operands)
+    target, *indices, mask, values = m.all(op.operands)
     box = _box(target, mask.shape)
-    _write(target.writable, indices, vector.reshape(box), mask.reshape(box))
+    _write(target.writable, indices, values.reshape(box), mask.reshape(box))
 
 
-@evaluates("vector.expandload")
+@evaluates(vector.ExpandLoad)
 def _expand_load(op: Operation, m: Machine) -> Array:
     source, *indices, mask, fallback = m.all(op.operands)
     result: Array = fallback.copy()
@@ -108,11 +106,11 @@ def _expand_load(op: Operation, m: Machine) -> Array:
     return result
 
 
-@evaluates("vector.compressstore")
+@evaluates(vector.CompressStore)
 def _compress_store(op: Operation, m: Machine) -> None:
-    target, *indices, mask, vector = m.all(op.operands)
+    target, *indices, mask, values = m.all(op.operands)
     for row in np.ndindex(mask.shape[:-1]):
-        store(vector[row][mask[row]], target, _shifted(indices, row))
+        store(values[row][mask[row]], target, _shifted(indices, row))
 
 
 def _shifted(indices: Sequence[Any], row: Sequence[int]) -> list[Any]:
@@ -131,7 +129,7 @@ def _scattered(shape: Sequence[int], starts: Sequence[Any], offsets: Array) -> t
     return np.unravel_index(positions, shape) if shape and positions.size else (positions,) * len(shape)
 
 
-@evaluates("vector.gather")
+@evaluates(vector.Gather)
 def _gather(op: Operation, m: Machine) -> Array:
     base, *starts, offsets, mask, fallback = m.all(op.operands)
     array, mask = memory.contents(base), mask & enclosing_mask(op, m)
@@ -140,61 +138,54 @@ def _gather(op: Operation, m: Machine) -> Array:
     return result
 
 
-@evaluates("vector.scatter")
+@evaluates(vector.Scatter)
 def _scatter(op: Operation, m: Machine) -> Array:
-    *starts, offsets, mask, vector = m.all(op.operands[1:])
+    *starts, offsets, mask, values = m.all(op.operands[1:])
     array = memory.destination(m, op, op.operands[0])
-    array[_scattered(array.shape, starts, offsets[mask])] = vector[mask]
+    array[_scattered(array.shape, starts, offsets[mask])] = values[mask]
     return array
 
 
-class _Transfer:
-    """A transfer's vector as a box with the axes of its tensor or memref, whose elements may be vectors."""
+class _Box:
+    """A transfer's vector, laid along the axes of its tensor or memref, whose elements may be vectors."""
 
-    def __init__(self, op: Any, m: Machine, shape: Sequence[int]) -> None:
-        results, rank = op.permutation_map.results, len(op.indices)
-        self.starts = m.all(op.indices)
+    def __init__(self, op: vector.Transfer) -> None:
+        results, type, lanes = op.permutation_map.results, op.vector_type, op.base.type.element.shape
+        if memory.scalar_type(op.base.type) is not type.element or type.shape[len(results) :] != lanes:
+            raise Unsupported(f"a transfer between {op.base.type} and {type} is not supported at run time")
         along = {result.value: lane for lane, result in enumerate(results) if result.is_dim}
+        broadcast = [lane for lane, result in enumerate(results) if not result.is_dim]
+        self.indices, self.own_mask = op.indices, op.mask
         self.clipped = [axis for axis, lane in along.items() if not op.in_bounds[lane]]
-        extents = [shape[along[axis]] if axis in along else 1 for axis in range(rank)]
-        self.box = (*extents, *shape[len(results) :])
-        self.order = [along[axis] for axis in sorted(along)]  # the vector's axes, in the order of the box
-        self.order += [lane for lane in range(len(shape)) if lane not in self.order and lane < len(results)]
-        self.order += range(len(results), len(shape))
-        self.unbroadcast = [
-            1 if i < len(results) and not results[i].is_dim else n for i, n in enumerate(shape)
-        ]
-        mask = enclosing_mask(op, m) & (True if op.mask is None else m[op.mask])
-        self.mask = np.reshape(mask, extents) if np.size(mask) > 1 else np.all(mask)
+        self.extents = [type.shape[along[axis]] if axis in along else 1 for axis in range(len(op.indices))]
+        self.shape = (*self.extents, *lanes)
+        # The vector's axes in the order of the box, and their sizes before any is broadcast.
+        self.order = [*(along[axis] for axis in sorted(along)), *broadcast, *range(len(results), type.rank)]
+        self.sizes = [1 if lane in broadcast else type.shape[lane] for lane in self.order]
+
+    def mask(self, op: Operation, m: Machine) -> Any:
+        mask = enclosing_mask(op, m) & (True if self.own_mask is None else m[self.own_mask])
+        return mask if mask is True else mask.reshape(self.extents)
 
 
-@evaluates("vector.transfer_read")
-def _transfer_read(op: Any, m: Machine) -> Array:
-    type, array = op.result.type, memory.contents(m[op.operands[0]])
-    transfer = _Transfer(op, m, _in_elements(op.operands[0].type, type))
-    padding = m.filled(m[op.padding], type.element, transfer.box)
-    box = _read(array, transfer.starts, padding, transfer.mask, transfer.clipped)
-    in_box_order = box.reshape([transfer.unbroadcast[lane] for lane in transfer.order])
-    return np.broadcast_to(in_box_order.transpose(np.argsort(transfer.order)), type.shape)
+@evaluates(vector.TransferRead)
+def _transfer_read(op: vector.TransferRead, m: Machine) -> Array:
+    type, array, box = op.result.type, memory.contents(m[op.base]), m.once(op, _Box)
+    padding = m.filled(m[op.padding], type.element, box.shape)
+    values = _read(array, m.all(box.indices), padding, box.mask(op, m), box.clipped)
+    values = values.reshape(box.sizes).transpose(invert_permutation(box.order))
+    return values if values.shape == type.shape else np.broadcast_to(values, type.shape)
 
 
-@evaluates("vector.transfer_write")
-def _transfer_write(op: Any, m: Machine) -> Array:
-    vector, base = op.operands[:2]
-    transfer, array = _Transfer(op, m, _in_elements(base.type, vector.type)), memory.destination(m, op, base)
-    box = m[vector].transpose(transfer.order).reshape(transfer.box)
-    _write(array, transfer.starts, box, transfer.mask, transfer.clipped)
+@evaluates(vector.TransferWrite)
+def _transfer_write(op: vector.TransferWrite, m: Machine) -> Array:
+    box, array = m.once(op, _Box), memory.destination(m, op, op.base)
+    values = m[op.value_to_store].transpose(box.order).reshape(box.shape)
+    _write(array, m.all(box.indices), values, box.mask(op, m), box.clipped)
     return array
 
 
-def _in_elements(base: ir.Type, vector: ir.Type) -> tuple[int, ...]:
-    lanes = base.element.shape
-    if memory.scalar_type(base) is not vector.element or (lanes and vector.shape[-len(lanes) :] != lanes):
-        raise Unsupported(f"a transfer between {base} and {vector} is not supported at run time")
-    return vector.shape
-
-
-@evaluates("vector.type_cast")
+@evaluates(vector.TypeCast)
 def _type_cast(op: Operation, m: Machine) -> MemRef:
     source: MemRef = m[op.operands[0]]
     type = op.result.type

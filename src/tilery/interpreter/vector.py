@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import tilery.interpreter.math  # fma
 import tilery.interpreter.tensor  # noqa: F401  (from_elements)
 from tilery import ir
+from tilery.affine import invert_permutation
 from tilery.arrays.arguments import Array
 from tilery.arrays.printing import vector_print_text
 from tilery.dialects import vector
@@ -79,7 +81,10 @@ def _extract(op: vector.Extract, m: Machine) -> Any:
 def _insert(op: vector.Insert, m: Machine) -> Array:
     value, result = m[op.operands[0]], m.take(op, op.operands[1])
     position = _position(op, m, result.shape)
-    result[(*(position or ()), ...)] = m.undefined(op.result.type.element) if position is None else value
+    if position is None:
+        result[...] = m.undefined(op.result.type.element)
+    else:
+        result[position] = value
     return result
 
 
@@ -147,12 +152,12 @@ def _reduce(op: Any, m: Machine, start: Any, terms: Any, axes: Sequence[int]) ->
     m.spend(terms.size)
 
     def in_rows(array: Any) -> Any:
-        moved = np.moveaxis(np.broadcast_to(array, terms.shape), axes, range(len(axes)))
+        moved = array.transpose([*axes, *(axis for axis in range(terms.ndim) if axis not in axes)])
         return moved.reshape(-1, *moved.shape[len(axes) :])
 
-    if np.all(mask):
+    if mask is True or mask.all():
         return numbers.fold(m, name, start, in_rows(terms), type.element)
-    for term, active in zip(in_rows(terms), in_rows(mask)):
+    for term, active in zip(in_rows(terms), in_rows(mask.reshape(terms.shape))):
         if active.any():
             start = np.where(active, numbers.combine(m, name, start, term, type.element), start)[()]
     return start
@@ -184,16 +189,17 @@ def _contract(op: vector.Contraction, m: Machine) -> Any:
     maps, type = op.indexing_maps, op.result.type.element
     sizes = {loop: size for map, x in zip(maps, factors) for loop, size in zip(map.positions, x.shape)}
     shape = [sizes[loop] for loop in range(len(sizes))]
-    m.repeated(0, type, shape)
+    m.spend(math.prod(shape))
+    point = grid(shape)
     lhs, rhs = (
-        _promoted(x, value.type.element, type)[tuple(map.evaluate(grid(shape)))]
+        _promoted(x, value.type.element, type)[tuple(map.evaluate(point))]
         for x, value, map in zip(factors, op.operands, maps)
     )
     products = numbers.combine(m, _combiner("mul", type), lhs, rhs, type)
     kept = maps[2].positions
-    reduced, order = [loop for loop in range(len(shape)) if loop not in kept], np.argsort(kept)
+    reduced, order = [loop for loop in range(len(shape)) if loop not in kept], invert_permutation(kept)
     total = _reduce(op, m, np.transpose(start, order) if kept else start, products, reduced)
-    return total.transpose(np.argsort(order)) if kept else total
+    return total.transpose(invert_permutation(order)) if kept else total
 
 
 @evaluates(vector.OuterProduct)

@@ -1,0 +1,177 @@
+"""Finds the first step of a schedule that changes what a program computes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tilery import api, interpreter
+from tilery.arrays.functions import defined_functions
+from tilery.arrays.random import Flavour, random_arguments
+from tilery.dialects.builtin import Module
+from tilery.interpreter import AssertionFailed, Unsupported
+from tilery.interpreter.comparison import UNDEFINED_PATTERNS, Reference, observe
+from tilery.ir import Diagnostic, Error, Location, Operation, plural, verify
+from tilery.schedule import apply_schedule, find_schedule, remove_schedule
+
+_FLAVOURS: tuple[Flavour, ...] = ("ordinary", "exact", "extreme")
+_DYNAMIC_SIZES = ((5, 9), (1, 3), (17, 40), (4, 4))  # four, so that each meets every flavour in turn
+
+
+class Failure(NamedTuple):
+    culprit: str  # a transform op's name, "the automatic schedule" or "code generation"
+    location: Location | None
+    reason: str
+    function: str = ""
+    inputs: Sequence[Any] = ()  # the arguments that show it, unless the IR is invalid
+
+
+@dataclass
+class Report:
+    """What `tilery.check` found. It is true if nothing changed a result."""
+
+    failure: Failure | None = None
+    steps: int = 0  # those that changed the program and were checked
+    trials: int = 0  # the sets of inputs that were compared to the end
+    compiled: bool = False  # whether compiled code was compared too
+    notes: list[str] = field(default_factory=list)  # what could not be checked, and why
+
+    def __bool__(self) -> bool:
+        return self.failure is None
+
+    def __str__(self) -> str:
+        notes = "".join(f"\nnote: {note}" for note in self.notes)
+        if self.failure is None:
+            stages = plural(self.steps, "step") + " and compilation" * self.compiled
+            return (
+                f"ok: the results are unchanged by {stages}, on {plural(self.trials, 'set')} of inputs{notes}"
+            )
+        culprit, location, reason, function, _ = self.failure
+        effect = f"changes what @{function} computes" if function else "leaves the IR invalid"
+        return f"{Diagnostic('error', f'{culprit} {effect}: {reason}', location)}{notes}"
+
+
+class _Found(Exception):
+    """Not an Error, which the schedule could take for a step's own failure."""
+
+
+def check(
+    source: api.SourceLike,
+    schedule: api.SourceLike | bool | None = None,
+    *,
+    entry: str | None = None,
+    inputs: Sequence[Any] | None = None,
+    trials: int | None = None,
+    seed: int = 0,
+    compiled: bool = True,
+) -> Report:
+    """Interprets the program before its schedule and after each step, and then runs it compiled.
+
+    `source` and `schedule` are as for `compile`. Each public function is checked, or just `entry`: on
+    `inputs`, or else on `trials` seeded sets (by default 3, or 6 with dynamic sizes). Raises Error if the
+    schedule is refused, or if there is nothing that can be run.
+    """
+    original = api.parse(source)
+    checker, payload = _Checker(original), original.clone()
+    checker.choose_trials(entry, inputs, trials, seed)
+    try:
+        steps = None if schedule is None or isinstance(schedule, bool) else api.parse(schedule)
+        if steps is not None or (schedule is not False and find_schedule(payload) is not None):
+            apply_schedule(payload, steps, after_step=lambda step: checker.after_step(payload, step))
+        if compiled:
+            checker.compare_compiled(payload)
+    except _Found:
+        return checker.report
+    checker.report.trials, checker.report.compiled = len(checker.references), compiled
+    return checker.report
+
+
+class _Checker:
+    def __init__(self, original: Module) -> None:
+        self.original, self.report = original.clone(), Report()
+        remove_schedule(self.original, unmark=False)
+        self.references: list[Reference] = []
+        self._text = str(self.original)
+
+    def choose_trials(
+        self, entry: str | None, inputs: Sequence[Any] | None, trials: int | None, seed: int
+    ) -> None:
+        functions = defined_functions(self.original)
+        if entry is not None:
+            interpreter.load(self.original)[entry]  # raises if there is none
+        names = [entry] if entry else [name for name, function in functions.items() if function.is_public]
+        if inputs is not None and len(names) != 1:
+            raise Error(f"say which function the inputs are for: {', '.join(f'@{name}' for name in names)}")
+        faults = []
+        for name in names:
+            types = functions[name].function_type.inputs
+            usual = 1 if not types else 3 if all(type.is_static for type in types) else 6
+            for trial in range(1 if inputs is not None else trials or usual):
+                flavour, sizes = _FLAVOURS[trial % 3], _DYNAMIC_SIZES[trial % 4]
+                try:
+                    given = (
+                        random_arguments(functions[name], seed + trial, flavour, sizes)
+                        if inputs is None
+                        else inputs
+                    )
+                    self.references.append(Reference(self.original, name, given))
+                except Error as error:
+                    faults.append(error)
+                    self._note(f"@{name} was not checked on inputs where, before any step, {error.message}")
+        if not self.references:
+            error = Error("there is nothing to check: no public function runs and has a defined result")
+            raise error.note(faults[0].message, faults[0].location) if faults else error
+
+    def after_step(self, payload: Operation, step: Operation) -> None:
+        culprit = f"'{step.name}'"
+        try:
+            verify(payload)
+        except Error as error:
+            self._fail(Failure(culprit, step.loc, error.message))
+        if (text := str(payload)) == self._text:
+            return
+        self._text = text
+        self.report.steps += 1
+        for position, reference in reversed(list(enumerate(self.references))):
+            is_alone = sum(other.name == reference.name for other in self.references) == 1
+            patterns = UNDEFINED_PATTERNS if is_alone else [UNDEFINED_PATTERNS[position % 2]]
+            try:
+                reason = reference.difference_in(payload, patterns)
+            except (AssertionFailed, Unsupported) as error:
+                self._note(
+                    f"@{reference.name} was not checked on inputs where, after {culprit}, {error.message}"
+                )
+                del self.references[position]
+                if not self.references:
+                    raise
+                continue
+            except Error as error:
+                reason = error.message
+            if reason:
+                self._fail(Failure(culprit, step.loc, reason, reference.name, reference.args))
+
+    def compare_compiled(self, payload: Module) -> None:
+        program = api.compile(payload, schedule=False)
+        for reference in self.references:
+            if reason := _difference(reference, payload, program[reference.name]):
+                plain = api.compile(payload, schedule=False, auto=False)[reference.name]
+                culprit = (
+                    "code generation" if _difference(reference, payload, plain) else "the automatic schedule"
+                )
+                self._fail(Failure(culprit, None, reason, reference.name, reference.args))
+
+    def _note(self, text: str) -> None:
+        if text not in self.report.notes:
+            self.report.notes.append(text)
+
+    def _fail(self, failure: Failure) -> None:
+        self.report.failure = failure
+        raise _Found
+
+
+def _difference(reference: Reference, payload: Module, function: Callable[..., Any]) -> str | None:
+    try:
+        return reference.difference(observe(function, reference.args), payload)
+    except Error as error:
+        return error.message

@@ -1,0 +1,65 @@
+"""`tilery check`: finds the first step of a schedule that changes a result."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tilery import api
+from tilery.checking import check
+from tilery.cli import invocation
+from tilery.cli.files import write_atomically
+from tilery.syntax.sources import read_source
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser("tilery check", description=(__doc__ or "").partition(": ")[2])
+    parser.add_argument("file", help="the MLIR file, or - for standard input")
+    parser.add_argument("--schedule", metavar="FILE", help="check this schedule, not the one in the file")
+    parser.add_argument("--entry", metavar="NAME", help="the function to check (default: every public one)")
+    parser.add_argument(
+        "--input",
+        metavar="FILE",
+        action="extend",
+        nargs="+",
+        help="use these arguments, as `tilery run` does",
+    )
+    parser.add_argument(
+        "--trials", type=invocation.positive, metavar="N", help="sets of seeded inputs to try"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="the seed of the first set")
+    parser.add_argument("--save", metavar="FILE", help="where failing inputs go (default: NAME.failing.npz)")
+    parser.add_argument("--no-compile", action="store_true", help="only interpret")
+    options = parser.parse_args(argv)
+
+    if options.input:
+        call = invocation.prepare(options)
+        module, entry, inputs = call.module, call.function.sym_name, call.arguments
+    else:
+        module, entry, inputs = api.parse(read_source(options.file)), options.entry, None
+    report = check(
+        module,
+        read_source(options.schedule) if options.schedule else None,
+        entry=entry and entry.removeprefix("@"),
+        inputs=inputs,
+        trials=options.trials,
+        seed=abs(options.seed),
+        compiled=not options.no_compile,
+    )
+    if report.failure is None:
+        print(report)
+        return 0
+    print(report, file=sys.stderr)
+    if report.failure.inputs and (options.save or not options.input):
+        path = options.save or f"{'stdin' if options.file == '-' else Path(options.file).stem}.failing.npz"
+        archive = io.BytesIO()
+        np.savez(archive, **{f"arg{i}": value for i, value in enumerate(report.failure.inputs)})
+        write_atomically(path, archive.getvalue())
+        again = f"--entry {report.failure.function} --input {path}"
+        print(f"note: the inputs are saved; to use them, run or check with {again}", file=sys.stderr)
+    return 1

@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+
+import tilery
+from tilery import api, ir
+from tilery.checking import check
+from tilery.cli.main import main
+from tilery.dialects import arith, cf, func, linalg, tensor, transform
+from tilery.schedule.state import STEPS
+
+PAYLOAD = """func.func @f(%x: tensor<?x48xT>, %init: tensor<?xT>) -> tensor<?xT> {
+  %r = linalg.reduce { arith.COMBINER } ins(%x : tensor<?x48xT>) outs(%init : tensor<?xT>) dimensions = [1]
+  return %r : tensor<?xT>
+}
+"""
+SCHEDULE = """module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !transform.any_op) {
+    %op = transform.structured.match ops{["linalg.reduce"]} in %root : (!transform.any_op) -> !transform.any_op
+    %s:4 = transform.structured.split_reduction %op {split_factor = 4}
+      : (!transform.any_op) -> (!transform.any_op, !transform.any_op, !transform.any_op, !transform.any_op)
+    %t, %loop = transform.structured.tile_using_for %s#2 tile_sizes [2] : (!transform.any_op) -> (!transform.any_op, !transform.any_op)
+    transform.yield
+  }
+}
+"""
+
+
+def payload(type="f32", combiner="addf"):
+    return PAYLOAD.replace("COMBINER", combiner).replace("T", type)
+
+
+@pytest.fixture
+def sabotage(monkeypatch):
+    """Makes a step do `harm(root)` after its real work."""
+
+    def install(harm, step_class=transform.SplitReduction):
+        real = STEPS.get(step_class)
+        monkeypatch.setitem(
+            STEPS._entries, step_class, lambda step, state: (real(step, state), harm(state.root))
+        )
+
+    return install
+
+
+def start_from_zero(root):
+    """The neutral element of a sum, but of nothing else."""
+    for fill in root.walk(linalg.Fill):
+        fill.set_operand(
+            0, fill.block.insert(arith.Constant(ir.number(0, fill.operands[0].type)), fill).result
+        )
+
+
+def drop_the_fill(root):
+    for fill in root.walk(linalg.Fill):
+        fill.result.replace_all_uses(fill.operands[1])
+
+
+def ignore_nans(root):
+    for op in root.walk(arith.MaximumF):
+        op.result.replace_all_uses(op.block.insert(arith.MaxNumF(*op.operands), op).result)
+
+
+@pytest.mark.parametrize(
+    ("type", "combiner"), [("f32", "addf"), ("bf16", "addf"), ("f64", "mulf"), ("i8", "muli")]
+)
+def test_a_right_schedule_passes(type, combiner):
+    report = check(payload(type, combiner), SCHEDULE, compiled=type == "f32")
+    assert report and (report.steps, report.trials) == (2, 6), report
+
+
+@pytest.mark.parametrize(
+    ("type", "combiner", "harm"),
+    [
+        ("i32", "minui", start_from_zero),
+        ("f32", "mulf", start_from_zero),
+        ("f32", "addf", drop_the_fill),
+        ("f32", "maximumf", ignore_nans),
+    ],
+)
+def test_a_wrong_step_is_named(type, combiner, harm, sabotage):
+    sabotage(harm)
+    text = payload(type, combiner)
+    report = check(text + SCHEDULE)
+    assert not report
+    assert (
+        "<string>:8:12: error: 'transform.structured.split_reduction' changes what @f computes: result 1 at"
+        in str(report)
+    )
+    assert not check(text, SCHEDULE, inputs=report.failure.inputs)
+
+
+def test_a_step_that_faults_or_breaks_the_ir(sabotage):
+    def overrun(root):
+        piece = root.walk(tensor.ExtractSlice)[0]
+        piece.set_operand(1, piece.block.insert(arith.Constant(ir.number(99, ir.INDEX)), piece).result)
+
+    sabotage(overrun, transform.TileUsingFor)
+    assert "tile_using_for' changes what @f computes: 'tensor.extract_slice' op" in str(
+        check(payload(), SCHEDULE)
+    )
+    sabotage(lambda root: root.walk(func.Return)[0].set_operands(()))
+    assert "split_reduction' leaves the IR invalid: 'func.return' op" in str(check(payload(), SCHEDULE))
+
+
+def test_inputs_that_a_schedule_refuses_at_run_time_are_set_aside(sabotage):
+    def guard(root):
+        entry = root.walk(func.Func)[0].body.block
+        first = entry.first
+        zero, limit = (entry.insert(arith.Constant(ir.number(n, ir.INDEX)), first).result for n in (0, 10))
+        rows = entry.insert(tensor.Dim(entry.args[0], zero), first).result
+        entry.insert(
+            cf.Assert(entry.insert(arith.CmpI("slt", rows, limit), first).result, "too many rows"), first
+        )
+
+    sabotage(guard)
+    report = check(payload(), SCHEDULE, compiled=False)
+    assert report and report.trials == 5 and "too many rows" in str(report)
+
+
+@pytest.mark.parametrize("culprit", ["the automatic schedule", "code generation"])
+def test_compiled_code_is_compared(culprit, monkeypatch):
+    def miscompile(module, schedule, auto=True):
+        return tilery.interpret(
+            payload(combiner="maximumf") if auto or culprit == "code generation" else module
+        )
+
+    monkeypatch.setattr(api, "compile", miscompile)
+    assert check(payload()).failure.culprit == culprit
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (
+            "func.func @f() -> tensor<2xf32> { %e = tensor.empty() : tensor<2xf32> return %e : tensor<2xf32> }",
+            {},
+            "undefined",
+        ),
+        ("", {}, "nothing to check"),
+        (payload(), {"entry": "g"}, "no function @g"),
+        (payload(), {"inputs": [1]}, "takes 2 arguments"),
+        (payload(combiner="divf") + SCHEDULE, {}, "split_reduction' can't be applied"),
+    ],
+)
+def test_what_cannot_be_checked_is_an_error(text, options, message):
+    with pytest.raises(tilery.Error, match=message):
+        check(text, **options)
+
+
+def test_the_command_saves_inputs_that_show_the_fault(sabotage, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "k.mlir").write_text(payload(combiner="mulf") + SCHEDULE)
+    assert main(["check", "k.mlir", "--no-compile", "--trials", "2"]) == 0
+    assert capsys.readouterr().out == "ok: the results are unchanged by 2 steps, on 2 sets of inputs\n"
+    sabotage(start_from_zero)
+    assert main(["check", "k.mlir"]) == 1
+    assert "--entry f --input k.failing.npz" in capsys.readouterr().err
+    assert np.load("k.failing.npz")["arg0"].shape[1] == 48
+    assert main(["check", "k.mlir", "--entry", "f", "--input", "k.failing.npz"]) == 1
+    assert "k.mlir:8:12: error: 'transform.structured.split_reduction'" in capsys.readouterr().err
