@@ -141,7 +141,7 @@ class Contraction(Maskable, name="vector.contract"):
         types = p.types()
         p.expect("into")
         result = p.type()
-        p.check_types(operands, [*types, result])
+        p.check_types(operands, [*types[:2], result])
         iterators = attrs.get("iterator_types")
         if isinstance(iterators, ArrayAttr):
             names = [item.value if isinstance(item, StringAttr) else "" for item in iterators.items]

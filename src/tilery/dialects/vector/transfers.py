@@ -217,6 +217,10 @@ class TransferWrite(Transfer, DestinationStyle, name="vector.transfer_write"):
         return self.value_to_store
 
     @property
+    def inits(self) -> tuple[Value, ...]:
+        return (self.base,)
+
+    @property
     def init_positions(self) -> Sequence[int]:
         return (1,)
 

@@ -1,0 +1,150 @@
+"""Reads and writes of an operand whose indices advance by fixed steps along the loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tilery.affine import AffineMap, Expr, Linear, dim
+from tilery.dialects import affine, arith, vector
+from tilery.dialects.vector import Extent
+from tilery.ir import I1, Index, Op, Value
+from tilery.transforms.vectorize.space import UNIT, Space
+
+
+class Axis(NamedTuple):
+    """A dimension of an operand, indexed by `start + stride * loop + inner`. `inner` stays below the stride."""
+
+    loop: int | None = None
+    stride: int = 1
+    inner: int | None = None
+
+    @property
+    def loops(self) -> list[int]:
+        return [loop for loop in (self.loop, self.inner) if loop is not None]
+
+
+def loop_steps(expr: Expr, lanes: Sequence[Extent]) -> dict[int, int] | None:
+    """How far the index moves with each loop of several lanes; None if it doesn't move evenly."""
+    terms = Linear.of(expr.replace([0 if extent == UNIT else dim(d) for d, extent in enumerate(lanes)])).terms
+    return {atom.value: step for atom, step in terms.items()} if all(atom.is_dim for atom in terms) else None
+
+
+def axis_of(steps: dict[int, int] | None, lanes: Sequence[Extent]) -> Axis | None:
+    if steps is None or len(steps) > 2 or any(step < 1 for step in steps.values()):
+        return None
+    if not steps:
+        return Axis()
+    loop, *inner = sorted(steps, key=lambda d: -steps[d])
+    if steps[loop] > 1 and any(lanes[d][1] for d in steps):
+        return None
+    if inner and (steps[inner[0]] != 1 or lanes[inner[0]][0] > steps[loop] or steps[loop] == 1):
+        return None
+    return Axis(loop, steps[loop], *inner)
+
+
+def distinct(axes: Sequence[Axis | None]) -> list[Axis] | None:
+    """The axes, if there is one for each dimension and no loop runs along two."""
+    found = [axis for axis in axes if axis is not None]
+    loops = [loop for axis in found for loop in axis.loops]
+    return found if len(found) == len(axes) and len(set(loops)) == len(loops) else None
+
+
+def axes_of(map: AffineMap, lanes: Sequence[Extent]) -> list[Axis] | None:
+    """None if only a gather can read through the map."""
+    return distinct(
+        [
+            Axis(expr.value)
+            if expr.is_dim and expr not in map.results[:i]
+            else axis_of(loop_steps(expr, lanes), lanes)
+            for i, expr in enumerate(map.results)
+        ]
+    )
+
+
+class Access:
+    """One operand as a space sees it. Unless it is `safe`, `start` means nothing where the space is empty."""
+
+    def __init__(
+        self, space: Space, base: Value, axes: Sequence[Axis], start: Sequence[Index], *, safe: bool = False
+    ) -> None:
+        self.space, self.base, self.axes, self.start, self.safe = space, base, axes, start, safe
+        self.loops = [loop for axis in axes for loop in axis.loops]  # in the order of the operand
+
+    @staticmethod
+    def through(space: Space, base: Value, map: AffineMap) -> Access | None:
+        axes = axes_of(map, space.lanes)
+        if axes is None:
+            return None
+        return Access(space, base, axes, map.evaluate(space.origin), safe=map.is_projected_permutation())
+
+    def read(self, loops: Sequence[int] | None = None) -> Value:
+        """A vector over `loops`, which by default are all, and which repeats along those it doesn't use."""
+        if any(axis.stride > 1 for axis in self.axes):
+            assert loops is None
+            return self.space.spread(self._read_strided(), self.loops)
+        loops = self.space.dims if loops is None else loops
+        type, mask = self.space.type(self.base.type.element, loops), self._mask()
+        return vector.transfer_read(
+            self.space.rewriter, self.base, type, self.start, map=self._map(loops), mask=mask
+        )
+
+    def read_accumulator(self) -> Value:
+        """A vector over the operand's loops, in ascending order, or a scalar if there are none."""
+        value = self.read(sorted(self.loops))
+        return value if self.loops else vector.extract(self.space.rewriter, value, [])
+
+    def write(self, value: Value) -> Op:
+        """Writes a value of the type that `read_accumulator` gives."""
+        loops = sorted(self.loops)
+        value = vector.broadcast(self.space.rewriter, value, self.space.type(value.type.element, loops))
+        map, mask = self._map(loops), self._mask()
+        return vector.transfer_write(self.space.rewriter, value, self.base, self.start, map=map, mask=mask)
+
+    def _map(self, loops: Sequence[int]) -> AffineMap:
+        along = {axis.loop: dim(d) for d, axis in enumerate(self.axes)}
+        return AffineMap(len(self.axes), 0, [along.get(loop, 0) for loop in loops])
+
+    def _mask(self) -> Value | None:
+        space = self.space
+        if self.safe or space.has_points is None:
+            return space.mask(self.loops)
+        return self._guarded_mask([space.sizes[d] for d in self.loops], [space.lanes[d] for d in self.loops])
+
+    def _guarded_mask(self, sizes: Sequence[Index], lanes: Sequence[Extent]) -> Value:
+        rewriter, has_points = self.space.rewriter, self.space.has_points
+        first, *others = sizes or [1]
+        if has_points is not None:
+            first = rewriter.value(arith.Select(has_points, *arith.as_values(rewriter, [first, 0])))
+        return vector.create_mask(rewriter, [first, *others], vector.vector_of(lanes or [UNIT], I1))
+
+    def _read_strided(self) -> Value:
+        """Reads whole periods, gives each a dimension, and keeps the first lanes of that."""
+        space, rewriter, element = self.space, self.space.rewriter, self.base.type.element
+        dims, wide, needed, split, kept = [], [], [], [], []
+        is_inside = not any(space.partial)
+        for d, (loop, stride, inner) in enumerate(self.axes):
+            if loop is None:
+                continue
+            (count, scalable), start = space.lanes[loop], self.start[d]
+            last = 1 if inner is None else space.sizes[inner]
+            dims.append(d)
+            wide.append((count * stride, scalable))
+            needed.append(affine.apply(rewriter, (dim(0) - 1) * stride + dim(1), space.sizes[loop], last))
+            split.append((count, scalable))
+            kept.append(count)
+            if stride > 1:
+                split.append((stride, False))
+                kept.append(1 if inner is None else space.lanes[inner][0])
+                is_inside &= isinstance(start, int) and start + count * stride <= self.base.type.shape[d]
+        periods = vector.transfer_read(
+            rewriter,
+            self.base,
+            vector.vector_of(wide, element),
+            self.start,
+            map=AffineMap.projection(len(self.axes), dims),
+            mask=None if is_inside else self._guarded_mask(needed, wide),
+        )
+        periods = vector.shape_cast(rewriter, periods, vector.vector_of(split, element))
+        window = vector.ExtractStridedSlice(periods, [0] * len(kept), kept, [1] * len(kept))
+        return vector.shape_cast(rewriter, rewriter.folded(window), space.type(element, self.loops))

@@ -1,0 +1,60 @@
+"""Vectorizes everything of static shape inside an op, and tidies the result."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from tilery.dialects import linalg, memref, tensor
+from tilery.dialects.vector.canonical.transfers import FORWARDING
+from tilery.ir import DYNAMIC, Operation, Refusal
+from tilery.rewrite import Patterns, Rewriter, apply_patterns
+from tilery.transforms import vector_forms
+from tilery.transforms.vectorize.padding import PAD_INTO_TRANSFERS
+from tilery.transforms.vectorize.single import vectorize
+from tilery.transforms.vectorize.subsets import SLICES_INTO_TRANSFERS
+
+
+def vectorize_children(
+    rewriter: Rewriter,
+    root: Operation,
+    *,
+    padding: bool = False,
+    nd_extract: bool = True,
+    contractions: bool = True,
+    permutations: bool = True,
+    extensions: bool = False,
+) -> None:
+    """Ops that can't be vectorized stay as they are.
+
+    `padding` takes in tensor.pad, and `nd_extract` bodies that extract from tensors of rank 2 or more. The
+    other flags choose the patterns that run afterwards.
+    """
+    for op in root.walk()[1:]:
+        if op.parent is not None and _is_candidate(op, nd_extract):
+            with suppress(Refusal):
+                vectorize(rewriter, op)
+    choices: list[tuple[bool, Patterns]] = [
+        (True, FORWARDING),
+        (True, SLICES_INTO_TRANSFERS),
+        (True, vector_forms.CASTS_BEFORE_REARRANGEMENTS),
+        (padding, PAD_INTO_TRANSFERS),
+        (permutations, vector_forms.TRANSFER_PERMUTATIONS),
+        (contractions, vector_forms.REDUCTION_TO_CONTRACT),
+        (extensions, vector_forms.EXTENSIONS_INTO_CONTRACT),
+    ]
+    patterns = [each for wanted, each in choices if wanted]
+    apply_patterns(root, patterns, rewriter)
+    pads = [op for op in root.walk(tensor.Pad) if padding and op.result.type.is_static]
+    for pad in pads:
+        with suppress(Refusal):
+            vectorize(rewriter, pad)
+    if pads:
+        apply_patterns(root, patterns, rewriter)
+
+
+def _is_candidate(op: Operation, nd_extract: bool) -> bool:
+    if isinstance(op, linalg.StructuredOp):
+        has_nd_extract = any(len(extract.indices) > 1 for extract in op.walk(tensor.Extract))
+        return DYNAMIC not in op.static_loop_sizes and (nd_extract or not has_nd_extract)
+    is_copy = isinstance(op, linalg.Relayout | memref.Copy)
+    return is_copy and all(value.type.is_static for value in op.operands)

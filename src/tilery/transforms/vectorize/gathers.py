@@ -1,0 +1,73 @@
+"""Index arithmetic lane by lane, and reads at the indices that it gives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tilery.affine import Expr, Kind
+from tilery.dialects import arith, tensor, vector
+from tilery.ir import INDEX, Value
+from tilery.transforms.vectorize.space import Space
+
+_ARITHMETIC = {
+    Kind.ADD: arith.AddI,
+    Kind.MUL: arith.MulI,
+    Kind.FLOORDIV: arith.FloorDivSI,
+    Kind.CEILDIV: arith.CeilDivSI,
+}
+
+
+def has_constant_divisors(expr: Expr) -> bool:
+    """Whether the expression can be evaluated on any lane without a fault."""
+    divisions = (node for node in expr.walk() if node.kind in (Kind.FLOORDIV, Kind.CEILDIV, Kind.MOD))
+    return all(node.rhs.is_constant and node.rhs.value > 0 for node in divisions)
+
+
+def evaluate(space: Space, expr: Expr, dims: Sequence[Value], symbols: Sequence[Value] = ()) -> Value:
+    """The expression on each lane. Its inputs are vectors over the space, or scalars."""
+    rewriter = space.rewriter
+    if expr.is_constant:
+        return arith.constant(rewriter, expr.value, space.type(INDEX))
+    if not expr.depth:
+        return space.splat((dims if expr.is_dim else symbols)[expr.value])
+    lhs, rhs = (evaluate(space, side, dims, symbols) for side in (expr.lhs, expr.rhs))
+    if expr.kind is not Kind.MOD:
+        return rewriter.value(_ARITHMETIC[expr.kind](lhs, rhs))
+    whole = rewriter.value(arith.MulI(rewriter.value(arith.FloorDivSI(lhs, rhs)), rhs))
+    return rewriter.value(arith.SubI(lhs, whole))
+
+
+def in_bounds(space: Space, base: Value, indices: Sequence[Value]) -> Value:
+    """The lanes where every index is within its dimension."""
+    rewriter, inside = space.rewriter, None
+    for index, size in zip(indices, arith.as_values(rewriter, tensor.sizes(rewriter, base))):
+        test = rewriter.value(arith.CmpI("ult", space.splat(index), space.splat(size)))
+        inside = test if inside is None else rewriter.value(arith.AndI(inside, test))
+    assert inside is not None
+    return inside
+
+
+def gather(
+    space: Space,
+    base: Value,
+    indices: Sequence[Value],
+    *,
+    mask: Value | None = None,
+    padding: Value | None = None,
+    checked: bool = False,
+) -> Value:
+    """The element at each lane's indices, from a tensor or a row-major memref of rank 1 or more.
+
+    With `checked`, an index outside its own dimension is a fault even if the offset falls inside the whole.
+    """
+    rewriter = space.rewriter
+    offsets = space.splat(indices[0])
+    for d, index in enumerate(indices[1:], 1):
+        size = space.splat(arith.as_value(rewriter, tensor.dim(rewriter, base, d)))
+        offsets = rewriter.value(arith.AddI(rewriter.value(arith.MulI(offsets, size)), space.splat(index)))
+    if checked and len(indices) > 1:
+        outside = arith.constant(rewriter, -1, offsets.type)
+        offsets = rewriter.value(arith.Select(in_bounds(space, base, indices), offsets, outside))
+    others = space.splat(padding) if padding else arith.constant(rewriter, 0, space.type(base.type.element))
+    start = [arith.constant(rewriter, 0)] * len(indices)
+    return rewriter.value(vector.Gather(base, start, offsets, mask or space.lanes_in_use(), others))

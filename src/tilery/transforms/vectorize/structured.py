@@ -1,0 +1,195 @@
+"""Vectorizes a structured op: reads its operands, runs its body on vectors, reduces and writes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+
+from tilery.affine import AffineMap, Linear
+from tilery.dialects import affine, arith, bounds, linalg, vector
+from tilery.dialects.vector import Extent
+from tilery.ir import MemRefType, Refusal, Value, is_memref
+from tilery.rewrite import Rewriter
+from tilery.transforms.reductions import Accumulation, accumulation, allow_reordering
+from tilery.transforms.vectorize import gathers
+from tilery.transforms.vectorize.accesses import Access, axes_of, axis_of, loop_steps
+from tilery.transforms.vectorize.body import Body, check_body
+from tilery.transforms.vectorize.contractions import contract, factors_of
+from tilery.transforms.vectorize.space import UNIT, Range, Request, Space
+
+_MOST_WINDOW_POSITIONS = 256
+
+
+def vectorize_structured(
+    rewriter: Rewriter, op: linalg.StructuredOp, request: Request, *, named_contraction: bool = False
+) -> list[Value]:
+    """The values that replace the op's results."""
+    check_body(op)
+    ranges = [_loop_range(extents) for extents in op.loop_extents()]
+    lanes = _without_spare_lanes(op, request.choose(ranges, "loop"), ranges)
+    windows = _window_loops(op, lanes)
+    step = [UNIT if d in windows else extent for d, extent in enumerate(lanes)]
+    _check_operands(op, lanes, step)
+    accumulations = [_accumulation(op, i, lanes, ranges) for i in range(len(op.inits))]
+    factors = factors_of(op, accumulations) if named_contraction else None
+
+    space = request.space(rewriter, lanes, op.loop_sizes(rewriter), "loop")
+    outputs = [_access(space, init, map) for init, map in zip(op.inits, op.init_maps)]
+    if factors is not None:
+        results = [contract(space, op, factors, outputs[0])]
+    else:
+        results = _compute(op, _window_positions(space, windows), accumulations, outputs)
+    return [value for output, result in zip(outputs, results) for value in output.write(result).results]
+
+
+def _compute(
+    op: linalg.StructuredOp,
+    positions: Iterable[Space],
+    accumulations: Sequence[Accumulation | None],
+    outputs: Sequence[Access],
+) -> list[Value]:
+    """What is to be written to each output."""
+    for link in (link for found in accumulations if found for link in found.ops):
+        allow_reordering(link)
+    results: dict[int, Value] = {}
+    for space in positions:
+        body = _run_body(op, space, accumulations)
+        for i, (found, output) in enumerate(zip(accumulations, outputs)):
+            if found is None:
+                results[i] = _without_other_loops(space, body.lanes(op.yielded[i]), output)
+            else:
+                terms = body.lanes(_term(op, i, found))
+                results[i] = _reduce(
+                    space, found.kind, terms, results.get(i) or output.read_accumulator(), output
+                )
+    return list(results.values())
+
+
+def _loop_range(extents: Sequence[tuple[Value, int]]) -> Range:
+    lows, highs = zip(*(bounds.size_bounds(value, d) for value, d in extents))
+    return max(low or 0 for low in lows), min((high for high in highs if high is not None), default=None)
+
+
+def _without_spare_lanes(
+    op: linalg.StructuredOp, lanes: list[Extent], ranges: Sequence[Range]
+) -> list[Extent]:
+    """A sliding window is read piece by piece, so lanes that are never in use would cost reads."""
+    if all(expr.is_dim or expr.is_constant for map in op.indexing_maps for expr in map.results):
+        return lanes
+    return [
+        (high, False) if high and low == high and not scalable else (count, scalable)
+        for (count, scalable), (low, high) in zip(lanes, ranges)
+    ]
+
+
+def _window_loops(op: linalg.StructuredOp, lanes: Sequence[Extent]) -> list[int]:
+    """The reduction loops to take one position at a time, so that the windows along them don't overlap."""
+    exprs = [expr for map in op.input_maps for expr in map.results]
+    if not all(atom.is_dim for expr in exprs for atom in Linear.of(expr).terms):
+        return []
+    written = {d for map in op.init_maps for d in map.used_dims()}
+    step, windows = list(lanes), []
+    for expr in exprs:
+        for d in sorted(expr.used_dims(), key=lambda d: lanes[d][0]):
+            is_candidate = d not in written and step[d] != UNIT and not step[d][1]
+            steps = loop_steps(expr, step) or {}
+            if is_candidate and len(steps) > 1 and axis_of(steps, step) is None:
+                step[d] = UNIT
+                windows.append(d)
+    return sorted(windows) if math.prod(lanes[d][0] for d in windows) <= _MOST_WINDOW_POSITIONS else []
+
+
+def _window_positions(space: Space, windows: Sequence[int]) -> Iterator[Space]:
+    if not windows:
+        yield space
+        return
+    lanes = [UNIT if d in windows else extent for d, extent in enumerate(space.lanes)]
+    whole = [d for d in space.dims if not space.partial[d]]
+    for origin in product(*(range(space.lanes[d][0] if d in windows else 1) for d in space.dims)):
+        sizes = [
+            affine.sub(space.rewriter, size, at) if at else size for size, at in zip(space.sizes, origin)
+        ]
+        yield Space(space.rewriter, lanes, sizes, whole, origin)
+
+
+def _check_operands(op: linalg.StructuredOp, lanes: Sequence[Extent], step: Sequence[Extent]) -> None:
+    for i, (operand, map) in enumerate(zip(op.inputs, op.input_maps)):
+        if not op.reads(i):
+            continue
+        if is_memref(operand.type) and any(
+            operand is init and map is not written for init, written in zip(op.inits, op.init_maps)
+        ):
+            raise op.refusal(
+                f"input #{i} is also an output, under another map, so the order of loops matters"
+            )
+        if axes_of(map, step) is None:
+            if isinstance(operand.type, MemRefType) and operand.type.layout is not None:
+                raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")
+            if not all(gathers.has_constant_divisors(expr) for expr in map.results):
+                raise op.refusal(f"the map {map} divides by something other than a positive constant")
+    for i, map in enumerate(op.init_maps):
+        axes = axes_of(map, lanes)
+        if axes is None or any(axis.stride != 1 for axis in axes):
+            raise op.refusal(f"output #{i} has the map {map}, which no single vector write can follow")
+
+
+def _accumulation(
+    op: linalg.StructuredOp, i: int, lanes: Sequence[Extent], ranges: Sequence[Range]
+) -> Accumulation | None:
+    """None if each element of the output is written just once."""
+    written = [loop for axis in axes_of(op.init_maps[i], lanes) or () for loop in axis.loops]
+    others = [d for d in range(op.num_loops) if d not in written]
+    if not others:
+        return None
+    try:
+        return accumulation(op, i)
+    except Refusal:
+        if all(lanes[d] == UNIT and ranges[d] == (1, 1) for d in others):
+            return None
+        raise
+
+
+def _term(op: linalg.StructuredOp, i: int, found: Accumulation) -> Value:
+    """What one point adds to a result: the combiner's other operand, or else its update of a neutral value."""
+    combiner = found.ops[0]
+    if len(found.ops) == 1 and type(combiner) in vector.KIND_OF:
+        return next(value for value in combiner.operands if value is not op.init_args[i])
+    return op.yielded[i]
+
+
+def _access(space: Space, operand: Value, map: AffineMap) -> Access:
+    access = Access.through(space, operand, map)
+    assert access is not None
+    return access
+
+
+def _run_body(op: linalg.StructuredOp, space: Space, accumulations: Sequence[Accumulation | None]) -> Body:
+    body = Body(space)
+    neutrals = {arg: found.neutral for arg, found in zip(op.init_args, accumulations) if found}
+    for argument, operand, map in zip(op.body.block.args, op.operands, op.indexing_maps):
+        if not argument.users:
+            continue
+        if argument in neutrals:
+            body.bind_scalar(argument, space.rewriter.value(arith.Constant(neutrals[argument])))
+        elif not linalg.is_array(operand):
+            body.bind_scalar(argument, operand)
+        elif access := Access.through(space, operand, map):
+            body.bind(argument, access.read(), access.loops)
+        else:
+            loops = [space.index(d) for d in space.dims]
+            indices = [gathers.evaluate(space, expr, loops) for expr in map.results]
+            body.bind(argument, gathers.gather(space, operand, indices))
+    for nested in op.body.block.without_terminator():
+        body.run(nested)
+    return body
+
+
+def _reduce(space: Space, kind: str, terms: Value, accumulator: Value, output: Access) -> Value:
+    reduced = [d for d in space.dims if d not in output.loops]
+    reduction = vector.MultiDimReduction(kind, terms, accumulator, reduced)
+    return vector.masked(space.rewriter, reduction, space.mask()).result
+
+
+def _without_other_loops(space: Space, lanes: Value, output: Access) -> Value:
+    return vector.shape_cast(space.rewriter, lanes, space.type(lanes.type.element, sorted(output.loops)))
