@@ -47,7 +47,7 @@ def convert_to_loops(
     for _ in range(depth):
         rewriter = enter(rewriter)
     first_init = len(op.inputs)
-    outer_point = [*point, *[0] * (len(sizes) - depth)]
+    outer_point: list[ir.Index] = [*point, *[0] * (len(sizes) - depth)]
     places = [_indices(rewriter, op, first_init + i, outer_point) for i in range(len(op.inits))]
     elements = {
         argument: rewriter.value(memref.Load(init, place))

@@ -39,6 +39,10 @@ _ACCUMULATOR_POSITION: dict[type[Operation], int] = {arith.SubI: 0, arith.SubF: 
 
 def neutral_element(kind: str, type: Type, fastmath: frozenset[str] = arith.NO_FLAGS) -> Attribute:
     """The value that changes nothing when combined. `fastmath` rules out NaN or the infinities."""
+    if isinstance(type, ir.ShapedType):
+        lane = ir.scalar_of(neutral_element(kind, type.element, fastmath))
+        assert lane is not None
+        return ir.DenseElements.of([lane], type)
     if kind in ("add", "or", "xor", "maxui"):
         return ir.number(0, type)
     if kind in ("mul", "and", "minui"):

@@ -33,7 +33,7 @@ class Selection:
     wins_if: bool  # the value of `condition` with which the candidate wins
     predicate: str  # for (candidate, key), true if the candidate wins
     extremum: Operation | None  # what updates the key, unless a select does
-    tie_break: Operation | None  # a comparison of the first follower, which decides between equal keys
+    tie_break: arith.CmpI | None  # a comparison of the first follower, which decides between equal keys
 
     @property
     def results(self) -> list[int]:
@@ -97,7 +97,7 @@ class Selection:
         compare = arith.CmpF if self.is_float else arith.CmpI
         wins = rewriter.value(compare(self.predicate, extras.get("best", parts[0]), totals[0]))
         if self.tie_break is not None:
-            order = getattr(self.tie_break, "predicate")[0] + "lt"  # noqa: B009
+            order = self.tie_break.predicate[0] + "lt"
             tie = rewriter.value(compare("oeq" if self.is_float else "eq", parts[0], totals[0]))
             earlier = rewriter.value(arith.CmpI(order, parts[1], totals[1]))
             wins = rewriter.value(arith.OrI(wins, rewriter.value(arith.AndI(tie, earlier))))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tilery import ir
 from tilery.affine import AffineMap
 from tilery.dialects import affine, arith, linalg, transform
 from tilery.ir import Index, Operation, Refusal, Value, plural
+from tilery.rewrite import CANONICAL, Patterns
 from tilery.schedule.handles import Item
 from tilery.schedule.state import State, applies
-from tilery.schedule.wiring import Outcome, applies_to_each, apply_to_each
+from tilery.schedule.wiring import Outcome, applies_to_each, apply_to_each, pattern_set
 from tilery.transforms.linalg_to_loops import convert_to_loops
 from tilery.transforms.split_reduction import split_reduction
 from tilery.transforms.tiling import fusion, partial_reductions, splitting, tile
@@ -208,3 +210,16 @@ def _continuous_tile_sizes(step: transform.ContinuousTileSizes, target: Operatio
 @applies_to_each(transform.ConvertToLoops, linalg.StructuredOp)
 def _convert_to_loops(step: transform.ConvertToLoops, target: linalg.StructuredOp, state: State) -> Outcome:
     return [convert_to_loops(state.rewriter, target)]
+
+
+class _TilingCleanup(Patterns):
+    """The canonical forms of the ops that tiling makes. A forall keeps its dimensions, even of one step."""
+
+    def rules_for(self, op: Operation) -> list[Callable[[Any, Any], None]]:
+        is_made_by_tiling = op.dialect in ("affine", "linalg", "memref", "tensor") or op.name == "scf.for"
+        return CANONICAL.rules_for(op) if is_made_by_tiling else []
+
+
+@pattern_set(transform.ApplyTilingCanonicalizationPatterns)
+def _tiling_canonicalization(descriptor: transform.ApplyTilingCanonicalizationPatterns) -> Patterns:
+    return _TilingCleanup()

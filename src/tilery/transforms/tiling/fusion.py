@@ -44,6 +44,10 @@ def tile_and_fuse(
     stages = [tile_sizes] if use_forall else _stages(op, tile_sizes, interchange)
     loops: list[scf.For | scf.Forall] = []
     fused: list[Operation] = []
+
+    def is_wanted(producer: Operation) -> bool:
+        return producer in fused or should_fuse(producer)
+
     for sizes in stages:
         if use_forall:
             tiled = tile_using_forall(rewriter, op, sizes, interchange=interchange)
@@ -52,9 +56,7 @@ def tile_and_fuse(
         op = tiled.op
         loops += tiled.loops
         if tiled.loops:
-            allowed = set(fused)
-            fuser = _Fuser(rewriter, tiled.loops[0], through_slices, lambda p: p in allowed or should_fuse(p))  # noqa: B023
-            fused += fuser.run(op)
+            fused += _Fuser(rewriter, tiled.loops[0], through_slices, is_wanted).run(op)
     return Fused(op, loops, [producer for producer in fused if producer.parent is not None])
 
 

@@ -24,7 +24,7 @@ class Span(NamedTuple):
 
     @staticmethod
     def whole(size: Index) -> Span:
-        return Span(0, size, 0, is_whole=True)
+        return Span(0, size, 0, may_be_empty=not isinstance(size, int) or size == 0, is_whole=True)
 
 
 Box = Sequence[Span]
@@ -50,10 +50,6 @@ def slice_of(rewriter: Rewriter, value: Value, box: Box) -> Value:
     """Of a tensor or a memref."""
     build = memref.subview if ir.is_memref(value.type) else tensor.extract_slice
     return build(rewriter, value, offsets_of(box), sizes_of(box))
-
-
-def whole_box(rewriter: Rewriter, value: Value) -> list[Span]:
-    return [Span.whole(size) for size in tensor.sizes(rewriter, value)]
 
 
 class Tiling(Generic[OpT]):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tilery import ir
-from tilery.dialects import scf, tensor
+from tilery.dialects import bounds, scf, tensor
 from tilery.ir import Effect, Operation, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.tiling.interface import Span, Tiling
@@ -38,7 +38,7 @@ class SliceFusion:
             if loop is None and offset != 0:
                 raise result.op.refusal(f"{result.op.name} can compute only all of dimension {d} at a time")
             if loop is not None and not (offset == 0 and tensor.has_size(result, d, size)):
-                may_be_empty = not isinstance(size, int) or size < 1
+                may_be_empty = not bounds.prove_le(1, size)
                 self.spans[loop] = Span(offset, size, known_divisor(offset) or 1, may_be_empty)
         self.tiling.check({loop: span.grain for loop, span in self.spans.items()})
 
@@ -83,26 +83,21 @@ class InitFusion:
                 "update separate slices of it: inside a reduction loop, it would undo the work done so far"
             )
         self.fusion = SliceFusion(result, partition.slice)
-        has_every_dim = None not in self.fusion.tiling.loops_of_result(result.index)
-        self.in_place = partition.is_complete and (has_every_dim or not self._reads_destination)
-
-    @property
-    def _reads_destination(self) -> bool:
-        return self.fusion.tiling.reads_destination(self.fusion.result.index)
+        self.in_place = partition.is_complete
 
     def skip(self, rewriter: Rewriter) -> None:
         """Makes the loop start from the producer's destination."""
         destinations = self.fusion.tiling.destinations(rewriter.before(self.loop))
-        rewriter.set_operand(self.loop, self._operand_index, destinations[self.fusion.result.index])
-
-    @property
-    def _operand_index(self) -> int:
-        return len(self.loop.operands) - len(self.loop.inits) + self.position
+        first_init = len(self.loop.operands) - len(self.loop.inits)
+        rewriter.set_operand(self.loop, first_init + self.position, destinations[self.fusion.result.index])
 
     def apply(self, rewriter: Rewriter) -> Operation:
         """Where the slices may leave gaps, the loop still starts from the producer's whole result."""
-        carried = self.fusion.taken.whole
-        op, _ = self.fusion.apply(rewriter, carried if self.in_place or not self._reads_destination else None)
+        tiling, index = self.fusion.tiling, self.fusion.result.index
+        just_overwrites = not tiling.reads_destination(index) and None not in tiling.loops_of_result(index)
+        op, _ = self.fusion.apply(
+            rewriter, self.fusion.taken.whole if self.in_place or just_overwrites else None
+        )
         if self.in_place:
             self.skip(rewriter)
         return op

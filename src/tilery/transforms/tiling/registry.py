@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tilery.dialects import linalg, tensor
-from tilery.ir import Operation
+from tilery.ir import MemRefType, Operation, strided_layout
 from tilery.transforms.tiling.interface import Tiling
 from tilery.transforms.tiling.layouts import PackTiling, PadTiling, SoftmaxTiling, UnPackTiling
 from tilery.transforms.tiling.structured import StructuredTiling
@@ -24,6 +24,9 @@ def is_tileable(op: Operation | None) -> bool:
 
 
 def tiling_of(op: Operation) -> Tiling[Any]:
+    for operand in op.operands:
+        if isinstance(operand.type, MemRefType) and strided_layout(operand.type) is None:
+            raise op.refusal(f"{operand.type} has no strides, so no tile can be a view of it")
     for kind, tiling in _TILINGS.items():
         if isinstance(op, kind):
             return tiling(op)
