@@ -38,7 +38,7 @@ class Limit(NamedTuple):
 
 
 class Unknown(NamedTuple):
-    """Every limit holds, and if there are `cases` the unknown equals one. All mention only earlier unknowns."""
+    """Every limit holds, and it equals one of the `cases`, if any. All mention only earlier unknowns."""
 
     lows: Sequence[Limit]
     highs: Sequence[Limit]
@@ -70,7 +70,7 @@ class Solver:
     def deciding(self, sign: int, forms: Sequence[Linear]) -> list[int]:
         """The positions that are left once each form that another always beats is dropped."""
         kept = list(range(len(forms)))
-        for i in sorted(reversed(kept), key=lambda i: not forms[i].terms):
+        for i in sorted(kept, key=lambda i: (not forms[i].terms, -i)):
             if any(j != i and self.least(forms[i].minus(forms[j]).times(sign)) >= 0 for j in kept):
                 kept.remove(i)
         return kept
