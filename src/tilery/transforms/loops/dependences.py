@@ -1,0 +1,74 @@
+"""Whether running loop bodies in another order could change what memory holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tilery.dialects import bounds, memref
+from tilery.ir import Effect, Operation, Value
+from tilery.transforms.hoisting.aliasing import Aliasing, root_of
+
+
+class Touch(NamedTuple):
+    op: Operation
+    memory: Value | None  # None if it may be any
+    writes: bool
+
+
+def touches(ops: Iterable[Operation]) -> list[Touch]:
+    """What the ops, and all that is nested in them, read and write."""
+    found = []
+    for op in (nested for top in ops for nested in top.walk()):
+        effects = op.effects()
+        for effect, memory in [(Effect.WRITE, None)] if effects is None else effects:
+            if effect is not Effect.ALLOCATE:
+                found.append(Touch(op, memory, effect is not Effect.READ))
+    return found
+
+
+def _position(touch: Touch) -> Sequence[Value]:
+    return touch.op.indices if isinstance(touch.op, memref.Load | memref.Store) else ()
+
+
+def _meet_in_one_iteration(first: Touch, second: Touch, variables: Sequence[tuple[Value, Value]]) -> bool:
+    """Whether they touch the same element only when each pair of induction variables is equal."""
+
+    def pins(variable: Value, other: Value, index: Value, other_index: Value) -> bool:
+        facts = bounds.Facts()
+        offset = facts.of(index).minus(facts.of(variable))
+        return not offset.terms and offset == facts.of(other_index).minus(facts.of(other))
+
+    subscripts = list(zip(_position(first), _position(second))) if first.memory is second.memory else []
+    return bool(variables) and all(any(pins(*pair, *indices) for indices in subscripts) for pair in variables)
+
+
+class Reordering:
+    """Checks pairs of touches that are to change places. Call `commit` once all checks have passed."""
+
+    def __init__(self) -> None:
+        self._aliasing: dict[Value, Aliasing] = {}
+
+    def check(
+        self, firsts: Sequence[Touch], seconds: Sequence[Touch], variables: Sequence[tuple[Value, Value]] = ()
+    ) -> None:
+        """Touches in the iteration where the pairs of `variables` are equal keep their order."""
+        for first in firsts:
+            for second in seconds:
+                if not (first.writes or second.writes) or not self._may_overlap(first, second):
+                    continue
+                if not _meet_in_one_iteration(first, second, variables):
+                    reason = f"this '{first.op.name}' would change places with a '{second.op.name}'"
+                    refusal = first.op.refusal(f"{reason} that may touch the same memory")
+                    raise refusal.note("the other op is here", second.op.loc)
+
+    def _may_overlap(self, first: Touch, second: Touch) -> bool:
+        if first.memory is None or second.memory is None:
+            return True
+        root = root_of(first.memory)
+        return self._aliasing.setdefault(root, Aliasing(root)).may_overlap(second.memory)
+
+    def commit(self) -> None:
+        """Records the assumption that arguments don't overlap, which calls then check."""
+        for aliasing in self._aliasing.values():
+            aliasing.record()
