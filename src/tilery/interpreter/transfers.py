@@ -29,7 +29,7 @@ def enclosing_mask(op: Operation, m: Machine) -> Any:
 def _lanes(
     shape: Sequence[int], starts: Sequence[Any], extents: Sequence[int], mask: Any, clipped: Collection[int]
 ) -> tuple[Any, tuple[Any, ...]]:
-    """The subscripts of the lanes that are accessed: in a box, and in the array that `clipped` axes may leave."""
+    """The subscripts of the accessed lanes: in a box, and in the array, which `clipped` axes may leave."""
     spans = [slice(int(start), int(start) + extent) for start, extent in zip(starts, extents)]
     if (mask is True or mask.all()) and all(
         0 <= span.start <= span.stop <= n for span, n in zip(spans, shape)
