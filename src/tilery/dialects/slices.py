@@ -165,6 +165,12 @@ class Slice(Strided):
     def has_unit_strides(self) -> bool:
         return all(as_static(stride) == 1 for stride in self.mixed_strides)
 
+    @property
+    def is_in_bounds(self) -> bool:
+        """Whether the verifier has seen to that: the numbers are all static, and the strides go forward."""
+        numbers = (*self.whole.type.shape, *self.static_offsets, *self.static_sizes, *self.static_strides)
+        return min(numbers, default=0) >= 0
+
     def is_same_slice(self, other: Slice) -> bool:
         """Whether the offsets, sizes and strides are equal."""
         pairs = zip(self.mixed_lists, other.mixed_lists)

@@ -9,6 +9,7 @@ from tilery.dialects.shaped import Groups, collapsed_shape
 from tilery.dialects.slices import without
 from tilery.ir import (
     DYNAMIC,
+    Attribute,
     MemRefType,
     StridedLayout,
     Type,
@@ -37,7 +38,7 @@ def layout_of(type: Type) -> StridedLayout:
     return layout
 
 
-def memory_space_of(type: Type) -> object:
+def memory_space_of(type: Type) -> Attribute | None:
     assert isinstance(type, MemRefType | UnrankedMemRefType), type
     return type.memory_space
 

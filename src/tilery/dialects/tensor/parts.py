@@ -32,12 +32,6 @@ from tilery.rewrite import Rewriter
 from tilery.syntax import kinds
 
 
-def _is_known_in_bounds(op: Slice) -> bool:
-    """The verifier has seen to it, where the numbers are all static and the strides go forward."""
-    numbers = (*op.whole.type.shape, *op.static_offsets, *op.static_sizes, *op.static_strides)
-    return min(numbers, default=0) >= 0
-
-
 class _FromSource(Op):
     source = Operand(RANKED_TENSOR)
 
@@ -53,7 +47,7 @@ class ExtractSlice(TakesSlice, _FromSource, name="tensor.extract_slice"):
         return "extracted_slice"
 
     def is_speculatable(self) -> bool:
-        return _is_known_in_bounds(self)
+        return self.is_in_bounds
 
 
 class _IntoDest(_FromSource):
@@ -83,7 +77,7 @@ class InsertSlice(InsertsSlice, Updating, name="tensor.insert_slice"):
         return "inserted_slice"
 
     def is_speculatable(self) -> bool:
-        return _is_known_in_bounds(self)
+        return self.is_in_bounds
 
 
 class ParallelInsertSlice(InsertsSlice, name="tensor.parallel_insert_slice"):

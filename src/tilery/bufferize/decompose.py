@@ -1,0 +1,176 @@
+"""Rewrites the ops that have no form on buffers as empty tensors, slices and structured ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import product
+
+from tilery.affine import AffineMap
+from tilery.bufferize.elementwise import is_elementwise, lower_elementwise
+from tilery.bufferize.ownership_ops import lower_clone, lower_dealloc
+from tilery.dialects import affine, arith, bufferization, linalg, scf, tensor, ub
+from tilery.dialects.slices import without
+from tilery.dialects.tensor.canonical.dims import size_from_producers
+from tilery.ir import INDEX, Block, Index, Operation, Value, as_static, is_tensor
+from tilery.rewrite import Rewriter
+from tilery.transforms.loop_indices import loop_index
+from tilery.transforms.restructure.softmax import decompose_softmax
+
+
+def decompose(root: Operation, rewriter: Rewriter) -> None:
+    for op in root.walk(linalg.Relayout):
+        from tilery.transforms.layout.lower_pack import lower_pack, lower_unpack
+
+        (lower_pack if isinstance(op, linalg.Pack) else lower_unpack)(rewriter.before(op), op)
+    for op in root.walk(post_order=True):
+        if op.parent is not None and op is not root:
+            _decompose(op, rewriter.before(op))
+    for dim in root.walk(tensor.Dim):
+        size_from_producers(dim, rewriter.before(dim))
+
+
+def _decompose(op: Operation, rewriter: Rewriter) -> None:
+    if is_elementwise(op):
+        lower_elementwise(op, rewriter)
+    elif op.dialect == "tensor":
+        if (value := _in_destination_style(op, rewriter)) is not None:
+            rewriter.replace(op, tensor.cast(rewriter, value, op.result.type))
+    elif isinstance(op, linalg.Softmax):
+        decompose_softmax(rewriter, op)
+    elif isinstance(op, ub.Poison) and is_tensor(type := op.result.type) and type.has_rank:
+        rewriter.replace(op, tensor.Empty(arith.as_values(rewriter, [0] * type.num_dynamic), result=type))
+    elif isinstance(op, bufferization.Clone):
+        lower_clone(op, rewriter)
+    elif isinstance(op, bufferization.Dealloc):
+        lower_dealloc(op, rewriter)
+
+
+def _in_destination_style(op: Operation, rewriter: Rewriter) -> Value | None:
+    match op:
+        case tensor.Splat():
+            return linalg.fill(rewriter, op.input, _empty_for(op, rewriter)).result
+        case tensor.Generate():
+            return _computed(rewriter, op.body.block, _empty_for(op, rewriter), [0] * op.result.type.rank)
+        case tensor.FromElements():
+            return _from_elements(op, rewriter)
+        case tensor.Pad():
+            return _pad(op, rewriter)
+        case tensor.Concat():
+            return _concat(op, rewriter)
+        case tensor.Gather():
+            return _gather(op, rewriter)
+        case tensor.Scatter():
+            return _scatter(op, rewriter)
+    return None
+
+
+def _empty_for(op: Operation, rewriter: Rewriter) -> Value:
+    return rewriter.value(tensor.Empty(tensor.dynamic_sizes(rewriter, op.result), result=op.result.type))
+
+
+def _tabulated(rewriter: Rewriter, dest: Value, element: Callable[[Rewriter, list[Value]], Value]) -> Value:
+    """`dest` with each element computed from its indices."""
+    rank = dest.type.rank
+
+    def body(inside: Rewriter, arguments: list[Value]) -> list[Value]:
+        return [element(inside, [loop_index(inside, loop) for loop in range(rank)])]
+
+    return linalg.generic(
+        rewriter, [], [dest], [AffineMap.identity(rank)], [linalg.PARALLEL] * rank, body
+    ).result
+
+
+def _computed(rewriter: Rewriter, body: Block, dest: Value, offsets: Sequence[Index]) -> Value:
+    """`dest` with the elements that a region gives for the box that starts at `offsets`."""
+
+    def element(inside: Rewriter, point: list[Value]) -> Value:
+        shifted = [affine.add(inside, *pair) for pair in zip(point, offsets)]
+        return inside.clone_body(body, arith.as_values(inside, shifted))[0]
+
+    return _tabulated(rewriter, dest, element)
+
+
+def _from_elements(op: tensor.FromElements, rewriter: Rewriter) -> Value:
+    result, shape = _empty_for(op, rewriter), op.result.type.shape
+    numbers = arith.as_values(rewriter, range(max(shape, default=0) if op.elements else 0))
+    for element, point in zip(op.elements, product(*(numbers[:size] for size in shape))):
+        result = rewriter.value(tensor.Insert(element, result, point))
+    return result
+
+
+def _pad(op: tensor.Pad, rewriter: Rewriter) -> Value:
+    """Writes each element once: the source in the middle, and slabs on both sides of each dimension."""
+    low, inner = op.mixed_low, tensor.sizes(rewriter, op.source)
+    outer, rank = tensor.sizes(rewriter, op.result), len(inner)
+    result = tensor.insert_slice(rewriter, op.source, _empty_for(op, rewriter), low, inner)
+    value = op.padding_value
+    if value is not None and value.op is not None and value.block is op.body.block:
+        value = rewriter.clone(value.op).result
+    for i, high in enumerate(op.mixed_high):
+        for is_high, size in enumerate((low[i], high)):
+            if as_static(size) == 0:
+                continue
+            offsets = [
+                *low[:i],
+                affine.add(rewriter, low[i], inner[i]) if is_high else 0,
+                *[0] * (rank - i - 1),
+            ]
+            sizes = [*inner[:i], size, *outer[i + 1 :]]
+            slab = tensor.extract_slice(rewriter, result, offsets, sizes)
+            if value is None:
+                slab = _computed(rewriter, op.body.block, slab, offsets)
+            else:
+                slab = linalg.fill(rewriter, value, slab).result
+            result = tensor.insert_slice(rewriter, slab, result, offsets, sizes)
+    return result
+
+
+def _concat(op: tensor.Concat, rewriter: Rewriter) -> Value:
+    result = _empty_for(op, rewriter)
+    sizes, offsets = tensor.sizes(rewriter, result), list[Index]([0] * result.type.rank)
+    for value in op.inputs:
+        sizes[op.dim] = tensor.dim(rewriter, value, op.dim)
+        result = tensor.insert_slice(rewriter, value, result, offsets, sizes)
+        offsets[op.dim] = affine.add(rewriter, offsets[op.dim], sizes[op.dim])
+    return result
+
+
+def _coordinates(rewriter: Rewriter, indices: Value, batch: Sequence[Value]) -> list[Value]:
+    positions = arith.as_values(rewriter, range(indices.type.shape[-1]))
+    numbers = [rewriter.value(tensor.Extract(indices, [*batch, position])) for position in positions]
+    return [n if n.type is INDEX else rewriter.value(arith.IndexCast(n, result=INDEX)) for n in numbers]
+
+
+def _gather(op: tensor.Gather, rewriter: Rewriter) -> Value:
+    dims, batch = op.gather_dims, op.indices.type.rank - 1
+    whole = tensor.sizes(rewriter, op.source)
+    is_reduced = op.result.type.rank < batch + len(whole)
+    part = without(whole, dims) if is_reduced else [1 if i in dims else size for i, size in enumerate(whole)]
+    dest = tensor.empty(rewriter, [*tensor.sizes(rewriter, op.indices)[:-1], *part], op.source.type.element)
+
+    def element(inside: Rewriter, point: list[Value]) -> Value:
+        position = point[batch:] if is_reduced else without(point[batch:], dims)
+        for dim, coordinate in zip(dims, _coordinates(inside, op.indices, point[:batch])):
+            position.insert(dim, coordinate)
+        return inside.value(tensor.Extract(op.source, position))
+
+    return _tabulated(rewriter, dest, element)
+
+
+def _scatter(op: tensor.Scatter, rewriter: Rewriter) -> Value:
+    """A nest of loops over the source, which carries the result."""
+    dims, batch = op.scatter_dims, op.indices.type.rank - 1
+    loops: list[scf.For] = []
+    dest = op.dest
+    for size in [*tensor.sizes(rewriter, op.indices)[:-1], *tensor.sizes(rewriter, op.source)[batch:]]:
+        loops.append(scf.For.build(rewriter, 0, size, 1, [dest]))
+        rewriter, dest = rewriter.at_start(loops[-1].body.block), loops[-1].iter_args[0]
+    point = [loop.induction_var for loop in loops]
+    position = point[batch:] if len(point) < batch + dest.type.rank else without(point[batch:], dims)
+    for dim, coordinate in zip(dims, _coordinates(rewriter, op.indices, point[:batch])):
+        position.insert(dim, coordinate)
+    result = rewriter.value(tensor.Insert(rewriter.value(tensor.Extract(op.source, point)), dest, position))
+    for loop in reversed(loops):
+        rewriter.set_operand(loop.body.block.terminator, 0, result)
+        result = loop.result
+    return result

@@ -1,0 +1,95 @@
+"""Where tensors meet the memrefs of the program itself, whose accesses the analysis doesn't follow."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from tilery.bufferize.uses import VIEWS, Uses
+from tilery.dialects import arith, bufferization, memref, tensor
+from tilery.ir import Effect, Operation, Trait, Value, is_memref, is_tensor
+
+
+class Reach(NamedTuple):
+    """What the program does with the memref that it gets from a tensor."""
+
+    users: list[Operation]  # of the memref and of its views
+    is_written: bool
+    escapes: bool  # it may be freed, or used where `users` don't show
+
+
+def reach_of(op: bufferization.ToBuffer) -> Reach:
+    users: dict[Operation, None] = {}
+    is_written = escapes = False
+    pending = [op.result]
+    while pending:
+        value = pending.pop()
+        for user in [user for user in value.users if user not in users]:
+            users[user] = None
+            effects = user.effects()
+            own = [Effect.WRITE] if effects is None else [effect for effect, on in effects if on is value]
+            is_written |= Effect.WRITE in own
+            is_stored = isinstance(user, memref.Store) and user.value is value
+            escapes |= (
+                Effect.FREE in own or is_stored or bool(user.traits & (Trait.TERMINATOR | Trait.UNKNOWN))
+            )
+            escapes |= op.block.ancestor_of(user) is None or isinstance(
+                user, memref.ExtractAlignedPointerAsIndex
+            )
+            derived = [result for result in user.results if is_memref(result.type)]
+            escapes |= bool(derived) and not isinstance(user, memref.ViewLike)
+            pending += derived
+    return Reach(list(users), is_written and not op.read_only, escapes)
+
+
+def _memory_effects(op: Operation) -> set[Effect]:
+    effects = op.effects()
+    if effects is None:
+        return set() if isinstance(op, tensor.ParallelInsertSlice) else {Effect.READ, Effect.WRITE}
+    return {effect for effect, value in effects if value is not None and is_memref(value.type)}
+
+
+class Foreign:
+    """Tells whether a tensor that is made from a memref can stay in that memref."""
+
+    def __init__(self, uses: Uses) -> None:
+        self._uses, self._ops = uses, list(uses.start)
+        effects = [_memory_effects(op) for op in self._ops]
+        self._changes = [i for i, found in enumerate(effects) if found & {Effect.WRITE, Effect.FREE}]
+        self._accesses = [
+            i
+            for i, (op, found) in enumerate(zip(self._ops, effects))
+            if found - {Effect.ALLOCATE} and not (isinstance(op, bufferization.ToTensor) and op.restrict)
+        ]
+
+    def _next(self, positions: list[int], op: Operation) -> int:
+        after = bisect_right(positions, self._uses.start[op])
+        return positions[after] if after < len(positions) else len(self._ops)
+
+    def _is_read_from(self, op: bufferization.ToTensor, limit: int, *, through_updates: bool) -> bool:
+        """Whether a tensor that may share the result's memory is read at or after that position."""
+        pending, seen = [op.result], set[Value]()
+        while pending:
+            value = pending.pop()
+            if any(read.until >= limit for read in self._uses.reads_of(value)[:1]):
+                return True
+            for user in value.users:
+                holder = user.parent_op if user.traits & Trait.TERMINATOR else None
+                if holder or through_updates or isinstance(user, (*VIEWS, arith.Select, tensor.InsertSlice)):
+                    found = [v for v in (holder or user).results if is_tensor(v.type) and v not in seen]
+                    seen.update(found)
+                    pending += found
+        return False
+
+    def stays_unchanged(self, op: bufferization.ToTensor) -> bool:
+        limit = self._next(self._changes, op)
+        return limit == len(self._ops) or not self._is_read_from(op, limit, through_updates=False)
+
+    def is_scratch(self, op: bufferization.ToTensor) -> bool:
+        """Whether the next thing to touch memory puts a tensor into the memref, and ends all reads."""
+        limit = self._next(self._accesses, op)
+        last = self._ops[limit] if limit < len(self._ops) else None
+        if not (op.restrict and op.writable and isinstance(last, bufferization.MaterializeInDestination)):
+            return False
+        is_refilled = last.dest is op.buffer and last.block is op.block
+        return is_refilled and not self._is_read_from(op, limit + 1, through_updates=True)
