@@ -14,9 +14,10 @@ from conformance.corpus import Chunk
 from conformance.figures import PASSED, Figure, Verdict
 from conformance.workers import Crash, run_each
 from tilery.arrays.functions import defined_functions
+from tilery.arrays.printing import is_helper
 from tilery.arrays.random import random_arguments
 from tilery.dialects.builtin import Module
-from tilery.dialects.func import Func
+from tilery.dialects.func import Call, Func
 from tilery.interpreter import AssertionFailed, Options, OutOfSteps, Unsupported
 from tilery.interpreter.comparison import Reference, observe
 from tilery.ir import Error, verify
@@ -125,6 +126,9 @@ def _reference(module: Module, function: Func, steps: int, seed: int) -> Referen
     types = function.function_type.inputs
     if sum(math.prod(max(size, 1) for size in type.shape) for type in types) > _MOST_ELEMENTS:
         raise Error("the arguments are too large")
+    for callee in (call.function for call in function.walk(Call)):
+        if callee.is_external and not is_helper(callee.sym_name, callee.function_type):
+            raise Error("it calls an external function")
 
     def attempt(sizes: tuple[int, int]) -> Reference:
         arguments = random_arguments(function, seed, sizes=sizes)

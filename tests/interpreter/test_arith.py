@@ -175,6 +175,8 @@ def test_undefined_results_follow_the_pattern(op, source, result, args):
         ("arith.truncf|downward", "f32", "bf16", (-1 - 2**-20,), -1 - 2**-7),
         ("arith.truncf|to_nearest_away", "f32", "f16", (1 + 2**-11,), 1 + 2**-10),
         ("arith.bitcast", "bf16", "i16", (-2.0,), -0x4000),
+        ("builtin.unrealized_conversion_cast", "i12", "ui12", (-1,), 4095),
+        ("builtin.unrealized_conversion_cast", "ui8", "i8", (255,), -1),
         ("arith.addf", "f16", "f16", (2048.0, 1.0), 2048),
         ("arith.addf", "bf16", "bf16", (256.0, 1.0), 256),
         ("arith.remf", "f32", "f32", (-7.0, 4.0), -3),

@@ -96,6 +96,12 @@ def test_ops(body, result, expected):
             "from index 2 to 6, out of bounds",
         ),
         ("%r = tensor.cast %x : T to tensor<4x5xi32>", "tensor<4x5xi32>", 0, "shape [4, 5], but got [4, 6]"),
+        (
+            "%s = arith.constant dense<1> : tensor<i32>\n%r = tensor.expand_shape %s [] output_shape [%n] : tensor<i32> into tensor<?xi32>",
+            "tensor<?xi32>",
+            2,
+            "expected a result of shape [1], but got [2]",
+        ),
         ("%r = tensor.dim %x, %n : T", "index", 2, "dimension 2 of a value of rank 2"),
         ("%r = tensor.empty(%n, %n) : T", "T", -1, "negative size"),
         ("%r = tensor.empty(%n, %n) : T", "T", 2**25, "can't allocate"),

@@ -45,6 +45,8 @@ def without_dropped(op: Any, items: Sequence[T]) -> list[T]:
 
 def collapsed_shape(op: Any, shape: Sequence[int]) -> list[int]:
     sizes = [math.prod(shape[axis] for axis in group) for group in op.reassociation]
+    if not sizes:
+        check_shape(shape, [1] * len(shape), "a source")
     check_shape(sizes, op.result.type.shape, "a result")
     return sizes
 
@@ -53,7 +55,7 @@ def expanded_shape(op: Any, m: Machine, shape: Sequence[int]) -> list[int]:
     sizes = m.ints(op.mixed_output_shape)
     check_sizes(sizes)
     check_shape(shape, [math.prod(sizes[axis] for axis in group) for group in op.reassociation], "a source")
-    check_shape(sizes, op.result.type.shape, "a result")
+    check_shape(sizes, op.result.type.shape if shape else [1] * len(sizes), "a result")
     return sizes
 
 

@@ -134,7 +134,8 @@ def _print(op: Operation, m: Machine) -> None:
 def _masked(op: Operation, m: Machine) -> list[Any]:
     results = m.run(op.regions[0], [])
     mask, *fallback = m.all(op.operands)
-    return [np.where(mask, results[0], *fallback)] if fallback else results
+    is_lanewise = fallback and op.results[0].type.shape == mask.shape
+    return [np.where(mask, results[0], *fallback)] if is_lanewise else results
 
 
 def _combiner(kind: str, type: Type) -> str:
