@@ -136,6 +136,12 @@ class DelinearizeIndex(MixedRadix, name="affine.delinearize_index"):
         "$linear_index `into` custom<Basis>($dynamic_basis, $static_basis) attr-dict `:` type($multi_index)"
     )
 
+    def result_name(self, result: Value) -> str | None:
+        """MLIR can't read `%name#0` and `%name#1` in one list of subscripts, so those get a name each."""
+        users = (user for digit in self.results for user in digit.users if user.dialect == "affine")
+        inline = (user for user in users if not isinstance(user, MapOp | MixedRadix))
+        return "digit" if any(sum(v.op is self for v in user.operands) > 1 for user in inline) else None
+
     def is_speculatable(self) -> bool:
         return all((constant_int(size) or 0) > 0 for size in self.inner_basis)
 

@@ -107,9 +107,7 @@ class Facts(Solver):
             self._multiples.update((key_of(product), key_of(factor)) for factor in (lhs, rhs))
             return product
         if kind is Kind.MOD:
-            remainder = (
-                self.unknown([Limit(_ZERO)], [Limit(rhs.minus(_ONE))]) if right >= 0 else self.unknown()
-            )
+            remainder = self.unknown([Limit(_ZERO)], [Limit(rhs.minus(_ONE))])  # a modulus must be positive
             self._multiples.add((key_of(lhs.minus(remainder)), key_of(rhs)))
             return remainder
         return self.unknown([Limit(_ZERO)], [Limit(lhs)]) if min(left, right) >= 0 else self.unknown()

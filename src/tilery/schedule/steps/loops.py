@@ -118,9 +118,9 @@ def simplify_bounded(step: transform.SimplifyBoundedAffineOps, state: State) -> 
         for op in state.ops(handle):
             if len(op.results) != 1 or op.result.type is not INDEX:
                 raise op.refusal("a bounded op must have one result, an index")
-            if low > high:
-                raise op.refusal(f"no value lies between {low} and {high}")
-            assumed.append((op.result, low, high))
+            if low >= high:
+                raise op.refusal(f"no value is at least {low} and below {high}")
+            assumed.append((op.result, low, high - 1))
     simplify_extremes(state.rewriter, _extremes(step, state), assumed)
 
 

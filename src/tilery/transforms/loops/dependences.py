@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tilery.dialects import bounds, memref
-from tilery.ir import Effect, Operation, Value
+from tilery.ir import Effect, Operation, Trait, Value
 from tilery.transforms.hoisting.aliasing import Aliasing, root_of
 
 
@@ -18,8 +18,11 @@ class Touch(NamedTuple):
 
 def touches(ops: Iterable[Operation]) -> list[Touch]:
     """What the ops, and all that is nested in them, read and write."""
-    found = []
-    for op in (nested for top in ops for nested in top.walk()):
+    found, stack = [], list(ops)
+    while stack:
+        op = stack.pop()
+        if op.traits & Trait.RECURSIVE_EFFECTS:
+            stack += (nested for region in op.regions for block in region.blocks for nested in block)
         effects = op.effects()
         for effect, memory in [(Effect.WRITE, None)] if effects is None else effects:
             if effect is not Effect.ALLOCATE:

@@ -28,9 +28,7 @@ def peel(
         if fail_if_already_divisible:
             raise loop.refusal("failed to peel the last iteration: the step divides the range already")
         return loop, None
-    rest = ranges.split_at(
-        rewriter, loop, ranges.end_of_whole_strides(rewriter.before(loop), loop, loop.step)
-    )
+    rest = ranges.split_after_whole_strides(rewriter, loop, loop.step)
     for part in (loop, rest):
         simplify_extremes(rewriter, part.walk(affine.MinMax))
     return loop, rest
@@ -47,6 +45,6 @@ def peel_front(rewriter: Rewriter, loop: scf.For) -> tuple[scf.For, scf.For]:
         lower, upper, step = dims(3)
         second = arith.as_value(here, affine.minimum(here, [lower + step, upper], *loop.ranges[0]))
     else:
-        span = here.folded(arith.SubI(ranges.end_of(here, loop), loop.lower_bound))
+        span = here.folded(arith.SubI(ranges.not_below_start(here, loop, loop.upper_bound), loop.lower_bound))
         second = here.folded(arith.AddI(loop.lower_bound, here.folded(arith.MinUI(span, loop.step))))
     return loop, ranges.split_at(rewriter, loop, second)

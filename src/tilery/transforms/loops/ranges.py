@@ -29,22 +29,26 @@ def steps_after(rewriter: Rewriter, loop: scf.For, start: Index, count: int) -> 
     return rewriter.folded(arith.AddI(as_bound(rewriter, loop, start), distance))
 
 
-def end_of(rewriter: Rewriter, loop: scf.For) -> Value:
-    """The upper bound, or the lower one if that is greater."""
-    lower, upper = loop.lower_bound, loop.upper_bound
-    if is_plain(loop) and bounds.prove_le(lower, upper):
-        return upper
-    return rewriter.folded((arith.MaxUI if loop.unsigned_cmp else arith.MaxSI)(upper, lower))
+def not_below_start(rewriter: Rewriter, loop: scf.For, point: Value) -> Value:
+    """A point between the bounds; or the lower bound, if the upper one turns out to be below it."""
+    if is_plain(loop) and bounds.prove_le(loop.lower_bound, loop.upper_bound):
+        return point
+    return rewriter.folded((arith.MaxUI if loop.unsigned_cmp else arith.MaxSI)(point, loop.lower_bound))
 
 
-def end_of_whole_strides(rewriter: Rewriter, loop: scf.For, stride: Value) -> Value:
-    """Where the last whole stride from the lower bound ends: at the lower bound, if the loop never runs."""
-    lower, end = loop.lower_bound, end_of(rewriter, loop)
+def split_after_whole_strides(rewriter: Rewriter, loop: scf.For, stride: Value) -> scf.For:
+    """Ends the loop with the last whole stride, and returns a copy after it that runs the rest."""
+    here, lower, upper = rewriter.before(loop), loop.lower_bound, loop.upper_bound
     if not is_plain(loop):
-        spare = rewriter.folded(arith.RemUI(rewriter.folded(arith.SubI(end, lower)), stride))
-        return rewriter.folded(arith.SubI(end, spare))
+        end = not_below_start(here, loop, upper)
+        spare = here.folded(arith.RemUI(here.folded(arith.SubI(end, lower)), stride))
+        return split_at(rewriter, loop, here.folded(arith.SubI(end, spare)))
     split = AffineMap(2, 1, [dim(1) - (dim(1) - dim(0)) % symbol(0)])
-    return arith.as_value(rewriter, affine.apply_map(rewriter, split, (lower, end, stride))[0])
+    point = arith.as_value(here, affine.apply_map(here, split, (lower, upper, stride))[0])
+    start = not_below_start(here, loop, point)
+    rest = split_at(rewriter, loop, point)
+    rewriter.set_operand(rest, 0, start)
+    return rest
 
 
 def split_at(rewriter: Rewriter, loop: scf.For, point: Value) -> scf.For:

@@ -37,7 +37,7 @@ def _repeat(
     if factor != count:
         stride = ranges.steps_after(before, loop, 0, factor)
         if count is None:
-            rest = ranges.split_at(rewriter, loop, ranges.end_of_whole_strides(before, loop, stride))
+            rest = ranges.split_after_whole_strides(rewriter, loop, stride)
         elif count % factor:
             point = ranges.steps_after(before, loop, loop.lower_bound, count - count % factor)
             rest = ranges.split_at(rewriter, loop, point)
