@@ -1,0 +1,84 @@
+"""What the ops of a schedule share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from tilery.dialects.transform.types import OPS
+from tilery.ir import DYNAMIC, I32, Attr, Block, Op, OpaqueAttr, Operand, Operation, Result, Value, plural
+from tilery.syntax import kinds
+
+FUNCTIONAL = " attr-dict `:` functional-type(operands, results)"
+TYPED_TARGET = " attr-dict `:` type($target)"
+
+FAILURE_MODE = kinds.int_enum({"propagate": 1, "suppress": 2}, I32)
+INTEGERS = kinds.array_of(kinds.I64)
+STRINGS = kinds.array_of(kinds.STRING)
+POSITIVE = kinds.I64.where("a positive i64", lambda value: value > 0)
+NON_NEGATIVE = kinds.I64.where("an i64 that is not negative", lambda value: value >= 0)
+DEVICE_MAPPING = kinds.array_of(kinds.instance_of("a device mapping", OpaqueAttr))
+
+
+def flag() -> Attr[bool]:
+    return Attr(kinds.UNIT, False)
+
+
+def integer_array() -> Attr[tuple[int, ...]]:
+    """A dense array that is empty unless given."""
+    return Attr(kinds.I64_ARRAY, ())
+
+
+class Consumed(Operand):
+    """A handle that can't be used after the step, nor can any other handle to or into its payload."""
+
+
+class Step(Op):
+    """An op of a schedule that does something when its turn comes."""
+
+    is_matcher: ClassVar[bool] = False  # it leaves the payload alone, so a matcher may use it
+    allows_aliases: ClassVar[bool] = False  # an operand may point into one that the step consumes
+
+    def consumed_operands(self) -> list[int]:
+        return [field.locate(self).start for field in self.schema.operands if isinstance(field, Consumed)]
+
+    def check_mixed(self, what: str, values: Sequence[Value], static: Sequence[int]) -> None:
+        if static.count(DYNAMIC) != len(values):
+            places = plural(static.count(DYNAMIC), "dynamic entry")
+            raise self.error(f"has {places} in its {what}, but {plural(len(values), 'operand')} for them")
+
+    def check_permutation(self, what: str, order: Sequence[int]) -> None:
+        if sorted(order) != list(range(len(order))):
+            raise self.error(f"needs '{what}' to be a permutation, but it is {list(order)}")
+
+
+class Matcher(Step):
+    is_matcher = True
+
+
+class Updating(Step):
+    """Works on or inside its targets, whose handle stays valid."""
+
+    target = Operand(OPS)
+    format = "$target" + TYPED_TARGET
+
+
+class Consuming(Step):
+    """Rewrites its targets, whose handle is used up."""
+
+    target = Consumed(OPS)
+    format = "$target" + FUNCTIONAL
+
+
+class Replacing(Consuming):
+    """Rewrites its targets, and gives a handle to what they became."""
+
+    result = Result(OPS)
+
+
+def consumes(op: Operation, handle: Value) -> bool:
+    return isinstance(op, Step) and any(op.operands[i] is handle for i in op.consumed_operands())
+
+
+def consumed_arguments(block: Block) -> list[int]:
+    return [arg.index for arg in block.args if any(consumes(user, arg) for user in arg.users)]

@@ -1,0 +1,90 @@
+"""Patterns, passes and other steps that tidy the inside of their target."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tilery.dialects import transform
+from tilery.ir import (
+    ArrayAttr,
+    Attribute,
+    Error,
+    FloatAttr,
+    IntegerAttr,
+    Operation,
+    StringAttr,
+    verify,
+)
+from tilery.rewrite import CANONICAL, Patterns, apply_patterns
+from tilery.schedule import State, applies, applies_to_each, pattern_set
+from tilery.schedule.pipeline import Pipeline, parse_pass, run_pipeline
+from tilery.schedule.state import not_implemented
+from tilery.schedule.wiring import PATTERN_SETS, apply_to_each
+from tilery.transforms.cse import eliminate_common_subexpressions
+from tilery.transforms.dce import eliminate_dead_code
+
+_MOST_ROUNDS_WITH_CSE = 50
+
+
+@pattern_set(transform.ApplyCanonicalizationPatterns)
+def canonicalization(step: transform.ApplyCanonicalizationPatterns) -> Patterns:
+    return CANONICAL
+
+
+def _patterns_of(descriptor: Operation) -> Sequence[Patterns]:
+    assert isinstance(descriptor, transform.PatternSet)
+    build = PATTERN_SETS.get(type(descriptor))
+    if build is None:
+        raise Error(not_implemented(descriptor).message)
+    patterns = build(descriptor)
+    return [patterns] if isinstance(patterns, Patterns) else patterns
+
+
+@applies(transform.ApplyPatterns)
+def patterns(step: transform.ApplyPatterns, state: State) -> None:
+    sets = [patterns for descriptor in step.body.block for patterns in _patterns_of(descriptor)]
+    if step.max_num_rewrites != -1:
+        raise step.refusal("'max_num_rewrites' is not supported: patterns are applied until none applies")
+
+    def apply(target: Operation) -> None:
+        apply_patterns(target, sets, state.rewriter)
+        for _ in range(_MOST_ROUNDS_WITH_CSE if step.apply_cse else 0):
+            eliminate_common_subexpressions(target, state.rewriter)
+            if not apply_patterns(target, sets, state.rewriter):
+                break
+
+    apply_to_each(step, state, apply)
+
+
+@applies_to_each(transform.ApplyCommonSubexpressionElimination)
+def cse(step: transform.Step, target: Operation, state: State) -> None:
+    eliminate_common_subexpressions(target, state.rewriter)
+
+
+@applies_to_each(transform.ApplyDeadCodeElimination)
+def dce(step: transform.Step, target: Operation, state: State) -> None:
+    eliminate_dead_code(target, state.rewriter)
+
+
+@applies_to_each(transform.Verify)
+def verify_target(step: transform.Step, target: Operation, state: State) -> None:
+    verify(target)
+
+
+@applies(transform.ApplyRegisteredPass)
+def registered_pass(step: transform.ApplyRegisteredPass, state: State) -> None:
+    def text(value: Attribute) -> str:
+        if isinstance(value, transform.ParamOperandAttr):
+            return ",".join(map(text, state.params(step.dynamic_options[value.index])))
+        if isinstance(value, ArrayAttr):
+            return ",".join(map(text, value.items))
+        return str(value.value if isinstance(value, StringAttr | IntegerAttr | FloatAttr) else value)
+
+    options = " ".join(f"{name}={{{text(value)}}}" for name, value in step.options.items())
+    pipeline = Pipeline("any", [parse_pass(step.pass_name, options)])
+
+    def apply(target: Operation) -> Operation:
+        run_pipeline(target, pipeline)
+        return target
+
+    apply_to_each(step, state, apply)
