@@ -1,10 +1,11 @@
 import random
+import re
 from functools import partial
 
 import numpy as np
 import pytest
 from support.running import assert_preserves
-from support.structured import last_op, refusal_of, transformed
+from support.structured import last_op, random_program, refusal_of, share_applied, transformed
 
 from tilery.dialects import linalg, tensor
 from tilery.dialects.reader import read_module
@@ -199,3 +200,37 @@ def test_an_init_that_the_slices_do_not_cover_is_still_computed_whole(upper, ste
 def test_refusals():
     assert "separate slices" in refusal_of(hand_written_loop(7, 1), fuse_into_next)
     assert "not used in" in refusal_of(layer(), lambda rw, op: fuse_into_containing_op(rw, op, op.prev))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("change", "copies"),
+    [(fusing([4, 0, 2]), 1), (fusing([4], use_forall=True), 1), (fusing([4, 2]), 2)],
+)
+def test_later_ops_get_a_fused_result_from_the_loop_if_it_computes_each_part_once(dynamic, change, copies):
+    a, c = ("tensor<?x?xf32>",) * 2 if dynamic else ("tensor<6x5xf32>", "tensor<6x4xf32>")
+    text = layer(dynamic, epilogue=False).replace(f"-> {c} {{", f"-> ({c}, {a}) {{")
+    module, _ = transformed(
+        text.replace(f"return %m : {c}", f"return %m, %abs : {c}, {a}"), change, args=ARGS
+    )
+    # With dynamic sizes, nothing says that the rows of the product are all the rows of its operand.
+    assert sum(op.name == "linalg.abs" for op in module.walk()) == (2 if dynamic else copies)
+
+
+def with_a_consumer(program):
+    """Adds each element of the first result to itself: it is both an input and the init of the new op."""
+    type = re.search(r"-> \((tensor<.*?>)", program.text)[1]
+    body, _, end = program.text.rpartition("return")
+    consumer = f"%s = linalg.add ins(%r#0, %r#0 : {type}, {type}) outs(%r#0 : {type}) -> {type}"
+    return program._replace(text=f"{body}{consumer}\nreturn{end.replace('%r#0', '%s')}")
+
+
+def test_random_producers():
+    rng = random.Random(0)
+
+    def case():
+        program = with_a_consumer(random_program(rng, ordered=True))
+        sizes = [rng.randint(0, 3) for _ in range(len(program.loops) - len(program.reductions))]
+        return program, fusing(sizes, use_forall=rng.random() < 0.5)
+
+    assert share_applied(case() for _ in range(25)) == 1

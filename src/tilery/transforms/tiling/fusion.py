@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tilery import ir
-from tilery.dialects import affine, linalg, scf, tensor
+from tilery.dialects import affine, linalg, scf, tensor, vector
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.ir import Index, Operation, Refusal, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.tiling.forms import Forms
 from tilery.transforms.tiling.nests import plan_cuts, real_cuts
-from tilery.transforms.tiling.producers import InitFusion, SliceFusion, check_recomputable
+from tilery.transforms.tiling.producers import InitFusion, SliceFusion, check_recomputable, fuse_and_keep
 from tilery.transforms.tiling.registry import is_tileable, tiling_of
 from tilery.transforms.tiling.tile import in_nest_order, tile_using_for, tile_using_forall
 
@@ -39,7 +39,7 @@ def tile_and_fuse(
     """Tiles `op`, and computes inside the loops the tile of each producer that can be tiled, and of theirs.
 
     The producer of an init goes no deeper than the loops outside the first reduction. `through_slices` also
-    reaches producers behind casts and slices. A producer that is still used elsewhere stays there too.
+    reaches producers behind casts and slices. A producer that is still needed elsewhere stays there too.
     """
     stages = [tile_sizes] if use_forall else _stages(op, tile_sizes, interchange)
     loops: list[scf.For | scf.Forall] = []
@@ -190,7 +190,7 @@ class _Fuser:
                 self.rewriter.replace(taken, computed[key])
                 continue
             with suppress(Refusal):
-                tile, computed[key] = SliceFusion(taken.whole, taken).apply(self.rewriter)
+                tile, computed[key] = fuse_and_keep(self.rewriter, SliceFusion(taken.whole, taken), self.loop)
                 self._record(producer, tile)
 
 
@@ -228,21 +228,22 @@ def fuse_into_containing_op(rewriter: Rewriter, producer: Operation, container: 
                 f"the {container.name} itself uses {producer.name}, other than as a loop's init"
             )
         inits = [InitFusion(container, i) for i, init in enumerate(container.inits) if init.op is producer]
-    fused = [_fuse_use(rewriter, producer, user) for user in users if user is not container]
+    fused = [_fuse_use(rewriter, producer, user, container) for user in users if user is not container]
     return [op for op in fused if op is not None] + [plan.apply(rewriter) for plan in inits]
 
 
-def _fuse_use(rewriter: Rewriter, producer: Operation, user: Operation) -> Operation | None:
-    here = rewriter.before(
-        user.parent_op if isinstance(user, tensor.ParallelInsertSlice) and user.parent_op else user
-    )
+def _fuse_use(
+    rewriter: Rewriter, producer: Operation, user: Operation, container: Operation
+) -> Operation | None:
     if isinstance(user, tensor.ExtractSlice) and user.whole.op is producer:
         with suppress(Refusal):
-            return SliceFusion(user.whole, user).apply(rewriter)[0]
+            return fuse_and_keep(rewriter, SliceFusion(user.whole, user), container)[0]
     if isinstance(user, tensor.Dim) and isinstance(producer, DestinationStyle) and user.source.op is producer:
         rewriter.set_operand(user, 0, producer.inits[user.source.index])
         return None
-    copy = here.clone(producer)
+    holder = user.parent_op
+    is_wrapped = isinstance(holder, scf.InParallel | vector.Mask)  # these hold only their own kind of op
+    copy = rewriter.before(holder if holder and is_wrapped else user).clone(producer)
     for old, new in zip(producer.results, copy.results):
         rewriter.replace_uses(old, new, lambda other: other is user)
     return copy

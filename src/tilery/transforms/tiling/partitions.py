@@ -13,7 +13,7 @@ CarryingLoop = scf.For | scf.Forall
 
 
 class Partition(NamedTuple):
-    """Each iteration takes `slice`, which no other one touches, and puts an updated one back."""
+    """Each iteration takes `slice`, which no other one touches."""
 
     slice: tensor.ExtractSlice
     is_complete: bool  # whether the slices are known to make up the whole tensor
@@ -55,14 +55,16 @@ def _updated_slice(
 
 
 def find_partition(loop: CarryingLoop, position: int) -> Partition | None:
-    """For the tensor that is the loop's init at `position`."""
+    """For the loop's init at `position`, if each iteration puts back an update of the slice that it takes."""
     found = _updated_slice(loop, position)
-    if found is None:
-        return None
-    loops, taken = found
-    forms = Forms()
+    return None if found is None else partition_of(loop.inits[position], *found)
+
+
+def partition_of(whole: Value, loops: list[CarryingLoop], taken: tensor.ExtractSlice) -> Partition | None:
+    """For a slice, directly in the innermost of these loops, of a tensor that has the sizes of `whole`."""
+    forms, loop = Forms(), loops[0]
     offsets, sizes = ([forms.of(index) for index in indices] for indices in taken.mixed_lists[:2])
-    extents = [forms.size(loop.inits[position], d, loop) for d in range(len(sizes))]
+    extents = [forms.size(whole, d, loop) for d in range(len(sizes))]
     covered = [offset is const(0) and size is extent for offset, size, extent in zip(offsets, sizes, extents)]
     is_complete = True
     for each in loops:

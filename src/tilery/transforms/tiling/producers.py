@@ -10,7 +10,7 @@ from tilery.ir import Effect, Operation, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.tiling.interface import Span, Tiling
 from tilery.transforms.tiling.multiples import known_divisor
-from tilery.transforms.tiling.partitions import find_partition
+from tilery.transforms.tiling.partitions import CarryingLoop, find_partition, partition_of
 from tilery.transforms.tiling.registry import tiling_of
 
 
@@ -101,3 +101,58 @@ class InitFusion:
         if self.in_place:
             self.skip(rewriter)
         return op
+
+
+def _nest_around(taken: tensor.ExtractSlice, container: Operation) -> list[CarryingLoop]:
+    """The loops from `container` down to the slice, if a tensor could be handed down through them."""
+    loops: list[CarryingLoop] = []
+    for holder in taken.ancestors():
+        if not isinstance(holder, CarryingLoop) or (loops and isinstance(holder, scf.Forall)):
+            return []
+        loops.insert(0, holder)
+        if holder is container:
+            return loops
+    return []
+
+
+def _carry(rewriter: Rewriter, loop: CarryingLoop, init: Value) -> Value:
+    """Gives the loop another init and result, and returns the iter arg."""
+    argument = loop.body.block.add_arg(init.type)
+    if isinstance(loop, scf.For):
+        loop.inits = (*loop.inits, init)
+    else:
+        loop.outputs = (*loop.outputs, init)
+    loop.results = (*loop.results, Value(init.type, loop, len(loop.results)))
+    rewriter.modified(loop)
+    return argument
+
+
+def fuse_and_keep(rewriter: Rewriter, fusion: SliceFusion, container: Operation) -> tuple[Operation, Value]:
+    """Applies a fusion. If the slices make up the whole result, ops after the loop get that from the loop."""
+
+    def is_later(user: Operation) -> bool:
+        sibling = container.block.ancestor_of(user)
+        return sibling is not None and container.is_before(sibling)
+
+    result, taken = fusion.result, fusion.taken
+    loops = _nest_around(taken, container) if any(map(is_later, result.users)) else []
+    partition = partition_of(result, loops, taken) if loops else None
+    if partition is None or not partition.is_complete:
+        return fusion.apply(rewriter)
+    carried = fusion.tiling.destinations(rewriter.before(container))[result.index]
+    for loop in loops:
+        carried = _carry(rewriter, loop, carried)
+    place = (carried, taken.mixed_offsets, taken.mixed_sizes)
+    op, value = fusion.apply(rewriter, carried)
+    if isinstance(loops[-1], scf.Forall):
+        tensor.parallel_insert_slice(rewriter, value, *place)
+        updated = loops.pop().results[-1]
+    else:
+        updated = tensor.insert_slice(rewriter.before(loops[-1].body.block.terminator), value, *place)
+    for loop in reversed(loops):
+        end = loop.body.block.terminator
+        end.set_operands((*end.operands, updated))
+        rewriter.modified(end)
+        updated = loop.results[-1]
+    rewriter.replace_uses(result, updated, is_later)
+    return op, value
