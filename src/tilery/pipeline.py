@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
@@ -17,7 +17,7 @@ from tilery.codegen.module import Generated, generate
 from tilery.codegen.target import Target
 from tilery.dialects import func
 from tilery.dialects.builtin import Module
-from tilery.ir import FALSE, Error, is_memref, is_tensor
+from tilery.ir import FALSE, Attribute, Error, is_memref, is_tensor
 from tilery.rewrite import canonicalize
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
 from tilery.transforms.cse import eliminate_common_subexpressions
@@ -94,7 +94,7 @@ def _apply_users_schedule(module: Module, schedule: Module | bool) -> None:
 def _protect_tensor_arguments(function: func.Func) -> None:
     """A schedule may bufferize the function's boundary itself, and must not write to them even then."""
     types = function.function_type.inputs
-    attrs = function.arg_attrs or [{}] * len(types)
+    attrs: Sequence[dict[str, Attribute]] = function.arg_attrs or [{}] * len(types)
     function.arg_attrs = [
         each | {"bufferization.writable": FALSE} if is_tensor(type) else each
         for each, type in zip(attrs, types)

@@ -63,7 +63,8 @@ class TypedAttr(Attribute):
 
     @property
     def value_type(self) -> Type:
-        return vars(self)["type"]  # type: ignore[no-any-return]
+        type: Type = getattr(self, "type")  # noqa: B009 (each subclass declares it as its last field)
+        return type
 
 
 class IntegerAttr(TypedAttr):

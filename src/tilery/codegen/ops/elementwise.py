@@ -19,7 +19,18 @@ from tilery.codegen.vectors.recipe import CONTIGUOUS, Vec, uniform
 from tilery.codegen.vectors.window import Window
 from tilery.codegen.writer import Code
 from tilery.dialects import affine, arith, builtin, index, ub
-from tilery.ir import DenseElements, Op, Type, VectorType, is_memref, row_major_strides, scalar_of, types_of
+from tilery.ir import (
+    DenseElements,
+    FunctionType,
+    IntegerType,
+    Op,
+    Type,
+    VectorType,
+    is_memref,
+    row_major_strides,
+    scalar_of,
+    types_of,
+)
 
 __all__ = ["math_functions"]  # imported for its rules
 
@@ -70,7 +81,10 @@ def emit_index_width(f: Function, op: Op) -> Held:
 
 @emits(builtin.UnrealizedConversionCast)
 def emit_conversion(f: Function, op: builtin.UnrealizedConversionCast) -> list[Held]:
-    if types_of(op.inputs) != types_of(op.outputs):
+    def signless(type: Type) -> Type:
+        return type.with_element(IntegerType(type.bits)) if isinstance(type.element, IntegerType) else type
+
+    if list(map(signless, types_of(op.inputs))) != list(map(signless, types_of(op.outputs))):
         raise Unsupported("it stands for a conversion that hasn't been done")
     return f.all(op.inputs)
 
@@ -81,7 +95,7 @@ def emit_select(f: Function, op: arith.Select) -> Held | list[Held]:
     if isinstance(type, VectorType) and isinstance(condition, str):
         mask = uniform(type.shape, op.condition.type, condition)
         return views.blend(mask, f.vector(op.true_value), f.vector(op.false_value))
-    if isinstance(f[op.true_value], str | Vec) and not hasattr(type, "inputs"):
+    if isinstance(f[op.true_value], str | Vec) and not isinstance(type, FunctionType):
         return emit_elementwise(f, op)
     record = cells.Record(f.code, [type])
     for chosen in f.code.arms(f.scalar(op.condition)):
