@@ -1,0 +1,1 @@
+"""Padding and packing: transformations that change where elements lie."""

@@ -1,0 +1,172 @@
+"""Takes a tensor.pad out of the loops around it, or makes its size independent of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tilery import ir
+from tilery.dialects import affine, bounds, bufferization, linalg, scf, tensor
+from tilery.ir import Index, Operation, Value
+from tilery.rewrite import Rewriter
+from tilery.transforms.layout import packing_nest as nests
+from tilery.transforms.restructure import views
+from tilery.transforms.restructure.destination_style import outer_padding_value
+
+
+def hoist_pad(rewriter: Rewriter, op: tensor.Pad, count: int, transpose: Sequence[int] = ()) -> tensor.Pad:
+    """Takes the pad out of at most `count` loops, and returns it.
+
+    The tiles of an input are all stored before the loops, each permuted by `transpose`. An accumulator is padded
+    before the loops, and stays padded until they end.
+    """
+    nest = nests.enclosing_loops(op, count)
+    part = op.source.defined_by(tensor.ExtractSlice)
+    if (part.source if part and part.block is op.block else op.source) not in nest[-1].iter_args:
+        return nests.hoist_into_packing(rewriter, op, nest, transpose)
+    if transpose:
+        raise op.refusal("a tensor that the loop updates can't be stored transposed")
+    return _carry_padded(rewriter, op, nest)
+
+
+class _Update(NamedTuple):
+    """Each iteration pads a tensor that the loops carry, or a slice of it, updates that, and puts it back."""
+
+    extraction: tensor.ExtractSlice | None
+    padded_result: Value
+    way_back: list[Operation]  # from the padded result to what the innermost loop yields
+    positions: list[int]  # among what each loop carries, outermost first
+
+
+def _sole_user(value: Value) -> Operation | None:
+    return next(iter(value.users)) if value.has_one_use else None
+
+
+def _find_update(op: tensor.Pad, nest: Sequence[scf.For]) -> _Update:
+    extraction = None if op.source.op is None else op.source.defined_by(tensor.ExtractSlice)
+    carried = extraction.source if extraction else op.source
+    update = _sole_user(op.result)
+    if not (isinstance(update, linalg.StructuredOp) and update.inits == (op.result,) and ir.is_pure(update)):
+        raise op.refusal("a carried tensor's pad must be the only init of an op whose body can't fault")
+    cut = _sole_user(update.result)
+    is_inverse = isinstance(cut, tensor.ExtractSlice) and _undoes(cut, op)
+    if cut is None or not is_inverse or update.block is not op.block:
+        raise op.refusal("the padded result must have one use, which slices the padding off")
+    way_back = [cut]
+    following = _sole_user(cut.result)
+    if isinstance(following, linalg.Copy | bufferization.MaterializeInDestination):
+        if following.operands == (cut.result, op.source):
+            way_back.append(following)
+            following = _sole_user(following.result)
+    if extraction and isinstance(following, tensor.InsertSlice) and following.is_same_slice(extraction):
+        if following.operands[:2] == (way_back[-1].result, carried):
+            way_back.append(following)
+    last, allowed = way_back[-1], [op, extraction, *way_back]
+    others = [user for value in (carried, op.source) for user in value.users if user not in allowed]
+    is_back = nest[-1].yielded[carried.index - 1] is last.result and last.result.has_one_use
+    if not is_back or (extraction is None) == isinstance(last, tensor.InsertSlice):
+        raise op.refusal("the loop doesn't put the result back where the padded tensor came from")
+    if any(not isinstance(user, tensor.Dim) for user in others):
+        raise op.refusal("the loop has other uses for the tensor that is padded")
+    return _Update(extraction, update.result, way_back, _positions(op, nest, carried))
+
+
+def _undoes(cut: tensor.ExtractSlice, op: tensor.Pad) -> bool:
+    return (
+        cut.result.type is op.source.type
+        and cut.has_unit_strides
+        and all(map(ir.same_index, cut.mixed_offsets, op.mixed_low))
+        and all(tensor.has_size(op.source, d, size) for d, size in enumerate(cut.mixed_sizes))
+    )
+
+
+def _positions(op: tensor.Pad, nest: Sequence[scf.For], carried: Value) -> list[int]:
+    positions = [carried.index - 1]
+    for outer, inner in zip(nest[-2::-1], nest[:0:-1]):
+        init, result = inner.inits[positions[0]], inner.results[positions[0]]
+        is_passed_on = init in outer.iter_args and init.has_one_use and result.has_one_use
+        if not is_passed_on or outer.yielded[init.index - 1] is not result:
+            raise op.refusal("an outer loop does more with the tensor than to pass it to the inner one")
+        positions.insert(0, init.index - 1)
+    return positions
+
+
+def _carry_padded(rewriter: Rewriter, op: tensor.Pad, nest: Sequence[scf.For]) -> tensor.Pad:
+    """After the first iteration the padding holds leftovers, which only ever meet other padding."""
+    update = _find_update(op, nest)
+    extraction, outermost = update.extraction, nest[0]
+    inputs = [*op.operands[1:], *ir.captured_values(op), *(extraction.operands[1:] if extraction else ())]
+    needed = nests.dependencies(inputs, nest)
+    if needed.loops:
+        raise op.refusal("the loops pad another part of the tensor in each iteration")
+    if op.padding_value is None or (
+        extraction and nests.unproved_loops(nest, nest) and not _is_inside(extraction)
+    ):
+        raise op.refusal("the pad may fault if it is computed for a loop that doesn't run")
+
+    before, whole = rewriter.before(outermost), outermost.inits[update.positions[0]]
+    mapping = {extraction.source if extraction else op.source: whole}
+    *_, hoisted = (before.clone(each, mapping) for each in (*needed.ops, *filter(None, [extraction]), op))
+    assert isinstance(hoisted, tensor.Pad)
+    padded = hoisted.result
+    for loop, position in zip(nest, update.positions):
+        argument = loop.iter_args[position]
+        rewriter.replace_uses(argument, whole, lambda user: isinstance(user, tensor.Dim))
+        rewriter.set_operand(loop, 3 + position, padded)
+        argument.type = loop.results[position].type = padded.type
+        padded = argument
+    rewriter.set_operand(nest[-1].body.block.terminator, update.positions[-1], update.padded_result)
+    for each in reversed(update.way_back):
+        rewriter.erase(each)
+    rewriter.replace(op, padded)
+    if extraction:
+        rewriter.replace(extraction, hoisted.source)
+
+    after, result = rewriter.after(outermost), outermost.results[update.positions[0]]
+    users, source = dict(result.users), hoisted.source
+    back = tensor.extract_slice(
+        after, result, hoisted.mixed_low, tensor.sizes(after, source), type=source.type
+    )
+    if extraction and isinstance(source.op, tensor.ExtractSlice):
+        back = tensor.insert_slice(after, back, whole, *source.op.mixed_lists)
+    rewriter.replace_uses(result, back, users.__contains__)
+    return hoisted
+
+
+def _is_inside(op: tensor.ExtractSlice) -> bool:
+    """Whether the slice is proved to be in bounds."""
+    facts = bounds.Facts()
+    for d, (offset, size) in enumerate(zip(op.mixed_offsets, op.mixed_sizes)):
+        room = facts.size(op.source, d).minus(facts.of(offset)).minus(facts.of(size))
+        if min(map(facts.least, (room, facts.of(offset), facts.of(size)))) < 0:
+            return False
+    return op.has_unit_strides
+
+
+def make_loop_independent(rewriter: Rewriter, op: tensor.Pad | tensor.Empty, count: int) -> Operation:
+    """Replaces the op by a slice of a larger one, whose sizes or amounts don't depend on `count` loops."""
+    nest = nests.enclosing_loops(op, count)
+    if len(nest) < count:
+        raise op.refusal(f"the op is inside only {ir.plural(len(nest), 'scf.for')}")
+
+    def largest(index: Index) -> Index:
+        bound = index if nests.is_invariant([index], nest) else bounds.constant_bounds(index)[1]
+        if bound is None:
+            raise op.refusal("a size that depends on the loops has no constant bound")
+        return bound
+
+    here = rewriter.before(op)
+    if isinstance(op, tensor.Empty):
+        sizes, offsets = op.mixed_sizes, list[Index]([0] * op.result.type.rank)
+        larger = tensor.empty(here, [largest(size) for size in sizes], op.result.type.element)
+    elif op.padding_value is None:
+        raise op.refusal("the padding must be one value")
+    else:
+        low, high = ([largest(amount) for amount in side] for side in (op.mixed_low, op.mixed_high))
+        sizes = views.result_sizes(here, op)
+        offsets = [affine.sub(here, new, old) for new, old in zip(low, op.mixed_low)]
+        larger = tensor.pad(here, op.source, low, high, outer_padding_value(here, op), nofold=op.nofold)
+    result = tensor.extract_slice(here, larger, offsets, sizes, type=op.result.type)
+    rewriter.replace(op, result)
+    assert result.op is not None
+    return result.op

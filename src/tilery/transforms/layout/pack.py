@@ -1,0 +1,217 @@
+"""Makes a structured op work on operands that are laid out in tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tilery import ir
+from tilery.affine import AffineMap, dim, invert_permutation, is_permutation
+from tilery.dialects import affine, linalg, tensor
+from tilery.ir import DYNAMIC, Index, Operation, Value, plural
+from tilery.rewrite import Rewriter
+from tilery.transforms.layout.absorb import permuted_layout, with_layout
+from tilery.transforms.layout.harmless import mask_iterations, plan_padding
+from tilery.transforms.layout.pad import check_sizes
+from tilery.transforms.loop_indices import loop_index, reindex
+from tilery.transforms.reductions import allow_reordered_accumulation
+from tilery.transforms.restructure.loops import generic_like
+from tilery.transforms.restructure.views import empty_of_type
+from tilery.transforms.tiling.registry import tiling_of
+
+
+def _packed_destination(
+    rewriter: Rewriter, source: Value, positions: Sequence[int], tiles: Sequence[Index]
+) -> Value:
+    outer = tensor.sizes(rewriter, source)
+    for d, tile in zip(positions, tiles):
+        outer[d] = affine.ceildiv(rewriter, outer[d], tile)
+    shape = (*ir.split_mixed(map(ir.as_static, outer))[1], *ir.split_mixed(tiles)[1])
+    return empty_of_type(rewriter, [*outer, *tiles], ir.TensorType(shape, source.type.element))
+
+
+def pack(
+    rewriter: Rewriter, op: linalg.StructuredOp, sizes: Sequence[Index], order: Sequence[int] = ()
+) -> linalg.Generic:
+    """Splits each loop whose size isn't 0 into one over tiles and, innermost, one within a tile.
+
+    The loops are first put in `order`, as by `interchange`; `sizes` are for the loops as they were.
+    """
+    order = order or range(op.num_loops)
+    tiles = _checked_tiles(op, sizes, order)
+    cuts = {loop: ir.constant_int(tiles.get(loop, 1)) for loop in order}
+    reorders = tiling_of(op).check_sequence(cuts)
+    static = op.static_loop_sizes
+    ragged = [loop for loop, tile in tiles.items() if not _divides(tile, static[loop])]
+    padding = plan_padding(op, ragged)
+
+    here, outer = rewriter.before(op), invert_permutation(order)
+    inner = {loop: op.num_loops + i for i, loop in enumerate(tiles)}
+    operands, maps = list(op.operands), []
+    for i, (value, indexing) in enumerate(zip(op.operands, op.indexing_maps)):
+        loops = [loop for loop in tiles if dim(loop) in indexing.results]
+        results = [expr.replace([dim(d) for d in outer]) for expr in indexing.results]
+        maps.append(
+            AffineMap(op.num_loops + len(tiles), 0, [*results, *(dim(inner[loop]) for loop in loops)])
+        )
+        if loops:
+            positions, own = (
+                [indexing.results.index(dim(loop)) for loop in loops],
+                [tiles[loop] for loop in loops],
+            )
+            dest = _packed_destination(here, value, positions, own)
+            is_whole = all(_divides(tile, value.type.shape[d]) for d, tile in zip(positions, own))
+            filler = None if is_whole else padding.value(here, i, value.type.element)
+            operands[i] = linalg.pack(here, value, dest, positions, own, (), filler).result
+    real_sizes = op.loop_sizes(here) if padding.needs_mask else []
+    new = generic_like(here, op, operands, maps, [op.iterator_types[loop] for loop in (*order, *tiles)])
+    if padding.needs_mask:
+        mask_iterations(rewriter, new, {loop: real_sizes[loop] for loop in ragged})
+
+    def former_index(inside: Rewriter, loop: int) -> Index:
+        index = loop_index(inside, outer[loop])
+        if loop not in tiles:
+            return index
+        return affine.add(inside, affine.mul(inside, index, tiles[loop]), loop_index(inside, inner[loop]))
+
+    reindex(rewriter, new, former_index)
+    if reorders:
+        allow_reordered_accumulation(new)
+    rewriter.replace(op, [_unpacked(here, *parts) for parts in zip(new.results, new.inits, op.inits)])
+    return new
+
+
+def _divides(tile: Index, size: int) -> bool:
+    return isinstance(tile, int) and (tile == 1 or (size != DYNAMIC and size % tile == 0))
+
+
+def _checked_tiles(op: linalg.StructuredOp, sizes: Sequence[Index], order: Sequence[int]) -> dict[int, Index]:
+    if len(sizes) != op.num_loops:
+        raise op.refusal(
+            f"the op has {plural(op.num_loops, 'loop')}, but there are {plural(len(sizes), 'size')}"
+        )
+    check_sizes(op, sizes)
+    tiles = {loop: ir.as_static(sizes[loop]) for loop in order if ir.constant_int(sizes[loop]) != 0}
+    for loop in tiles:
+        _check_packable(op, loop)
+    return tiles
+
+
+def _check_packable(op: linalg.StructuredOp, loop: int) -> None:
+    for i, indexing in enumerate(op.indexing_maps):
+        if [expr for expr in indexing.results if loop in expr.used_dims()] not in ([], [dim(loop)]):
+            raise op.refusal(f"loop {loop} can't be packed, since operand #{i} is indexed by {indexing}")
+
+
+def _unpacked(rewriter: Rewriter, result: Value, packed_init: Value, init: Value) -> Value:
+    packing = packed_init.defined_by(linalg.Pack)
+    if packing is None or packed_init is init:
+        return result
+    return linalg.unpack(rewriter, result, init, packing.inner_dims_pos, packing.mixed_tiles).result
+
+
+def matmul_loops(op: linalg.StructuredOp) -> tuple[int, int, int] | None:
+    """The last loops that act as the m, the n and the k of a matrix product."""
+    if (len(op.inputs), len(op.inits)) != (2, 1):
+        return None
+    found: dict[tuple[object, ...], int] = {}
+    for loop, kind in enumerate(op.iterator_types):
+        uses = [[expr for expr in m.results if loop in expr.used_dims()] for m in op.indexing_maps]
+        found[kind, *(exprs == [dim(loop)] for exprs in uses)] = loop
+    roles = ((linalg.PARALLEL, True, False, True), (linalg.PARALLEL, False, True, True))
+    m, n, k = (found.get(role) for role in (*roles, (linalg.REDUCTION, True, True, False)))
+    return None if m is None or n is None or k is None else (m, n, k)
+
+
+def pack_greedily(
+    rewriter: Rewriter,
+    op: linalg.StructuredOp,
+    sizes: Sequence[Index],
+    places: Sequence[int] = (0, 1, 2),
+    multiples: Sequence[int] = (),
+) -> linalg.Generic:
+    """Packs the op's m, n and k, which become the last loops, each at its place in `places`.
+
+    Where a size is 0 and a multiple isn't, one tile holds the whole loop, rounded up.
+    """
+    loops = matmul_loops(op)
+    if loops is None:
+        raise op.refusal("no three loops form a matrix product")
+    order = [
+        *(d for d in range(op.num_loops) if d not in loops),
+        *(loops[i] for i in invert_permutation(places)),
+    ]
+    tiles = dict(zip(loops, sizes))
+    rounded = {loop: multiple for loop, multiple in zip(loops, multiples) if multiple}
+    trial = [(tiles | rounded).get(loop, 0) for loop in range(op.num_loops)]
+    cuts = _checked_tiles(op, trial, order)
+    tiling_of(op).check_sequence({loop: None if loop in cuts else 1 for loop in order})
+    here = rewriter.before(op)
+    for loop, multiple in rounded.items():
+        size = op.loop_sizes(here)[loop]
+        tiles[loop] = affine.maximum(here, [dim(0).ceildiv(multiple) * multiple, multiple], size)
+    return pack(rewriter, op, [tiles.get(loop, 0) for loop in range(op.num_loops)], order)
+
+
+class Transposed(NamedTuple):
+    op: linalg.Generic
+    pack: linalg.Relayout
+    unpack: linalg.Relayout | None
+
+
+def pack_transpose(
+    rewriter: Rewriter,
+    relayout: Operation,
+    op: linalg.StructuredOp,
+    outer_perm: Sequence[int] = (),
+    inner_perm: Sequence[int] = (),
+) -> Transposed:
+    """Permutes the tiles, and the inside of a tile, of the operand of `op` that `relayout` packs or unpacks."""
+    position, packing, unpacking = _packed_operand(relayout, op)
+    rank, count = packing.source.type.rank, len(packing.inner_dims_pos)
+    outer, inner = outer_perm or range(rank), inner_perm or range(count)
+    if not (is_permutation(outer, rank) and is_permutation(inner, count)):
+        raise relayout.refusal(f"the layout has {rank} outer and {count} inner dimensions to permute")
+
+    here, permutation = rewriter.before(packing), [*outer, *(rank + i for i in inner)]
+    sizes, type = tensor.sizes(here, packing.dest), packing.dest.type
+    type = type.with_shape([type.shape[d] for d in permutation])
+    dest = empty_of_type(here, [sizes[d] for d in permutation], type)
+    new_pack = with_layout(here, packing, packing.source, dest, permuted_layout(packing, permutation))
+    operands, maps = list(op.operands), list(op.indexing_maps)
+    operands[position] = new_pack.result
+    maps[position] = maps[position].with_results(maps[position].results[d] for d in permutation)
+    new = generic_like(rewriter.before(op), op, operands, maps)
+    new_unpack = None
+    if unpacking is not None:
+        result = new.results[unpacking.source.index]
+        layout = permuted_layout(unpacking, permutation)
+        new_unpack = with_layout(rewriter.before(unpacking), unpacking, result, unpacking.dest, layout)
+        rewriter.replace(unpacking, new_unpack)
+    rewriter.replace(op, new)
+    rewriter.replace(packing, new_pack)
+    return Transposed(new, new_pack, new_unpack)
+
+
+def _packed_operand(
+    relayout: Operation, op: linalg.StructuredOp
+) -> tuple[int, linalg.Pack, linalg.UnPack | None]:
+    if isinstance(relayout, linalg.UnPack) and relayout.source.op is op:
+        operand = op.inits[relayout.source.index]
+    elif isinstance(relayout, linalg.Pack) and op in relayout.result.users:
+        operand = relayout.result
+    else:
+        raise relayout.refusal("this is neither a pack of the op's operand nor an unpack of its result")
+    packing = operand.defined_by(linalg.Pack)
+    if packing is None or not operand.has_one_use:
+        raise relayout.refusal("the operand must be the result of a pack that has no other use")
+    position = op.operands.index(operand)
+    if position < len(op.inputs):
+        return position, packing, None
+    result = op.results[position - len(op.inputs)]
+    unpacking = next(iter(result.users), None)
+    if not (result.has_one_use and isinstance(unpacking, linalg.UnPack) and unpacking.source is result):
+        raise relayout.refusal("the result for a packed init must have one use, which unpacks it")
+    if unpacking.dest.type.rank != packing.source.type.rank:
+        raise relayout.refusal("the pack and the unpack have different numbers of outer dimensions")
+    return position, packing, unpacking

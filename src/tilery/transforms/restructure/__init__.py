@@ -1,0 +1,1 @@
+"""Rewrites of one structured op, or of a pair, into other structured ops."""

@@ -1,0 +1,92 @@
+"""Turns ops that make a tensor into ops that write into one."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from tilery import ir
+from tilery.affine import AffineMap
+from tilery.dialects import affine, arith, linalg, tensor
+from tilery.ir import Block, Index, Operation, Value
+from tilery.rewrite import Rewriter
+from tilery.transforms.loop_indices import loop_index
+from tilery.transforms.restructure.views import empty_for, empty_like
+
+Maker = tensor.FromElements | tensor.Generate | tensor.Splat | tensor.Pad | tensor.Concat
+
+
+def to_destination_style(rewriter: Rewriter, op: Maker) -> Operation:
+    """Replaces the op by writes into a tensor.empty, and returns the last of them."""
+    here = rewriter.before(op)
+    if isinstance(op, tensor.Pad):
+        result = _pad(here, op)
+    elif isinstance(op, tensor.Concat):
+        result = _concat(here, op)
+    elif isinstance(op, tensor.Generate):
+        result = _computed(here, op.body.block, empty_for(here, op))
+    elif isinstance(op, tensor.Splat):
+        result = linalg.fill(here, op.input, empty_for(here, op)).result
+    else:
+        result = empty_like(here, op.result)
+        numbers = arith.as_values(here, range(max(result.type.shape, default=0)))
+        for element, place in zip(op.elements, itertools.product(*map(range, result.type.shape))):
+            result = here.value(tensor.Insert(element, result, [numbers[i] for i in place]))
+    rewriter.replace(op, result)
+    assert result.op is not None
+    return result.op
+
+
+def outer_padding_value(rewriter: Rewriter, op: tensor.Pad) -> Value:
+    """The one value of all the padding, usable outside the op's region."""
+    value = op.padding_value
+    assert value is not None
+    return rewriter.clone(value.op).result if value.op and value.block is op.body.block else value
+
+
+def _computed(rewriter: Rewriter, formula: Block, dest: Value) -> Value:
+    """Sets each element to what the block gives for its indices."""
+    rank = dest.type.rank
+
+    def body(inside: Rewriter, _: list[Value]) -> Sequence[Value]:
+        return inside.clone_body(formula, [loop_index(inside, loop) for loop in range(rank)])
+
+    return linalg.generic(
+        rewriter, [], [dest], [AffineMap.identity(rank)], [linalg.PARALLEL] * rank, body
+    ).result
+
+
+def _pad(rewriter: Rewriter, op: tensor.Pad) -> Value:
+    formula = op.body.block
+    if not all(map(ir.is_pure, formula.without_terminator())):
+        raise op.refusal("the padding's region may fault or have effects, so it can't run for every element")
+    dest = empty_for(rewriter, op)
+    if all(ir.constant_int(amount) == 0 for amount in (*op.mixed_low, *op.mixed_high)):
+        return linalg.copy(rewriter, tensor.cast(rewriter, op.source, dest.type), dest).result
+    if op.padding_value is None:
+        dest = _computed(rewriter, formula, dest)
+    else:
+        dest = linalg.fill(rewriter, outer_padding_value(rewriter, op), dest).result
+    return tensor.insert_slice(rewriter, op.source, dest, op.mixed_low, tensor.sizes(rewriter, op.source))
+
+
+def _concat(rewriter: Rewriter, op: tensor.Concat) -> Value:
+    result = empty_for(rewriter, op)
+    offsets: list[Index] = [0] * result.type.rank
+    for part in op.inputs:
+        sizes = tensor.sizes(rewriter, part)
+        if 0 not in sizes:
+            result = tensor.insert_slice(rewriter, part, result, offsets, sizes)
+            offsets[op.dim] = affine.add(rewriter, offsets[op.dim], sizes[op.dim])
+    return result
+
+
+def insert_slice_to_copy(rewriter: Rewriter, op: tensor.InsertsSlice) -> linalg.Copy:
+    """Makes the insertion's source a linalg.copy into the slice that it replaces."""
+    if existing := op.source.defined_by(linalg.Copy):
+        return existing
+    here = rewriter.before(op if op.results else op.dest.block.terminator)
+    place = tensor.extract_slice(here, op.dest, *op.mixed_lists, type=op.source.type)
+    copy = linalg.copy(here, op.source, place)
+    rewriter.set_operand(op, 0, copy.result)
+    return copy
