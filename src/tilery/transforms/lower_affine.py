@@ -9,7 +9,7 @@ from itertools import chain
 from tilery.affine import AffineMap, Expr, Kind
 from tilery.dialects import affine, arith, memref, scf, vector
 from tilery.dialects.affine.memory import Place
-from tilery.ir import I1, Block, Operation, Region, Value, types_of
+from tilery.ir import I1, Block, IntegerType, Operation, Region, Value, types_of
 from tilery.rewrite import Rewriter
 from tilery.transforms.reductions import neutral_element
 
@@ -67,7 +67,7 @@ def lower_affine_control(root: Operation, rewriter: Rewriter | None = None) -> N
     for op in ops:
         if isinstance(op, affine.Parallel):
             for kind, result in zip(op.reductions, op.results):
-                if kind == "assign" or getattr(result.type, "signedness", ""):
+                if kind == "assign" or (isinstance(result.type, IntegerType) and result.type.signedness):
                     raise op.refusal(f"arith has no op for the reduction '{kind}' of {result.type}")
     for op in ops:
         rewriter.replace(op, _lowered(rewriter.before(op), op))

@@ -22,8 +22,8 @@ CONTROL = """func.func @f(%m: memref<8x8xi32>, %n: index) -> (i32, i32, index) {
   %sum = affine.for %i = max affine_map<()[s] -> (0, s - 9)>()[%n] to 8 step 2 iter_args(%a = %zero) -> (i32) {
     %v = affine.load %m[%i, (%i + symbol(%n)) mod 8] : memref<8x8xi32>
     affine.if affine_set<(d) : (d - 2 >= 0, d mod 4 == 0)>(%i) {
-      %d:2 = affine.delinearize_index %i into (3) : index, index
-      affine.store %v, %m[%d#1, %d#0] : memref<8x8xi32>
+      %high, %low = affine.delinearize_index %i into (3) : index, index
+      affine.store %v, %m[%low, %high] : memref<8x8xi32>
     } else {
       %w = affine.vector_load %m[%i, 0] : memref<8x8xi32>, vector<4xi32>
       affine.vector_store %w, %m[%i, 4] : memref<8x8xi32>, vector<4xi32>

@@ -41,6 +41,11 @@ CASES = {
         "%p = arith.cmpi slt, %n, %c4 : index %r = scf.if %p -> index { scf.yield %n : index } else { scf.yield %c1 : index }",
         "scf.if", None,
     ),
+    "known condition": (
+        """%p = arith.cmpi slt, %n, %c4 : index %r = scf.if %p -> index {
+          %s = arith.select %p, %c1, %c4 : index scf.yield %s : index } else { scf.yield %n : index }""",
+        "scf.if", None,
+    ),
     "known case": (
         "%r = scf.index_switch %c1 -> index case 1 { scf.yield %n : index } default { scf.yield %c0 : index }",
         "scf.index_switch", None,

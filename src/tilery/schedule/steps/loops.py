@@ -98,7 +98,7 @@ def take_assumed_branch(step: transform.TakeAssumedBranch, target: scf.If, state
 
 
 def _extremes(step: transform.Step, state: State) -> list[affine.MinMax]:
-    found = {}
+    found: dict[affine.MinMax, None] = {}
     for op in state.ops(step.operands[0]):
         if not isinstance(op, affine.MinMax):
             raise op.refusal(f"it applies to 'affine.min' or 'affine.max', not to '{op.name}'")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilery.dialects import func
-from tilery.ir import Block, FunctionType, Operation, Trait, Value, captured_values, types_of
+from tilery.ir import Block, FunctionType, Op, Operation, Trait, Value, captured_values, types_of
 from tilery.ir.symbols import unused_symbol_name
 from tilery.rewrite import Rewriter
 
@@ -13,7 +13,7 @@ def outline(rewriter: Rewriter, op: Operation, name: str) -> tuple[func.Func, fu
     holder = op.enclosing(func.Func)
     if holder is None or holder.parent_op is None or op.traits & Trait.TERMINATOR:
         raise op.refusal("only an op inside a function, and no terminator, can be outlined")
-    if op.name == "memref.alloca" or op.parents:
+    if op.name == "memref.alloca" or (isinstance(op, Op) and op.parents):
         raise op.refusal(f"'{op.name}' can't leave the op that holds it")
     used = list(dict.fromkeys([*op.operands, *captured_values(op)]))
     arguments = [value for value in used if value.constant is None]

@@ -14,7 +14,7 @@ def is_plain(loop: scf.For) -> bool:
 
 
 def fits(loop: scf.For, number: int) -> bool:
-    return number < 2 ** (loop.step.type.bits - (not loop.unsigned_cmp))
+    return number < 1 << (loop.step.type.bits - (not loop.unsigned_cmp))
 
 
 def as_bound(rewriter: Rewriter, loop: scf.For, index: Index) -> Value:

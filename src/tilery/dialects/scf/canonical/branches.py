@@ -83,11 +83,13 @@ def undo_a_negated_condition(op: If, rewriter: Rewriter) -> None:
 @canonicalizes(If)
 def propagate_the_condition(op: If, rewriter: Rewriter) -> None:
     """Inside a branch, the condition is known."""
-    for region, truth in zip(op.regions, (1, 0)):
-        for block in region.blocks:
-            inside = dict.fromkeys(user for user in op.condition.users if block.ancestor_of(user))
-            if inside:
-                rewriter.replace_uses(op.condition, arith.constant(rewriter, truth, I1), inside.__contains__)
+    condition = op.condition
+    for region, truth in zip(op.regions, (1, 0)) if len(condition.users) > 1 else ():
+        inside = (nested for block in region.blocks for top in block for nested in top.walk())
+        for user in [user for user in inside if user in condition.users]:
+            known = arith.constant(rewriter, truth, I1)
+            user.set_operands([known if operand is condition else operand for operand in user.operands])
+            rewriter.modified(user)
 
 
 @canonicalizes(If)
