@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilery.dialects import linalg, tensor, transform
-from tilery.ir import Operation, Trait, types_of
+from tilery.ir import Operation
 from tilery.rewrite import Patterns
 from tilery.schedule.state import State
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
@@ -66,18 +66,6 @@ def _to_destination_style(step: transform.Step, target: destination_style.Maker,
 @applies_to_each(transform.InsertSliceToCopy, (tensor.InsertSlice, tensor.ParallelInsertSlice))
 def _insert_slice_to_copy(step: transform.Step, target: tensor.InsertsSlice, state: State) -> Outcome:
     return destination_style.insert_slice_to_copy(state.rewriter, target)
-
-
-@applies_to_each(transform.Replace)
-def _replace(step: transform.Replace, target: Operation, state: State) -> Outcome:
-    (model,) = step.body.block
-    if target.operands or (target.regions and not target.has(Trait.ISOLATED)):
-        raise target.refusal("only an op that uses no value from outside itself can be replaced")
-    if types_of(model.results) != types_of(target.results):
-        raise target.refusal("the replacement has results of other types")
-    new = model.clone()
-    state.rewriter.replace(target, new)
-    return new
 
 
 @pattern_set(transform.ApplyEraseUnnecessaryInputsPatterns)

@@ -1,6 +1,6 @@
 """Sees to it that the iterations which padding adds never reach a result and never fault.
 
-Where constants in the padded operands are proved to be enough, the body stays as it is. Otherwise it is masked.
+The body stays as it is where constants in the padded operands are proved to be enough, and is masked if not.
 """
 
 from __future__ import annotations

@@ -13,12 +13,14 @@ from tilery.transforms.layout import packing_nest as nests
 from tilery.transforms.restructure import views
 from tilery.transforms.restructure.destination_style import outer_padding_value
 
+_COPIES = (linalg.Copy, bufferization.MaterializeInDestination)
+
 
 def hoist_pad(rewriter: Rewriter, op: tensor.Pad, count: int, transpose: Sequence[int] = ()) -> tensor.Pad:
     """Takes the pad out of at most `count` loops, and returns it.
 
-    The tiles of an input are all stored before the loops, each permuted by `transpose`. An accumulator is padded
-    before the loops, and stays padded until they end.
+    The tiles of an input are all stored before the loops, each permuted by `transpose`. An accumulator is
+    padded before the loops, and stays padded until they end.
     """
     nest = nests.enclosing_loops(op, count)
     part = op.source.defined_by(tensor.ExtractSlice)
@@ -54,13 +56,16 @@ def _find_update(op: tensor.Pad, nest: Sequence[scf.For]) -> _Update:
         raise op.refusal("the padded result must have one use, which slices the padding off")
     way_back = [cut]
     following = _sole_user(cut.result)
-    if isinstance(following, linalg.Copy | bufferization.MaterializeInDestination):
-        if following.operands == (cut.result, op.source):
-            way_back.append(following)
-            following = _sole_user(following.result)
-    if extraction and isinstance(following, tensor.InsertSlice) and following.is_same_slice(extraction):
-        if following.operands[:2] == (way_back[-1].result, carried):
-            way_back.append(following)
+    if isinstance(following, _COPIES) and following.operands == (cut.result, op.source):
+        way_back.append(following)
+        following = _sole_user(following.result)
+    if (
+        extraction
+        and isinstance(following, tensor.InsertSlice)
+        and following.operands[:2] == (way_back[-1].result, carried)
+        and following.is_same_slice(extraction)
+    ):
+        way_back.append(following)
     last, allowed = way_back[-1], [op, extraction, *way_back]
     others = [user for value in (carried, op.source) for user in value.users if user not in allowed]
     is_back = nest[-1].yielded[carried.index - 1] is last.result and last.result.has_one_use

@@ -86,7 +86,7 @@ def lower_pack(rewriter: Rewriter, op: linalg.Pack, *, insert_if_only_padded: bo
 def lower_unpack(
     rewriter: Rewriter, op: linalg.UnPack, *, extract_if_only_padded: bool = True
 ) -> LoweredUnPack:
-    """A transpose, a reshape that merges the tiled dimensions, and a slice that is copied to the destination."""
+    """A transpose, a reshape that merges the tiled dimensions, and a slice that is copied to `dest`."""
     here, rank = rewriter.before(op), op.dest.type.rank
     sizes = tensor.sizes(here, op.dest)
     if extract_if_only_padded and _only_pads(op):
@@ -109,7 +109,7 @@ def _slice_behind(value: Value) -> Operation | None:
 
 
 def _single_tile_dims(op: linalg.Relayout) -> tuple[list[int], list[int]]:
-    """The packed dimensions that count tiles, all of size 1, and the plain dimension for each of the others."""
+    """The packed dimensions that count tiles, all of size 1, and the plain dimension of each other one."""
     counts = [i for i, d in enumerate(op.outer_order) if d in op.inner_dims_pos]
     if any(op.packed.type.shape[i] != 1 for i in counts):
         raise op.refusal("a tiled dimension may have more than one tile")

@@ -166,7 +166,7 @@ def pack_transpose(
     outer_perm: Sequence[int] = (),
     inner_perm: Sequence[int] = (),
 ) -> Transposed:
-    """Permutes the tiles, and the inside of a tile, of the operand of `op` that `relayout` packs or unpacks."""
+    """Permutes the tiles, and the inside of a tile, of the operand that `relayout` packs or unpacks."""
     position, packing, unpacking = _packed_operand(relayout, op)
     rank, count = packing.source.type.rank, len(packing.inner_dims_pos)
     outer, inner = outer_perm or range(rank), inner_perm or range(count)

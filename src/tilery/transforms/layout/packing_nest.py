@@ -26,7 +26,7 @@ class Dependencies(NamedTuple):
 def dependencies(
     values: Iterable[Value], nest: Sequence[scf.For], *, with_bounds: bool = False
 ) -> Dependencies:
-    """Raises a Refusal unless the ops can be repeated elsewhere. `with_bounds` follows the loops' bounds too."""
+    """Refuses unless the ops can be repeated elsewhere. `with_bounds` follows the loops' bounds too."""
     found: set[Operation] = set()
     stack = list(values)
     while stack:

@@ -41,8 +41,8 @@ def pad(
 ) -> Padded:
     """Pads each loop to the constant that bounds its size, rounded up to its multiple.
 
-    Without `static` the size itself is rounded up. The operands in `nofold` are copied even if they don't grow.
-    `copy_back` names the op that puts each result in the original init.
+    Without `static` the size itself is rounded up. The operands in `nofold` are copied even if they
+    don't grow. `copy_back` names the op that puts each result in the original init.
     """
     goals = {}
     for loop, multiple in zip(loops, multiples or [1] * len(loops)):
@@ -51,7 +51,7 @@ def pad(
         bound = _size_bounds(op, loop)[1] if static else 0
         if bound is None:
             raise op.refusal(
-                f"no constant bounds the size of loop {loop}; tile it first, or use use_prescribed_tensor_shapes"
+                f"loop {loop} has no constant bound: tile it, or give use_prescribed_tensor_shapes"
             )
         goals[loop] = Goal(bound, multiple)
     return _pad_loops(rewriter, op, goals, values, nofold, copy_back)

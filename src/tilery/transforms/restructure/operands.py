@@ -41,7 +41,7 @@ def sized_loops(some: Iterable[Access]) -> set[int]:
 def with_accesses(
     rewriter: Rewriter, op: linalg.StructuredOp, inputs: Sequence[Access], inits: Sequence[Access]
 ) -> linalg.Generic:
-    """Inserts a linalg.generic that takes over the body of `op`. Arguments that aren't listed must be unused."""
+    """Inserts a linalg.generic that takes over the body of `op`. Unlisted arguments must be unused."""
     every, block = [*inputs, *inits], op.body.block
     block.args = [access.argument for access in every]
     for i, argument in enumerate(block.args):

@@ -68,7 +68,9 @@ def constant_tensors(*, aggressive: bool = False) -> Patterns:
     @patterns.on(tensor.Pad)
     def pad_a_constant(op: tensor.Pad, rewriter: Rewriter) -> None:
         if not op.nofold and (aggressive or op.source.has_one_use) and (padded := _padded_constant(op)):
-            rewriter.replace(op, arith.Constant(padded))
+            rewriter.replace(
+                op, tensor.cast(rewriter, rewriter.value(arith.Constant(padded)), op.result.type)
+            )
 
     return patterns
 
@@ -80,13 +82,17 @@ def _padded_constant(op: tensor.Pad) -> DenseElements | None:
     if not (isinstance(source, DenseElements) and isinstance(number, ir.IntegerAttr | ir.FloatAttr)):
         return None
     shape = tuple(map(sum, zip(low, source.type.shape, high)))
-    if min((*low, *high), default=0) < 0 or shape != type.shape or math.prod(shape) > _MOST_CONSTANT_ELEMENTS:
+    if (
+        min((*low, *high), default=0) < 0
+        or not ir.compatible_shapes(shape, type.shape)
+        or math.prod(shape) > _MOST_CONSTANT_ELEMENTS
+    ):
         return None
     elements, strides = [number] * math.prod(shape), ir.row_major_strides(shape)
     places = itertools.product(*(range(start, start + size) for start, size in zip(low, source.type.shape)))
     for place, element in zip(places, source.elements()):
         elements[sum(index * stride for index, stride in zip(place, strides))] = element
-    return DenseElements.of(elements, type)
+    return DenseElements.of(elements, type.with_shape(shape))
 
 
 def _is_zero(value: Value) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -61,12 +62,12 @@ def extract_before_the_rank_grows(op: tensor.ExtractSlice, rewriter: Rewriter) -
     if insertion is None or not tensor.covers_whole(insertion):
         return
     added = insertion.dropped_dims
-    if added and all(op.static_sizes[d] == 1 for d in added):
-        if dropped_unit_dims(without(op.static_sizes, added), op.result.type.shape) is not None:
-            offsets, sizes, strides = (without(indices, added) for indices in op.mixed_lists)
-            rewriter.replace(
-                op, tensor.extract_slice(rewriter, insertion.source, offsets, sizes, strides, op.result.type)
-            )
+    if not added or any(op.static_sizes[d] != 1 for d in added):
+        return
+    if dropped_unit_dims(without(op.static_sizes, added), op.result.type.shape) is not None:
+        offsets, sizes, strides = (without(indices, added) for indices in op.mixed_lists)
+        part = tensor.extract_slice(rewriter, insertion.source, offsets, sizes, strides, op.result.type)
+        rewriter.replace(op, part)
 
 
 @RANK_EXPANSIONS.on(tensor.InsertSlice)
@@ -107,9 +108,7 @@ def extract_before_an_expansion(op: tensor.ExtractSlice, rewriter: Rewriter) -> 
         return
     offsets, sizes, extents = op.mixed_offsets, op.mixed_sizes, reshape.mixed_output_shape
     for group in reshape.reassociation:
-        for d in [
-            d for d in group if d > min((e for e in group if ir.constant_int(sizes[e]) != 1), default=d)
-        ]:
+        for d in list(itertools.dropwhile(lambda d: ir.constant_int(sizes[d]) == 1, group))[1:]:
             if ir.constant_int(offsets[d]) != 0 or not ir.same_index(sizes[d], extents[d]):
                 return
     starts = [
