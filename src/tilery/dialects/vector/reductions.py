@@ -142,6 +142,8 @@ class Contraction(Maskable, name="vector.contract"):
         p.expect("into")
         result = p.type()
         p.check_types(operands, [*types[:2], result])
+        if attrs.get("kind") is KIND.encode("add"):
+            del attrs["kind"]
         iterators = attrs.get("iterator_types")
         if isinstance(iterators, ArrayAttr):
             names = [item.value if isinstance(item, StringAttr) else "" for item in iterators.items]

@@ -115,7 +115,7 @@ def over_vector(rewriter: Rewriter, value: Value, transfer: Transfer) -> Value:
 
 
 def as_read(rewriter: Rewriter, read: TransferRead, written: Value) -> Value:
-    """What a plain read gives after the same access wrote `written`: its padding in the lanes that it skips."""
+    """What a plain read gives after the same access wrote `written`: padding in the lanes that it skips."""
     if ub.is_poison(read.padding):
         return written
     masks = [] if read.active_mask is None else [over_vector(rewriter, read.active_mask, read)]

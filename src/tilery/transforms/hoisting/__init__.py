@@ -1,4 +1,4 @@
-"""Moves out of loops the reads and writes that every iteration repeats, so that the loop carries the value."""
+"""Moves out of loops the reads and writes that every iteration repeats; the loop then carries the value."""
 
 from tilery.transforms.hoisting.broadcasts import hoist_redundant_broadcasts
 from tilery.transforms.hoisting.subsets import hoist_invariant_subsets, hoist_redundant_transfers

@@ -44,8 +44,9 @@ class Hoister:
         return self.rewriter.before(self.loop)
 
     def producers(self, values: Iterable[Value]) -> list[Operation] | None:
-        """The ops of the loop that compute the values, in order; None unless every iteration agrees on them."""
-        block, found, stack = self.loop.body.block, {}, list(values)
+        """The ops of the loop that compute the values, in order; None unless the values are invariant."""
+        block, stack = self.loop.body.block, list(values)
+        found: set[Operation] = set()
         while stack:
             value = stack.pop()
             op = value.op
@@ -53,7 +54,7 @@ class Hoister:
                 continue
             if op is None or op.parent is not block or op.regions or not is_effect_free(op):
                 return None
-            found[op] = None
+            found.add(op)
             stack += op.operands
         return [op for op in block if op in found] if found else []
 

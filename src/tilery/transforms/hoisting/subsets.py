@@ -52,10 +52,11 @@ def _hoist_from_tensors(hoister: Hoister) -> None:
 
 def _chain(hoister: Hoister, argument: Value) -> list[Subset] | None:
     """All accesses to the versions of a carried tensor, oldest first; None if it has any other use."""
-    loop, accesses, sizes = hoister.loop, [], []
+    loop, sizes = hoister.loop, []
+    accesses: list[Subset] = []
     version, end = argument, loop.body.block.terminator
     while True:
-        writes = []
+        writes: list[Subset] = []
         for user, position in version.uses:
             access = Subset.of(user)
             if isinstance(user, tensor.Dim):

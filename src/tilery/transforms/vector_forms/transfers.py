@@ -34,7 +34,7 @@ def read_in_order(op: vector.TransferRead, rewriter: Rewriter) -> None:
 
 @TRANSFER_PERMUTATIONS.on(vector.TransferWrite)
 def write_in_order(op: vector.TransferWrite, rewriter: Rewriter) -> None:
-    """A transpose, then a write along the last dimensions of the base, with one lane for any that it skipped."""
+    """A transpose, then a write along the last dimensions of the base, with a lane for any it skipped."""
     if op.permutation_map.is_minor_identity or not windows.is_plain(op):
         return
     here, rank = rewriter.before(op.outer), op.base.type.rank

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilery.affine import AffineMap, Expr, Linear, dim
-from tilery.dialects import affine, arith, vector
+from tilery.affine import AffineMap, Expr, Linear, dim, symbol
+from tilery.dialects import affine, arith, bounds, vector
 from tilery.dialects.vector import Extent
 from tilery.ir import I1, Index, Op, Value
 from tilery.transforms.vectorize.space import UNIT, Space
 
 
 class Axis(NamedTuple):
-    """A dimension of an operand, indexed by `start + stride * loop + inner`. `inner` stays below the stride."""
+    """An operand's dimension, indexed by `start + stride * loop + inner`, with `inner` below the stride."""
 
     loop: int | None = None
     stride: int = 1
@@ -26,7 +26,8 @@ class Axis(NamedTuple):
 
 def loop_steps(expr: Expr, lanes: Sequence[Extent]) -> dict[int, int] | None:
     """How far the index moves with each loop of several lanes; None if it doesn't move evenly."""
-    terms = Linear.of(expr.replace([0 if extent == UNIT else dim(d) for d, extent in enumerate(lanes)])).terms
+    moving = expr.replace([symbol(d) if extent == UNIT else dim(d) for d, extent in enumerate(lanes)])
+    terms = {atom: step for atom, step in Linear.of(moving).terms.items() if atom.has_dims}
     return {atom.value: step for atom, step in terms.items()} if all(atom.is_dim for atom in terms) else None
 
 
@@ -76,7 +77,8 @@ class Access:
         axes = axes_of(map, space.lanes)
         if axes is None:
             return None
-        return Access(space, base, axes, map.evaluate(space.origin), safe=map.is_projected_permutation())
+        start = affine.apply_map(space.rewriter, map, space.origin)
+        return Access(space, base, axes, start, safe=map.is_projected_permutation())
 
     def read(self, loops: Sequence[int] | None = None) -> Value:
         """A vector over `loops`, which by default are all, and which repeats along those it doesn't use."""
@@ -136,7 +138,7 @@ class Access:
             if stride > 1:
                 split.append((stride, False))
                 kept.append(1 if inner is None else space.lanes[inner][0])
-                is_inside &= isinstance(start, int) and start + count * stride <= self.base.type.shape[d]
+                is_inside &= bounds.prove_le(start, bounds.size_bounds(self.base, d)[0] or 0, -count * stride)
         periods = vector.transfer_read(
             rewriter,
             self.base,

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilery.affine import Linear
+from tilery.affine import AffineMap, Linear
 from tilery.dialects import affine, arith, cf, linalg, tensor, vector
 from tilery.ir import I1, INDEX, Index, Operation, Trait, Value, constant_int, is_pure, types_of
 from tilery.transforms.reductions import dependents
 from tilery.transforms.vectorize import gathers
 from tilery.transforms.vectorize.accesses import Access, Axis, axis_of, distinct
 from tilery.transforms.vectorize.space import UNIT, Space, check_elements, ordered, require
-
-_EXTREMES = {affine.Min: "minsi", affine.Max: "maxsi"}
 
 
 def check_body(op: linalg.StructuredOp) -> None:
@@ -69,6 +67,18 @@ class Body:
             elif space.has_points is None:
                 self._ramps[value] = Ramp(first, {})
 
+    def read(self, argument: Value, operand: Value, map: AffineMap) -> None:
+        """Binds an argument of the body to its operand's elements: by a transfer, or else by a gather."""
+        space = self.space
+        if not linalg.is_array(operand):
+            self.bind_scalar(argument, operand)
+        elif access := Access.through(space, operand, map):
+            self.bind(argument, access.read(), access.loops)
+        else:
+            loops = [space.index(d) for d in space.dims]
+            indices = [gathers.evaluate(space, expr, loops) for expr in map.results]
+            self.bind(argument, gathers.gather(space, operand, indices))
+
     def lanes(self, value: Value) -> Value:
         if value not in self._splats:
             self._splats[value] = self.space.splat(self._values.get(value, value))
@@ -96,7 +106,9 @@ class Body:
     def _index(self, op: linalg.Index) -> None:
         self._values[op.result] = self.space.index(op.dim)
         if self.space.lanes[op.dim] != UNIT:
-            self._ramps[op.result] = Ramp(arith.constant(self.rewriter, 0), {op.dim: 1})
+            self._ramps[op.result] = Ramp(
+                arith.as_value(self.rewriter, self.space.origin[op.dim]), {op.dim: 1}
+            )
 
     def _computed(self, op: Operation) -> Sequence[Value]:
         rewriter, operands = self.rewriter, [self.lanes(operand) for operand in op.operands]
@@ -104,7 +116,9 @@ class Body:
             dims, symbols = operands[: op.map.num_dims], operands[op.map.num_dims :]
             best, *others = (gathers.evaluate(self.space, expr, dims, symbols) for expr in op.map.results)
             for other in others:
-                best = vector.combine(rewriter, _EXTREMES[type(op)], best, other)
+                best = vector.combine(
+                    rewriter, "minsi" if isinstance(op, affine.Min) else "maxsi", best, other
+                )
             return [best]
         if isinstance(op, arith.Division) and not op.is_speculatable() and (mask := self.space.mask()):
             one = arith.constant(rewriter, 1, operands[1].type)

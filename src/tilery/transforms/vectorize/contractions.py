@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tilery.affine import AffineMap
 from tilery.dialects import arith, linalg, vector
-from tilery.ir import Value
+from tilery.ir import Operation, Value
 from tilery.transforms.reductions import Accumulation
 from tilery.transforms.vectorize.accesses import Access, Axis
 from tilery.transforms.vectorize.space import Space
@@ -28,7 +28,8 @@ def factors_of(op: linalg.StructuredOp, accumulations: Sequence[Accumulation | N
     product = next(value.op for value in found.ops[0].operands if value is not op.init_args[0])
     if not isinstance(product, arith.MulF | arith.MulI):
         return None
-    factors, used = [], {product, found.ops[0]}
+    factors = []
+    used: set[Operation] = {product, found.ops[0]}
     for value in product.operands:
         cast = value.defined_by(arith.Cast)
         argument = value if cast is None else cast.source

@@ -44,12 +44,12 @@ def write_the_source(op: tensor.ExtractSlice, rewriter: Rewriter) -> None:
     if not write or not pad or op.result.type is not pad.source.type or not _stays_in_source(write, pad):
         return
     is_source = all(tensor.has_size(pad.source, d, size) for d, size in enumerate(op.mixed_sizes))
-    if is_source and op.has_unit_strides and all(constant_int(offset) == 0 for offset in op.mixed_offsets):
-        if windows.is_plain(write):
-            unpadded = write.copy_with(
-                base=pad.source, in_bounds=[False] * len(write.in_bounds), output=op.result.type
-            )
-            rewriter.replace(op, vector.masked(rewriter, unpadded, write.region_mask))
+    is_at_origin = all(constant_int(offset) == 0 for offset in op.mixed_offsets)
+    if is_source and op.has_unit_strides and is_at_origin and windows.is_plain(write):
+        unpadded = write.copy_with(
+            base=pad.source, in_bounds=[False] * len(write.in_bounds), output=op.result.type
+        )
+        rewriter.replace(op, vector.masked(rewriter, unpadded, write.region_mask))
 
 
 @PAD_INTO_TRANSFERS.on(tensor.InsertSlice)

@@ -1,4 +1,4 @@
-"""Vectorizes pack and unpack: a read, a transpose and a shape cast, in one order or the other, and a write."""
+"""Vectorizes pack and unpack: a read, a transpose and a shape cast, in either order, and a write."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ def _whole_dims(op: linalg.UnPack, written: Space) -> list[int]:
 def _tiles_fill_their_lanes(
     rewriter: Rewriter, op: linalg.Relayout, packed: Sequence[Extent], request: Request
 ) -> bool:
-    """A dynamic tile size must equal a scalable or exact vector size, which is checked, and may differ otherwise."""
+    """A dynamic tile size must equal a scalable or exact vector size, which is checked, but no other."""
     pairs = zip(op.mixed_tiles, packed[op.unpacked.type.rank :])
     dynamic = [(tile, extent) for tile, extent in pairs if constant_int(tile) is None]
     if not request.exact and not all(scalable for _, (_, scalable) in dynamic):

@@ -48,7 +48,7 @@ def vectorize(
         results = []
     else:
         raise op.refusal(
-            f"'{op.name}' can't be vectorized: only structured ops, pack, unpack, pad, insert_slice and memref.copy can"
+            f"'{op.name}' can't be vectorized: it is no structured op, pack, unpack, pad, insertion or copy"
         )
     created = []
     current = op.prev

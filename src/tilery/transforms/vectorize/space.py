@@ -85,7 +85,7 @@ class Request(NamedTuple):
         for d, ((low, _), (size, _)) in enumerate(zip(ranges, self.lanes)):
             if low is not None and low > size:
                 raise self.op.refusal(
-                    f"the vector size {size} would lose data: {noun} {d} has {low} elements; tile the op first"
+                    f"the vector size {size} would lose data: {noun} {d} has {low} elements"
                 )
         return list(self.lanes)
 
@@ -120,11 +120,11 @@ class Space:
         lanes: Sequence[Extent],
         sizes: Sequence[Index],
         whole: Sequence[int] = (),
-        origin: Sequence[int] | None = None,
+        origin: Sequence[Index] | None = None,
     ) -> None:
         self.rewriter, self.lanes, self.sizes = rewriter, list(lanes), list(sizes)
         self.dims = tuple(range(len(lanes)))
-        self.origin = origin or [0] * len(lanes)
+        self.origin: Sequence[Index] = origin or [0] * len(lanes)
         self.partial = [
             d not in whole and (scalable or not bounds.prove_le(count, sizes[d]))
             for d, (count, scalable) in enumerate(lanes)
@@ -167,9 +167,13 @@ class Space:
 
     def index(self, d: int) -> Value:
         """Each lane's index in one dimension: a scalar if it has just one lane."""
+        rewriter, first = self.rewriter, arith.as_value(self.rewriter, self.origin[d])
         if self.lanes[d] == UNIT:
-            return arith.constant(self.rewriter, self.origin[d])
-        return self.spread(self.rewriter.value(vector.Step(result=self.type(INDEX, [d]))), [d])
+            return first
+        indices = rewriter.value(vector.Step(result=self.type(INDEX, [d])))
+        if constant_int(first) != 0:
+            indices = rewriter.value(arith.AddI(indices, vector.broadcast(rewriter, first, indices.type)))
+        return self.spread(indices, [d])
 
     def read(self, source: Value, padding: Value | None = None) -> Value:
         """All of a value that has these sizes."""

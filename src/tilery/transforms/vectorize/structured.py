@@ -30,7 +30,8 @@ def vectorize_structured(
     lanes = _without_spare_lanes(op, request.choose(ranges, "loop"), ranges)
     windows = _window_loops(op, lanes)
     step = [UNIT if d in windows else extent for d, extent in enumerate(lanes)]
-    _check_operands(op, lanes, step)
+    check_inputs(op, step)
+    _check_outputs(op, lanes)
     accumulations = [_accumulation(op, i, lanes, ranges) for i in range(len(op.inits))]
     factors = factors_of(op, accumulations) if named_contraction else None
 
@@ -113,7 +114,8 @@ def _window_positions(space: Space, windows: Sequence[int]) -> Iterator[Space]:
         yield Space(space.rewriter, lanes, sizes, whole, origin)
 
 
-def _check_operands(op: linalg.StructuredOp, lanes: Sequence[Extent], step: Sequence[Extent]) -> None:
+def check_inputs(op: linalg.StructuredOp, lanes: Sequence[Extent]) -> None:
+    """Refuses inputs that `Body.read` can't read in a space of those lanes."""
     for i, (operand, map) in enumerate(zip(op.inputs, op.input_maps)):
         if not op.reads(i):
             continue
@@ -123,11 +125,14 @@ def _check_operands(op: linalg.StructuredOp, lanes: Sequence[Extent], step: Sequ
             raise op.refusal(
                 f"input #{i} is also an output, under another map, so the order of loops matters"
             )
-        if axes_of(map, step) is None:
-            if isinstance(operand.type, MemRefType) and operand.type.layout is not None:
-                raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")
-            if not all(gathers.has_constant_divisors(expr) for expr in map.results):
-                raise op.refusal(f"the map {map} divides by something other than a positive constant")
+        if not all(gathers.has_constant_divisors(expr) for expr in map.results):
+            raise op.refusal(f"the map {map} divides by something other than a positive constant")
+        is_strided = isinstance(operand.type, MemRefType) and operand.type.layout is not None
+        if is_strided and axes_of(map, lanes) is None:
+            raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")
+
+
+def _check_outputs(op: linalg.StructuredOp, lanes: Sequence[Extent]) -> None:
     for i, map in enumerate(op.init_maps):
         axes = axes_of(map, lanes)
         if axes is None or any(axis.stride != 1 for axis in axes):
@@ -151,7 +156,7 @@ def _accumulation(
 
 
 def _term(op: linalg.StructuredOp, i: int, found: Accumulation) -> Value:
-    """What one point adds to a result: the combiner's other operand, or else its update of a neutral value."""
+    """What one point adds to a result: the combiner's other operand, or its update of a neutral value."""
     combiner = found.ops[0]
     if len(found.ops) == 1 and type(combiner) in vector.KIND_OF:
         return next(value for value in combiner.operands if value is not op.init_args[i])
@@ -172,14 +177,8 @@ def _run_body(op: linalg.StructuredOp, space: Space, accumulations: Sequence[Acc
             continue
         if argument in neutrals:
             body.bind_scalar(argument, space.rewriter.value(arith.Constant(neutrals[argument])))
-        elif not linalg.is_array(operand):
-            body.bind_scalar(argument, operand)
-        elif access := Access.through(space, operand, map):
-            body.bind(argument, access.read(), access.loops)
         else:
-            loops = [space.index(d) for d in space.dims]
-            indices = [gathers.evaluate(space, expr, loops) for expr in map.results]
-            body.bind(argument, gathers.gather(space, operand, indices))
+            body.read(argument, operand, map)
     for nested in op.body.block.without_terminator():
         body.run(nested)
     return body

@@ -89,12 +89,12 @@ def _extract_at_a_known_place(op: vector.Extract) -> Folded:
         return IntegerAttr(position[0], INDEX)
     if isinstance(producer, vector.FromElements) and is_lane:
         return producer.elements[offset_of(position, type.shape)]
-    if isinstance(producer, vector.ExtractStridedSlice):
-        if producer.source.type.shape[len(position) :] == type.shape[len(position) :]:
-            offsets = producer.offsets + (0,) * type.rank
-            return _redirect(
-                op, producer.source, [index + offset for index, offset in zip(position, offsets)]
-            )
+    if (
+        isinstance(producer, vector.ExtractStridedSlice)
+        and producer.source.type.shape[len(position) :] == op.result.type.shape
+    ):
+        offsets = producer.offsets + (0,) * type.rank
+        return _redirect(op, producer.source, [index + offset for index, offset in zip(position, offsets)])
     if isinstance(producer, vector.ShapeCast) and not type.scalable:
         shape = producer.source.type.shape
         count = len(shape) - op.result.type.rank

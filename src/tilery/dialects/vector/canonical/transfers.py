@@ -1,4 +1,4 @@
-"""Proves transfers in bounds, looks through casts, and forwards what is written to a tensor to its readers."""
+"""Proves transfers in bounds, looks through casts, and forwards what is written to a tensor to readers."""
 
 from __future__ import annotations
 
