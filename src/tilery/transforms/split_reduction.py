@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count, islice
 from typing import NamedTuple
 
 from tilery import ir
@@ -187,10 +188,10 @@ class _Builder:
             )
         outputs: dict[int, tuple[Value, AffineMap]] = {}
         states: list[list[int]] = []  # for each merger, its results of the partial op
+        extra_positions = count(len(op.inits))
         for merger in mergers:
-            first_extra = max([len(op.inits), *(i + 1 for i in outputs)])
-            states.append([*merger.results, *range(first_extra, first_extra + len(merger.neutrals))])
-            del states[-1][len(merger.neutrals) :]
+            extras = islice(extra_positions, len(merger.neutrals) - len(merger.results))
+            states.append([*merger.results, *extras])
             for i, neutral in zip(states[-1], merger.neutrals):
                 outputs[i] = self._partial_init(merger.results[0], neutral, position, use_alloc)
         kept = [i for i in range(len(op.inits)) if i not in outputs]

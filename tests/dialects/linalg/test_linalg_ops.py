@@ -89,6 +89,7 @@ OTHERS = joined(
             t("3x2"),
         ),
         function("fill", ["f32"], A),
+        function("matmul", [A, t("3x4", "complex<f32>")], t("2x4", "complex<f64>")),
         function("copy", [t("2x3", "i32")], A),
         function("map { arith.subf {fastmath = #arith.fastmath<fast>} }", [A, A], A, "{note}"),
         function("map", [A], A, "(%x: f32, %o: f32) { linalg.yield %x : f32 }"),

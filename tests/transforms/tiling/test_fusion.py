@@ -234,3 +234,16 @@ def test_random_producers():
         return program, fusing(sizes, use_forall=rng.random() < 0.5)
 
     assert share_applied(case() for _ in range(25)) == 1
+
+
+@pytest.mark.parametrize(("sizes", "count"), [([1, 2], 1), ([2], 1), ([2, 2], 0)])
+def test_a_producer_behind_a_reshape_is_fused_if_the_tile_is_a_run_of_it(sizes, count):
+    flat, t = "tensor<12xf32>", "tensor<3x4xf32>"
+    text = function(
+        t,
+        f"%c = tensor.collapse_shape %v0 [[0, 1]] : {t} into {flat}",
+        f"%n = linalg.negf ins(%c : {flat}) outs(%c : {flat}) -> {flat}",
+        f"%e = tensor.expand_shape %n [[0, 1]] output_shape [3, 4] : {flat} into {t}",
+        f"%r = linalg.exp ins(%e : {t}) outs(%v0 : {t}) -> {t}",
+    )
+    assert len(transformed(text, fusing(sizes, through_slices=True))[1].producers) == count

@@ -69,7 +69,13 @@ class Scalars:
         self.rewriter, self.unsigned = Rewriter().at_end(block), unsigned
 
     def cast(self, value: Value, type: Type) -> Value:
-        return convert_scalar(self.rewriter, value, type, unsigned=self.unsigned)
+        if not isinstance(type, ir.ComplexType) or value.type is type:
+            return convert_scalar(self.rewriter, value, type, unsigned=self.unsigned)
+        if isinstance(value.type, ir.ComplexType):
+            parts = [self.rewriter.value(_complex(name, [value], value.type.part)) for name in ("re", "im")]
+        else:
+            parts = [value, arith.constant(self.rewriter, 0, type.part)]
+        return self.rewriter.value(_complex("create", [self.cast(part, type.part) for part in parts], type))
 
     def constant(self, value: float, written_as: Type, type: Type) -> Value:
         return self.cast(arith.constant(self.rewriter, value, written_as), type)
@@ -92,14 +98,19 @@ class Scalars:
         return self.rewriter.value(op)
 
 
+def _complex(name: str, operands: list[Value], type: Type) -> Op:
+    """An op of MLIR's complex dialect, which Tilery can print but not run."""
+    op = ir.UnregisteredOp.create(operands, (type,))
+    op.name = f"complex.{name}"
+    return op
+
+
 def _binary(function: str, lhs: Value, rhs: Value) -> Op | None:
     type = lhs.type
     if type is not rhs.type:
         return None
     if isinstance(type, ir.ComplexType) and function in ("add", "sub", "mul", "div"):
-        foreign = ir.UnregisteredOp.create((lhs, rhs), (type,))
-        foreign.name = f"complex.{function}"
-        return foreign
+        return _complex(function, [lhs, rhs], type)
     if not isinstance(type, ir.FloatType | ir.IntegerType):
         return None
     op_class = BINARY_FUNCTIONS[function][0 if isinstance(type, ir.FloatType) else 1 + (type.bits == 1)]

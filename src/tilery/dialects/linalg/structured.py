@@ -130,23 +130,28 @@ class StructuredOp(DestinationStyle):
         """Whether the body uses the operand's elements."""
         return bool(self.body.block.args[operand_position].users)
 
-    def loop_extents(self) -> list[list[tuple[Value, int]]]:
-        """For each loop, the dimensions of operands that it alone indexes. All have the loop's size."""
-        extents: list[list[tuple[Value, int]]] = [[] for _ in range(self.num_loops)]
-        for operand, indexing in zip(self.operands, self.indexing_maps):
+    def loop_dims(self) -> list[list[tuple[int, int]]]:
+        """For each loop, the dimensions that it alone indexes, as (operand number, dimension)."""
+        found: list[list[tuple[int, int]]] = [[] for _ in range(self.num_loops)]
+        for operand, indexing in enumerate(self.indexing_maps):
             for position, expr in enumerate(indexing.results):
                 if expr.is_dim:
-                    extents[expr.value].append((operand, position))
-        return extents
+                    found[expr.value].append((operand, position))
+        return found
+
+    def loop_extents(self) -> list[list[tuple[Value, int]]]:
+        """`loop_dims` with the operands themselves. All of a loop's dimensions have its size."""
+        return [[(self.operands[operand], position) for operand, position in own] for own in self.loop_dims()]
 
     @property
     def static_loop_sizes(self) -> list[int]:
         """DYNAMIC where no operand's type tells."""
         return [max(value.type.shape[i] for value, i in extents) for extents in self.loop_extents()]
 
-    def loop_sizes(self, rewriter: Rewriter) -> list[ir.Index]:
+    def loop_sizes(self, rewriter: Rewriter, *, from_inits: bool = False) -> list[ir.Index]:
+        """A dynamic size comes from the first operand that has it, or with `from_inits` from the last."""
         return [
-            tensor.dim(rewriter, *extents[0]) if size == DYNAMIC else size
+            tensor.dim(rewriter, *extents[-1 if from_inits else 0]) if size == DYNAMIC else size
             for size, extents in zip(self.static_loop_sizes, self.loop_extents())
         ]
 

@@ -9,8 +9,10 @@ from typing import NamedTuple
 from tilery import ir
 from tilery.dialects import affine, linalg, scf, tensor, vector
 from tilery.dialects.interfaces import DestinationStyle
+from tilery.dialects.shaped import Reassociating
 from tilery.ir import Index, Operation, Refusal, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.tensor_forms.slices import SLICES_BEFORE_RESHAPES
 from tilery.transforms.tiling.forms import Forms
 from tilery.transforms.tiling.nests import plan_cuts, real_cuts
 from tilery.transforms.tiling.producers import InitFusion, SliceFusion, check_recomputable, fuse_and_keep
@@ -39,7 +41,8 @@ def tile_and_fuse(
     """Tiles `op`, and computes inside the loops the tile of each producer that can be tiled, and of theirs.
 
     The producer of an init goes no deeper than the loops outside the first reduction. `through_slices` also
-    reaches producers behind casts and slices. A producer that is still needed elsewhere stays there too.
+    reaches producers behind casts, slices and reshapes.
+    A producer that is still needed elsewhere stays there too.
     """
     stages = [tile_sizes] if use_forall else _stages(op, tile_sizes, interchange)
     loops: list[scf.For | scf.Forall] = []
@@ -89,12 +92,6 @@ def program_order(op: Operation) -> list[float]:
     return [each.order for each in reversed(path)]
 
 
-def _before_casts(value: Value) -> Value:
-    while (cast := value.defined_by(tensor.Cast)) and cast.source.type.has_rank:
-        value = cast.source
-    return value
-
-
 class _Fuser:
     """Takes the latest producer first, so that one which several tiles need is computed once for all."""
 
@@ -132,11 +129,12 @@ class _Fuser:
         return producer is not None and is_outside and is_tileable(producer) and self.should_fuse(producer)
 
     def _note_operands(self, consumer: Operation) -> None:
-        for position, operand in enumerate(consumer.operands):
-            taken = _before_casts(operand).defined_by(tensor.ExtractSlice)
-            if taken is None or not self.loop.contains(taken):
+        for position in range(len(consumer.operands)):
+            taken = self._slice_behind(consumer.operands[position])
+            while taken is not None and self.through_slices and self._move_up(taken):
+                taken = self._slice_behind(consumer.operands[position])
+            if taken is None:
                 continue
-            taken = self._merged(taken) if self.through_slices else taken
             producer = taken.whole.op
             is_init = isinstance(consumer, DestinationStyle) and position in consumer.init_positions
             if is_init and isinstance(producer, tensor.Empty):  # a tile's own buffer is all that is needed
@@ -146,24 +144,30 @@ class _Fuser:
             elif producer is not None and self._wants(producer):
                 self.pending.setdefault(producer, {})[taken] = None
 
-    def _merged(self, taken: tensor.ExtractSlice) -> tensor.ExtractSlice:
-        """An equal slice of what lies behind the casts and the slices that this one is taken from."""
-        here, whole, offsets = self.rewriter.before(taken), _before_casts(taken.whole), taken.mixed_offsets
-        while (
-            (outer := whole.defined_by(tensor.ExtractSlice))
-            and outer.has_unit_strides
-            and not outer.dropped_dims
-        ):
-            offsets = [affine.add(here, *pair) for pair in zip(offsets, outer.mixed_offsets)]
-            whole = _before_casts(outer.whole)
-        if whole is taken.whole:
-            return taken
-        value = tensor.extract_slice(here, whole, offsets, taken.mixed_sizes, type=taken.slice_type)
-        self.originals += [taken.whole.op] if taken.whole.op else []
-        here.replace(taken, value)
-        merged = _before_casts(value).defined_by(tensor.ExtractSlice)
-        assert merged is not None
-        return merged
+    def _slice_behind(self, value: Value) -> tensor.ExtractSlice | None:
+        while isinstance(value.op, tensor.Cast | Reassociating) and self.loop.contains(value.op):
+            value = value.op.operands[0]
+        taken = value.defined_by(tensor.ExtractSlice)
+        return taken if taken is not None and self.loop.contains(taken) else None
+
+    def _move_up(self, taken: tensor.ExtractSlice) -> bool:
+        """Takes the slice ahead of the cast, slice or reshape that it is taken from, if that can be done."""
+        here, view = self.rewriter.before(taken), taken.whole.op
+        if view is None or self.loop.contains(view):
+            return False
+        offsets = taken.mixed_offsets
+        if isinstance(view, tensor.ExtractSlice) and view.has_unit_strides and not view.dropped_dims:
+            offsets = [affine.add(here, *pair) for pair in zip(offsets, view.mixed_offsets)]
+        elif not (isinstance(view, tensor.Cast) and view.source.type.has_rank):
+            for pattern in SLICES_BEFORE_RESHAPES.rules_for(taken):
+                if taken.parent is not None:
+                    pattern(taken, here)
+            self.originals += [view] if taken.parent is None else []
+            return taken.parent is None
+        source, sizes = view.operands[0], taken.mixed_sizes
+        here.replace(taken, tensor.extract_slice(here, source, offsets, sizes, type=taken.slice_type))
+        self.originals.append(view)
+        return True
 
     def _record(self, original: Operation, tile: Operation) -> None:
         self.originals.append(original)

@@ -8,7 +8,7 @@ from functools import cache
 from tilery import ir
 from tilery.affine import AffineMap, Expr, Kind, Linear, const, dim, dims, symbol
 from tilery.dialects import affine, arith, linalg, memref, tensor
-from tilery.ir import DYNAMIC, Index, Value
+from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.loop_indices import loop_index, reindex
 from tilery.transforms.partial_results import plan_mergers
@@ -82,10 +82,7 @@ class StructuredTiling(Tiling[linalg.StructuredOp]):
 
     def sizes(self, rewriter: Rewriter) -> list[Index]:
         """From the inits where they tell, so that the loops can be seen to cover those."""
-        return [
-            tensor.dim(rewriter, *extents[-1]) if size == DYNAMIC else size
-            for size, extents in zip(self.static_sizes, self.op.loop_extents())
-        ]
+        return self.op.loop_sizes(rewriter, from_inits=True)
 
     def reads_destination(self, result_index: int) -> bool:
         op = self.op

@@ -15,7 +15,7 @@ Rebuild = Callable[[Sequence[Value]], Op]
 """Makes a copy of an op, in no block, for other operands."""
 
 
-def would_verify(rebuild: Rebuild, types: Sequence[Type]) -> bool:
+def _would_verify(rebuild: Rebuild, types: Sequence[Type]) -> bool:
     """Static sizes may show a fault that only run time could have, which must not become invalid IR."""
     trial = rebuild([Value(type, None, 0) for type in types])
     try:
@@ -55,7 +55,7 @@ def _share_sizes(shapes: list[list[int]], equal_dims: Sequence[Sequence[tuple[in
 def _retype(op: DestinationStyle, shapes: list[list[int]], rebuild: Rebuild, rewriter: Rewriter) -> None:
     sources = [_uncast(value) for value in op.operands]
     types = [v.type.with_shape(s) if ir.is_tensor(v.type) else v.type for v, s in zip(sources, shapes)]
-    if tuple(types) == types_of(op.operands) or not would_verify(rebuild, types):
+    if tuple(types) == types_of(op.operands) or not _would_verify(rebuild, types):
         return
     new = rewriter.insert(
         rebuild([tensor.cast(rewriter, value, type) for value, type in zip(sources, types)])
@@ -72,13 +72,8 @@ def _may_know_more(op: Op) -> bool:
 def sharpen_structured_op(op: linalg.StructuredOp, rewriter: Rewriter) -> None:
     if not _may_know_more(op):
         return
-    loops: list[list[tuple[int, int]]] = [[] for _ in range(op.num_loops)]
-    for operand, indexing in enumerate(op.indexing_maps):
-        for position, expr in enumerate(indexing.results):
-            if expr.is_dim:
-                loops[expr.value].append((operand, position))
     shapes = _known_shapes(op)
-    _share_sizes(shapes, loops)
+    _share_sizes(shapes, op.loop_dims())
     _retype(op, shapes, op.with_operands, rewriter)
 
 
