@@ -11,6 +11,8 @@ _INT64 = range(-(2**63), 2**63)
 
 
 class Kind(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every interned node hashes a kind
+
     CONSTANT = "constant"
     DIM = "d"
     SYMBOL = "s"

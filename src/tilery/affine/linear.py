@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 from tilery.affine.expr import Expr, Kind, binary, const
@@ -64,6 +65,7 @@ def _divided(kind: Kind, dividend: Linear, divisor: int) -> Linear:
     return whole.plus(_atom(binary(kind, rest.expr(), const(divisor // common))))
 
 
+@lru_cache(maxsize=4096)
 def simplify(expr: Expr) -> Expr:
     """An equal expression in normal form; the expression itself if that would need more than 64 bits."""
     if not expr.depth:

@@ -157,3 +157,23 @@ def test_random_chains_keep_their_value(seed):
         for _ in range(6):
             point = rng.randint(-30, 30), rng.randint(-30, 30)
             assert run(after, *point) == run(before, *point), text
+
+
+def test_a_chain_that_doubles_stays_small():
+    link = "%x{} = affine.apply affine_map<(d0) -> (d0 floordiv 2 + d0 mod 3)>(%x{})\n"
+    text = function(
+        "".join(link.format(i + 1, i) for i in range(30)).replace("%x0", "%n").replace("%x30", "%r")
+    )
+    module = assert_preserves(text, canonicalize, args=[-(10**15), 0])
+    assert max(op.map.results[0].size for op in module.walk(affine.Apply)) < 100
+
+
+def test_a_remainder_that_the_step_decides():
+    module = canonicalized("""func.func @f(%m: memref<?xindex>, %n: index) {
+      affine.for %i = 1 to %n step 4 {
+        %r = affine.apply affine_map<(d0) -> (d0 mod 4)>(%i)
+        affine.store %r, %m[%i] : memref<?xindex>
+      }
+      return
+    }""")
+    assert module.walk(affine.Store)[0].value.constant.value == 1

@@ -11,7 +11,7 @@ from tilery.ir import Index, Value, constant_int
 
 Applied = tuple[AffineMap, list[Value]]
 
-_MOST_NODES = 200  # a chain of applies can double in size with each link
+_MOST_NODES = 80  # a chain of applies can double in size with each link
 _PROMOTION_EFFORT = 16
 
 
@@ -62,6 +62,10 @@ def _with_producer(map: AffineMap, operands: Sequence[Value], position: int) -> 
     producer = operands[position].op
     if not isinstance(producer, Apply):
         return None
+    leaf = dim(position) if position < map.num_dims else symbol(position - map.num_dims)
+    growth = producer.map.results[0].size - 1
+    if any(r.size + growth * sum(node is leaf for node in r.walk()) > _MOST_NODES for r in map.results):
+        return None
     inputs = Inputs()
     leaves = [
         const(0) if i == position else inputs.leaf(operand, is_symbol=i >= map.num_dims)
@@ -72,8 +76,7 @@ def _with_producer(map: AffineMap, operands: Sequence[Value], position: int) -> 
         moved = [symbol(i) for i in range(inner.num_inputs)]
         inner = AffineMap(0, inner.num_inputs, _substituted(inner, moved))
     (leaves[position],) = inputs.results(partly_folded(inner, producer.operands), producer.operands)
-    results = _substituted(map, leaves)
-    return inputs.applied(results) if all(result.size <= _MOST_NODES for result in results) else None
+    return inputs.applied(_substituted(map, leaves))
 
 
 def _tidied(map: AffineMap, operands: Sequence[Index], scope: Scope | None) -> Applied:

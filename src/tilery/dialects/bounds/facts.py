@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 from tilery.affine import AffineMap, Expr, Kind, Linear
 from tilery.dialects import affine, arith, scf, tensor
@@ -57,6 +58,7 @@ class Facts(Solver):
         return self._forms[index]
 
     def results(self, map: AffineMap, operands: Sequence[Value]) -> list[Linear]:
+        @cache
         def read(expr: Expr) -> Linear:
             if expr.depth:
                 return self._binary(expr.kind, read(expr.lhs), read(expr.rhs))

@@ -93,7 +93,7 @@ def use_bounds(op: MinMax, rewriter: Rewriter) -> None:
 @canonicalizes(Apply)
 def resolve_a_division(op: Apply, rewriter: Rewriter) -> None:
     """A division or remainder that bounds decide is a constant, as `i mod 4` is in a loop of step 4."""
-    if any(node.is_division for node in op.map.results[0].walk()) and op.is_speculatable():
+    if op.map.results[0].is_division and op.is_speculatable():
         facts = Facts()
         (form,) = facts.results(op.map, op.operands)
         if (low := facts.least(form)) == facts.greatest(form) and abs(low) < 2**63:
