@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from tilery.bufferize.analysis import Analysis
 from tilery.bufferize.blocks import close_blocks
+from tilery.bufferize.claims import claim_updated_inputs
 from tilery.bufferize.decompose import decompose
 from tilery.bufferize.emit import Rewriting, convert_signatures
-from tilery.bufferize.empties import Elimination, separate_empties
+from tilery.bufferize.empties import Elimination, separate_empties, separate_fills
 from tilery.bufferize.hoisting import hoist_allocations
 from tilery.bufferize.options import Options
 from tilery.bufferize.plan import Copy
@@ -23,11 +24,13 @@ def bufferize(root: Operation, rewriter: Rewriter | None = None, **choices: bool
     rewriter, options = rewriter or Rewriter(), Options(**choices)
     decompose(root, rewriter)
     confine_shared_outputs(root, rewriter)
+    separate_fills(root, rewriter)
     separate_empties(root, rewriter)
     elimination = Elimination(rewriter)
     elimination.run(root, into_loops=True)
+    claims = claim_updated_inputs(root, rewriter)
     close_blocks(root, rewriter)
-    plan = Analysis(root, [*elimination.undefined, *_fresh_tensors(root)], options)
+    plan = Analysis(root, [*elimination.undefined, *_fresh_tensors(root)], claims, options)
     rewriting = Rewriting(plan, rewriter)
     rewriting.emit_regions(root)
     rewriting.finish()
@@ -39,9 +42,6 @@ def bufferize(root: Operation, rewriter: Rewriter | None = None, **choices: bool
 
 
 def _fresh_tensors(root: Operation) -> list[Value]:
-    ops = root.walk()
-    return [
-        op.result
-        for op in ops
-        if isinstance(op, tensor.Empty) or (isinstance(op, bufferization.AllocTensor) and op.copy is None)
-    ]
+    """Those with undefined elements and one use. With more, one use might free what another then reads."""
+    made = [*root.walk(tensor.Empty), *(op for op in root.walk(bufferization.AllocTensor) if op.copy is None)]
+    return [op.result for op in made if op.result.has_one_use]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import cached_property
 
-from tilery.bufferize.boxes import Boxes
 from tilery.bufferize.control import BRANCHING, LOOPS, ControlFlow, tensor_positions
 from tilery.bufferize.foreign import Foreign, Reach, reach_of
 from tilery.bufferize.options import Options
@@ -30,10 +29,12 @@ def _is_plain_type(type: Type) -> bool:
 
 
 class Analysis(ControlFlow):
-    def __init__(self, root: Operation, undefined: Collection[Value], options: Options) -> None:
+    def __init__(
+        self, root: Operation, undefined: Collection[Value], claims: Collection[Operation], options: Options
+    ) -> None:
         ops = root.walk()
-        super().__init__(Uses(ops, undefined), Boxes(ops))
-        self.options = options
+        super().__init__(Uses(ops, undefined))
+        self.options, self._claimed = options, set(claims)
         self.unknown: set[Operation] = set()  # the ops that stay on tensors
         self.snapshots: dict[Operation, None] = {}  # the ops that must copy their memref to make a tensor
         self.reaches: dict[Operation, Reach] = {}
@@ -157,6 +158,8 @@ class Analysis(ControlFlow):
 
     def _view(self, op: Operation) -> Place:
         place = self.place_of(op, 0)
+        if op in self._claimed:
+            return self.write(op, 0)
         if isinstance(op, tensor.ExtractSlice):
             return place.sliced(op, self.box_of(op))
         if isinstance(op, tensor.Reshape):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from tilery.affine import Linear
+from tilery.affine import Expr, Linear
 from tilery.dialects import affine, arith, tensor, vector
 from tilery.dialects.shaped import DimLike
 from tilery.dialects.slices import Slice
@@ -29,7 +29,7 @@ class Sum(NamedTuple):
         return self.terms == other.terms and self.constant <= other.constant
 
 
-def _number(constant: int) -> Sum:
+def number(constant: int) -> Sum:
     return Sum(frozenset(), constant)
 
 
@@ -41,7 +41,7 @@ class Span(NamedTuple):
 
     offset: Sum
     size: Sum
-    stride: Sum = _number(1)
+    stride: Sum = number(1)
 
     @property
     def end(self) -> Sum | None:
@@ -50,7 +50,7 @@ class Span(NamedTuple):
         return (
             None
             if self.stride.terms or step < 1
-            else self.offset.plus(self.size, step).plus(_number(1 - step))
+            else self.offset.plus(self.size, step).plus(number(1 - step))
         )
 
     def is_before(self, other: Span) -> bool:
@@ -59,7 +59,7 @@ class Span(NamedTuple):
 
     def holds(self, other: Span) -> bool:
         end, other_end = self.end, other.end
-        if self.stride != _number(1) or end is None or other_end is None:
+        if self.stride != number(1) or end is None or other_end is None:
             return self == other
         return self.offset.is_at_most(other.offset) and other_end.is_at_most(end)
 
@@ -89,7 +89,7 @@ class Boxes:
     def sum(self, index: Index) -> Sum:
         index = as_static(index)
         if isinstance(index, int):
-            return _number(index)
+            return number(index)
         return self._sums.get(index) or Sum(frozenset([(index, 1)]), 0)
 
     def _linear(self, op: Operation) -> Sum | None:
@@ -97,15 +97,21 @@ class Boxes:
         if isinstance(op, arith.AddI | arith.SubI):
             total = self.sum(op.lhs).plus(self.sum(op.rhs), 1 if isinstance(op, arith.AddI) else -1)
         elif isinstance(op, arith.MulI) and not (factor := self.sum(op.rhs)).terms:
-            total = _number(0).plus(self.sum(op.lhs), factor.constant)
+            total = number(0).plus(self.sum(op.lhs), factor.constant)
         elif isinstance(op, affine.Apply):
-            terms, constant = Linear.of(op.map.results[0])
-            if all(atom.is_dim or atom.is_symbol for atom in terms):
-                total = _number(constant)
-                for atom, weight in terms.items():
-                    operand = op.operands[atom.value + (op.map.num_dims if atom.is_symbol else 0)]
-                    total = total.plus(self.sum(operand), weight)
+            total = self.of_expr(op.map.results[0], op)
         return total if total is not None and len(total.terms) <= _MOST_TERMS else None
+
+    def of_expr(self, expr: Expr, op: affine.Apply | affine.Min) -> Sum | None:
+        """A result of the op's map, if that is linear."""
+        terms, constant = Linear.of(expr)
+        total = number(constant)
+        for atom, weight in terms.items():
+            if not (atom.is_dim or atom.is_symbol):
+                return None
+            operand = op.operands[atom.value + (op.map.num_dims if atom.is_symbol else 0)]
+            total = total.plus(self.sum(operand), weight)
+        return total
 
     def _opaque(self, op: Operation) -> Sum:
         key: Hashable = (op.name, *op.attrs.items(), *map(self.sum, op.operands))
@@ -123,8 +129,8 @@ class Boxes:
         if isinstance(op, Slice):
             return tuple(Span(*map(self.sum, span)) for span in zip(*op.mixed_lists))
         if isinstance(op, tensor.Extract | tensor.Insert):
-            return tuple(Span(self.sum(index), _number(1)) for index in op.indices)
+            return tuple(Span(self.sum(index), number(1)) for index in op.indices)
         if isinstance(op, vector.Transfer) and op.base.type.element is op.vector_type.element:
-            spans = (Span(self.sum(index), _number(size)) for index, size in zip(op.indices, op.window))
+            spans = (Span(self.sum(index), number(size)) for index, size in zip(op.indices, op.window))
             return None if op.vector_type.scalable else tuple(spans)
         return None

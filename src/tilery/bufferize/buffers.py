@@ -81,7 +81,8 @@ def allocate_like(rewriter: Rewriter, buffer: Value, space: Attribute | None = N
     return result
 
 
-def copy(rewriter: Rewriter, source: Value, target: Value, *, with_linalg: bool = False) -> ir.Operation:
+def copy(rewriter: Rewriter, source: Value, target: Value, *, with_linalg: bool = False) -> None:
     if with_linalg and source.type.has_rank and target.type.has_rank:
-        return linalg.copy(rewriter, source, target)
-    return rewriter.insert(memref.Copy(source, target))
+        linalg.copy(rewriter, source, target)
+    else:
+        rewriter.insert(memref.Copy(source, target))

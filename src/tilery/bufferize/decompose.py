@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import product
 
 from tilery.affine import AffineMap
 from tilery.bufferize.elementwise import is_elementwise, lower_elementwise
@@ -13,15 +12,19 @@ from tilery.dialects.slices import without
 from tilery.dialects.tensor.canonical.dims import size_from_producers
 from tilery.ir import INDEX, Block, Index, Operation, Value, as_static, is_tensor
 from tilery.rewrite import Rewriter
+from tilery.transforms.layout.lower_pack import lower_pack, lower_unpack
 from tilery.transforms.loop_indices import loop_index
+from tilery.transforms.restructure.destination_style import outer_padding_value, to_destination_style
 from tilery.transforms.restructure.softmax import decompose_softmax
+from tilery.transforms.restructure.views import empty_for
 
 
 def decompose(root: Operation, rewriter: Rewriter) -> None:
     for op in root.walk(linalg.Relayout):
-        from tilery.transforms.layout.lower_pack import lower_pack, lower_unpack
-
-        (lower_pack if isinstance(op, linalg.Pack) else lower_unpack)(rewriter.before(op), op)
+        if isinstance(op, linalg.Pack):
+            lower_pack(rewriter, op)
+        elif isinstance(op, linalg.UnPack):
+            lower_unpack(rewriter, op)
     for op in root.walk(post_order=True):
         if op.parent is not None and op is not root:
             _decompose(op, rewriter.before(op))
@@ -32,9 +35,14 @@ def decompose(root: Operation, rewriter: Rewriter) -> None:
 def _decompose(op: Operation, rewriter: Rewriter) -> None:
     if is_elementwise(op):
         lower_elementwise(op, rewriter)
-    elif op.dialect == "tensor":
-        if (value := _in_destination_style(op, rewriter)) is not None:
-            rewriter.replace(op, tensor.cast(rewriter, value, op.result.type))
+    elif isinstance(op, tensor.Splat | tensor.Generate | tensor.FromElements | tensor.Concat):
+        to_destination_style(rewriter, op)
+    elif isinstance(op, tensor.Pad):
+        _replace(rewriter, op, _pad(op, rewriter))
+    elif isinstance(op, tensor.Gather):
+        _replace(rewriter, op, _gather(op, rewriter))
+    elif isinstance(op, tensor.Scatter):
+        _replace(rewriter, op, _scatter(op, rewriter))
     elif isinstance(op, linalg.Softmax):
         decompose_softmax(rewriter, op)
     elif isinstance(op, ub.Poison) and is_tensor(type := op.result.type) and type.has_rank:
@@ -45,27 +53,8 @@ def _decompose(op: Operation, rewriter: Rewriter) -> None:
         lower_dealloc(op, rewriter)
 
 
-def _in_destination_style(op: Operation, rewriter: Rewriter) -> Value | None:
-    match op:
-        case tensor.Splat():
-            return linalg.fill(rewriter, op.input, _empty_for(op, rewriter)).result
-        case tensor.Generate():
-            return _computed(rewriter, op.body.block, _empty_for(op, rewriter), [0] * op.result.type.rank)
-        case tensor.FromElements():
-            return _from_elements(op, rewriter)
-        case tensor.Pad():
-            return _pad(op, rewriter)
-        case tensor.Concat():
-            return _concat(op, rewriter)
-        case tensor.Gather():
-            return _gather(op, rewriter)
-        case tensor.Scatter():
-            return _scatter(op, rewriter)
-    return None
-
-
-def _empty_for(op: Operation, rewriter: Rewriter) -> Value:
-    return rewriter.value(tensor.Empty(tensor.dynamic_sizes(rewriter, op.result), result=op.result.type))
+def _replace(rewriter: Rewriter, op: Operation, value: Value) -> None:
+    rewriter.replace(op, tensor.cast(rewriter, value, op.result.type))
 
 
 def _tabulated(rewriter: Rewriter, dest: Value, element: Callable[[Rewriter, list[Value]], Value]) -> Value:
@@ -90,22 +79,12 @@ def _computed(rewriter: Rewriter, body: Block, dest: Value, offsets: Sequence[In
     return _tabulated(rewriter, dest, element)
 
 
-def _from_elements(op: tensor.FromElements, rewriter: Rewriter) -> Value:
-    result, shape = _empty_for(op, rewriter), op.result.type.shape
-    numbers = arith.as_values(rewriter, range(max(shape, default=0) if op.elements else 0))
-    for element, point in zip(op.elements, product(*(numbers[:size] for size in shape))):
-        result = rewriter.value(tensor.Insert(element, result, point))
-    return result
-
-
 def _pad(op: tensor.Pad, rewriter: Rewriter) -> Value:
     """Writes each element once: the source in the middle, and slabs on both sides of each dimension."""
     low, inner = op.mixed_low, tensor.sizes(rewriter, op.source)
     outer, rank = tensor.sizes(rewriter, op.result), len(inner)
-    result = tensor.insert_slice(rewriter, op.source, _empty_for(op, rewriter), low, inner)
-    value = op.padding_value
-    if value is not None and value.op is not None and value.block is op.body.block:
-        value = rewriter.clone(value.op).result
+    result = tensor.insert_slice(rewriter, op.source, empty_for(rewriter, op), low, inner)
+    value = op.padding_value and outer_padding_value(rewriter, op)
     for i, high in enumerate(op.mixed_high):
         for is_high, size in enumerate((low[i], high)):
             if as_static(size) == 0:
@@ -122,16 +101,6 @@ def _pad(op: tensor.Pad, rewriter: Rewriter) -> Value:
             else:
                 slab = linalg.fill(rewriter, value, slab).result
             result = tensor.insert_slice(rewriter, slab, result, offsets, sizes)
-    return result
-
-
-def _concat(op: tensor.Concat, rewriter: Rewriter) -> Value:
-    result = _empty_for(op, rewriter)
-    sizes, offsets = tensor.sizes(rewriter, result), list[Index]([0] * result.type.rank)
-    for value in op.inputs:
-        sizes[op.dim] = tensor.dim(rewriter, value, op.dim)
-        result = tensor.insert_slice(rewriter, value, result, offsets, sizes)
-        offsets[op.dim] = affine.add(rewriter, offsets[op.dim], sizes[op.dim])
     return result
 
 

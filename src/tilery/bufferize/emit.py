@@ -156,8 +156,6 @@ class Rewriting(ControlEmitter):
         if not dropped and op in self.plan.uses.covering:
             return buffers.with_sizes_of(rewriter, whole, op.slice_type)
         view = memref.subview(rewriter, whole, *op.mixed_lists, dropped)
-        assert view.op is not None
-        self.checked(view.op, needed=not op.is_in_bounds)
         return buffers.with_sizes_of(rewriter, view, op.slice_type)
 
     def _reshape(
@@ -181,10 +179,7 @@ class Rewriting(ControlEmitter):
                 size if static == ir.DYNAMIC else static
                 for size, static in zip(op.mixed_output_shape, type.shape)
             ]
-            view = memref.expand_shape(rewriter, source, op.reassociation, sizes, type.shape)
-            assert view.op is not None
-            self.checked(view.op, needed=not type.is_static)
-            return view
+            return memref.expand_shape(rewriter, source, op.reassociation, sizes, type.shape)
         if not op.reassociation:
             source = buffers.with_sizes_of(rewriter, source, type.with_shape([1] * source.type.rank))
         return memref.collapse_shape(rewriter, source, op.reassociation)
@@ -194,8 +189,7 @@ class Rewriting(ControlEmitter):
         if op not in self.plan.in_position:
             target = self._subview(op, dest) if isinstance(op, tensor.InsertsSlice) else dest
             if op.source not in self.plan.uses.undefined:
-                copy = self.fill_from(self.before(op), op.source, source, target)
-                self.checked(copy, needed=not (source.type.is_static and target.type.is_static))
+                self.fill_from(self.before(op), op.source, source, target)
         if op.results:
             self.bind(op.results[0], dest)
         self.replaced.append(op)

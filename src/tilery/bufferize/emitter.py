@@ -87,12 +87,13 @@ class Emitter:
     def operands(self, op: Operation) -> list[Value]:
         return [self.operand(op, position) for position in range(len(op.operands))]
 
-    def fill_from(self, rewriter: Rewriter, value: Value, source: Value, target: Value) -> Operation:
+    def fill_from(self, rewriter: Rewriter, value: Value, source: Value, target: Value) -> None:
         """Copies a tensor, whose memref is `source`."""
         splat = ir.scalar_of(value.constant)
         if splat is not None and target.type.shape == value.type.shape:
-            return linalg.fill(rewriter, rewriter.value(arith.Constant(splat)), target)
-        return buffers.copy(rewriter, source, target, with_linalg=self.plan.options.copy_with_linalg)
+            linalg.fill(rewriter, rewriter.value(arith.Constant(splat)), target)
+        else:
+            buffers.copy(rewriter, source, target, with_linalg=self.plan.options.copy_with_linalg)
 
     def update(self, op: Operation, operands: Sequence[Value]) -> None:
         op.set_operands(operands)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tilery.bufferize.control import LOOPS
 from tilery.bufferize.motion import is_available, is_index_arithmetic, make_available
 from tilery.bufferize.uses import VIEWS, overwrites_all, statement_of
 from tilery.dialects import affine, bufferization, linalg, scf, tensor, vector
@@ -11,6 +12,24 @@ from tilery.ir import Operation, Trait, Value, is_tensor
 from tilery.rewrite import Rewriter
 
 _MOST_INSERTIONS_SKIPPED = 1000
+
+
+def separate_fills(root: Operation, rewriter: Rewriter) -> None:
+    """Each op that updates a newly filled tensor gets its own: to fill again is cheaper than to copy."""
+    for fill in root.walk(linalg.Fill):
+        if not fill.results or not isinstance(fill.inits[0].op, tensor.Empty):
+            continue
+        uses = [(user, position) for user, position in fill.result.uses if _updates(user, position)]
+        if fill.result.has_one_use and all(statement_of(user).block is fill.block for user, _ in uses):
+            continue
+        for user, position in uses:
+            rewriter.set_operand(user, position, rewriter.before(statement_of(user)).clone(fill).result)
+        if not fill.result.users:
+            rewriter.erase(fill)
+
+
+def _updates(op: Operation, position: int) -> bool:
+    return isinstance(op, LOOPS) or (isinstance(op, DestinationStyle) and position in op.init_positions)
 
 
 def separate_empties(root: Operation, rewriter: Rewriter) -> None:
@@ -34,7 +53,7 @@ def _separate(empty: tensor.Empty, rewriter: Rewriter) -> list[tensor.Empty]:
     return slices
 
 
-def _updated_operand(value: Value) -> Value | None:
+def updated_operand(value: Value) -> Value | None:
     """The tensor whose buffer the value would like to have."""
     op = value.op
     if isinstance(op, vector.Mask) and op.masked_op is not None:
@@ -95,7 +114,7 @@ class Elimination:
                 return (source.op, views) if is_filled and all(map(_is_reversible, views)) else None
             if isinstance(source.op, VIEWS):
                 views.append(source.op)
-            source = _updated_operand(source)
+            source = updated_operand(source)
         return None
 
     def _replace(self, empty: tensor.Empty, views: list[Operation], target: Value) -> None:
@@ -168,3 +187,9 @@ def _reversed(rewriter: Rewriter, view: Operation, result: Value) -> Value:
                 sizes[j] = affine.floordiv(rewriter, tensor.dim(rewriter, result, i), others)
         result = tensor.expand_shape(rewriter, result, view.reassociation, sizes)
     return tensor.cast(rewriter, result, type)
+
+
+def to_alloc_tensor(rewriter: Rewriter, empty: tensor.Empty) -> bufferization.AllocTensor:
+    allocation = bufferization.AllocTensor(empty.dynamic_sizes, result=empty.result.type)
+    rewriter.replace(empty, allocation)
+    return allocation

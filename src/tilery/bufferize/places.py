@@ -109,7 +109,7 @@ class Place:
         return all(len(runs) == 1 for runs in self._group_runs(op.src.type.shape, op.reassociation))
 
     def reshaped(self, op: Reassociating) -> Place:
-        if self.reshaped_from and _undoes(op, self.reshaped_from[0]):
+        if self.reshaped_from and tensor.undoes(op, self.reshaped_from[0]):
             return self.reshaped_from[1]
         groups, shape = op.reassociation, op.result.type.shape
         if isinstance(op, tensor.CollapseShape):
@@ -119,18 +119,3 @@ class Place:
                 shape
             )
         return Place(self.part, shape if DYNAMIC not in shape else op, tuple(runs), (op, self))
-
-
-def _undoes(second: Reassociating, first: Reassociating) -> bool:
-    if type(second) is type(first) or second.reassociation != first.reassociation:
-        return False
-    shape = second.result.type.shape
-    if len(shape) != first.src.type.rank:
-        return False
-    if isinstance(second, tensor.ExpandShape):
-        open_sizes = ([shape[i] for i in group].count(DYNAMIC) for group in second.reassociation)
-        is_decided = shape == first.src.type.shape and max(open_sizes, default=0) <= 1
-        return is_decided or all(
-            tensor.has_size(first.src, *size) for size in enumerate(second.mixed_output_shape)
-        )
-    return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilery.bufferize.boxes import Box, Boxes
+from tilery.bufferize.boxes import Box
 from tilery.bufferize.places import Buffer, Part, Place
 from tilery.bufferize.uses import Read, Uses, statement_of
 from tilery.dialects import linalg, tensor
@@ -39,8 +39,8 @@ class Obstacle(NamedTuple):
 class Plan:
     """Gives each tensor a place, going through the ops in program order."""
 
-    def __init__(self, uses: Uses, boxes: Boxes) -> None:
-        self.uses, self.boxes = uses, boxes
+    def __init__(self, uses: Uses) -> None:
+        self.uses, self.boxes = uses, uses.boxes
         self.places: dict[Value, Place] = {}
         self.relocations: dict[tuple[Operation, int], Place] = {}  # operands that first get a new buffer
         self.copies: list[Copy] = []

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
+from tilery.bufferize.boxes import Boxes
+from tilery.bufferize.coverage import is_tiled_over
 from tilery.dialects import affine, bufferization, linalg, scf, tensor, vector
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Operation, Value, as_static, is_tensor
@@ -59,6 +61,7 @@ class Uses:
 
     def __init__(self, ops: list[Operation], undefined: Collection[Value]) -> None:
         self.start = {op: i for i, op in enumerate(ops)}
+        self.boxes = Boxes(ops)
         self.end: dict[Operation, int] = {}
         self.undefined = set(undefined)
         self.covering = {op for op in ops if isinstance(op, _SLICES) and tensor.covers_whole(op)}
@@ -94,18 +97,23 @@ class Uses:
         if isinstance(op, VIEWS):
             return position > 0 or op.results[0] in self._reads
         if isinstance(op, linalg.StructuredOp):
-            return op.reads(position) if position < len(op.inputs) else not overwrites_all(op, position)
+            return position < len(op.inputs) or not overwrites_all(op, position)
         if isinstance(op, scf.For | scf.Forall | affine.For):
-            slot = position - len(op.operands)
-            may_skip = not isinstance(op, scf.Loop) or not all(op.static_trip_counts)
-            return (
-                op.iter_args[slot] in self._reads
-                or (may_skip and op.results[slot] in self._reads)
-                or _is_passed_over(op, slot)
-            )
+            return self._loop_needs(op, position - len(op.operands) + len(op.inits))
         if position == 1 and overwrites_all(op, position):
             return False
         return not isinstance(op, _SHAPE_ONLY)
+
+    def _loop_needs(self, loop: scf.For | scf.Forall | affine.For, slot: int) -> bool:
+        def readers(value: Value) -> list[Operation]:
+            return [read.op for read in self.reads_of(value)]
+
+        if not isinstance(loop, affine.For) and is_tiled_over(loop, slot, self.boxes, readers):
+            return False
+        may_skip = (
+            isinstance(loop, affine.For) or not all(loop.static_trip_counts) or _is_passed_over(loop, slot)
+        )
+        return loop.iter_args[slot] in self._reads or (may_skip and loop.results[slot] in self._reads)
 
     def reads_of(self, value: Value) -> list[Read]:
         """The latest first."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilery.dialects import arith, memref, scf
 from tilery.dialects.interfaces import DestinationStyle, ReifiesSizes
-from tilery.dialects.shaped import DimLike, Sized
+from tilery.dialects.shaped import DimLike, ExpandLike, Reassociating, Sized
 from tilery.dialects.slices import Slice, TakesSlice
 from tilery.dialects.tensor.shapes import Bitcast, Cast, Dim
 from tilery.ir import DYNAMIC, Index, Operation, Trait, Value, as_static, is_tensor
@@ -113,14 +113,22 @@ def has_size(value: Value, position: int, size: Index) -> bool:
     return _resolved(_size_key(value, position)) == _resolved(as_static(size))
 
 
-def have_one_shape(first: Value, second: Value) -> bool:
-    """Whether the producers show that two ranked values of one rank have the same sizes."""
-    positions = range(first.type.rank)
-    return all(_resolved(_size_key(first, i)) == _resolved(_size_key(second, i)) for i in positions)
-
-
 def covers_whole(op: Slice) -> bool:
     """Whether the slice has every element of the whole, in their order."""
     if not op.has_unit_strides or any(as_static(offset) != 0 for offset in op.mixed_offsets):
         return False
     return all(has_size(op.whole, i, size) for i, size in enumerate(op.mixed_sizes))
+
+
+def undoes(second: Reassociating, first: Reassociating) -> bool:
+    """Whether a reshape of the other's result has the shape of the other's source."""
+    shape, groups = second.result.type.shape, second.reassociation
+    if type(second) is type(first) or groups != first.reassociation or len(shape) != first.src.type.rank:
+        return False
+    if not isinstance(second, ExpandLike):
+        return True
+    sizes = [[shape[i] for i in group] for group in groups]
+    is_decided = all(each.count(DYNAMIC) + each.count(0) <= 1 for each in sizes)
+    if is_decided and shape == first.src.type.shape:
+        return True
+    return all(has_size(first.src, i, size) for i, size in enumerate(second.mixed_output_shape))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 
 from tilery.affine import dim as d
@@ -86,6 +87,10 @@ class ParallelInsertSlice(InsertsSlice, name="tensor.parallel_insert_slice"):
     parents = ("scf.forall.in_parallel",)
 
 
+def padded_shape(shape: Sequence[int], low: Sequence[int], high: Sequence[int]) -> tuple[int, ...]:
+    return tuple(reduce(add_sizes, sizes) for sizes in zip(low, shape, high))
+
+
 class Pad(ReifiesSizes, name="tensor.pad"):
     """A tensor with more elements before and after each dimension, which a region computes."""
 
@@ -115,8 +120,7 @@ class Pad(ReifiesSizes, name="tensor.pad"):
     @property
     def inferred_shape(self) -> tuple[int, ...]:
         """The sizes that the source's type and the static amounts decide. The result may know more."""
-        parts = zip(self.static_low, self.source.type.shape, self.static_high)
-        return tuple(reduce(add_sizes, sizes) for sizes in parts)
+        return padded_shape(self.source.type.shape, self.static_low, self.static_high)
 
     @property
     def padding_value(self) -> Value | None:
@@ -141,6 +145,14 @@ class Pad(ReifiesSizes, name="tensor.pad"):
         check_element_body(self)
 
 
+def concatenated_shape(types: Sequence[Type], dim: int) -> tuple[int, ...] | None:
+    """None if the types differ in another dimension."""
+    columns = zip(*(type.shape for type in types))
+    shape = tuple(reduce(add_sizes if i == dim else max, sizes) for i, sizes in enumerate(columns))
+    others = [DYNAMIC if i == dim else size for i, size in enumerate(shape)]
+    return shape if all(compatible_shapes(type.shape, others) for type in types) else None
+
+
 class Concat(Named, ReifiesSizes, name="tensor.concat"):
     """Joins tensors along one dimension."""
 
@@ -151,9 +163,8 @@ class Concat(Named, ReifiesSizes, name="tensor.concat"):
     format = "`dim` `(` $dim `)` $inputs attr-dict `:` functional-type(operands, results)"
 
     @property
-    def inferred_shape(self) -> tuple[int, ...]:
-        columns = zip(*(value.type.shape for value in self.inputs))
-        return tuple(reduce(add_sizes if i == self.dim else max, sizes) for i, sizes in enumerate(columns))
+    def inferred_shape(self) -> tuple[int, ...] | None:
+        return concatenated_shape([value.type for value in self.inputs], self.dim)
 
     def result_size(self, rewriter: Rewriter, dim: int, size_of: SizeOf) -> Index:
         if dim != self.dim:
@@ -172,8 +183,7 @@ class Concat(Named, ReifiesSizes, name="tensor.concat"):
         if not 0 <= self.dim < result.rank:
             raise self.error(f"joins along dimension {self.dim}, which {result} doesn't have")
         shape = self.inferred_shape
-        others = [DYNAMIC if i == self.dim else size for i, size in enumerate(shape)]
-        if not all(compatible_shapes(value.type.shape, others) for value in self.inputs):
+        if shape is None:
             raise self.error(f"needs inputs that differ only in dimension {self.dim}")
         if not compatible_shapes(shape, result.shape):
             raise self.error(f"gives {result.with_shape(shape)}, but its result is {result}")

@@ -1,0 +1,117 @@
+"""Patterns on memrefs that a schedule may ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tilery.affine import AffineMap
+from tilery.dialects import affine, arith, func, memref, tensor, vector
+from tilery.dialects.shaped import DimLike
+from tilery.dialects.tensor.canonical.dims import size_from_producers
+from tilery.ir import Index, Value
+from tilery.ir.attributes import storage_bytes
+from tilery.rewrite import Patterns, Rewriter
+
+RESOLVED_DIMS = Patterns()
+RESOLVED_DIMS.on(DimLike)(size_from_producers)
+
+VIEWS_INTO_ACCESSES = Patterns()
+
+
+def _before_subview(rewriter: Rewriter, view: memref.SubView, indices: Sequence[Index]) -> list[Index]:
+    offsets, _, strides = view.mixed_lists
+    for dim, index in zip(view.kept_dims, indices):
+        offsets[dim] = affine.add(rewriter, offsets[dim], affine.mul(rewriter, index, strides[dim]))
+    return offsets
+
+
+def _before_expansion(rewriter: Rewriter, view: memref.ExpandShape, indices: Sequence[Index]) -> list[Index]:
+    sizes, merged = view.mixed_output_shape, []
+    for first, *others in view.reassociation:
+        index = indices[first]
+        for dim in others:
+            index = affine.add(rewriter, affine.mul(rewriter, index, sizes[dim]), indices[dim])
+        merged.append(index)
+    return merged
+
+
+def _before_collapse(rewriter: Rewriter, view: memref.CollapseShape, indices: Sequence[Index]) -> list[Index]:
+    split: list[Index] = [0] * view.src.type.rank
+    for (first, *others), index in zip(view.reassociation, indices):
+        for dim in reversed(others):
+            size = tensor.dim(rewriter, view.src, dim)
+            quotient = affine.floordiv(rewriter, index, size)
+            split[dim], index = affine.sub(rewriter, index, affine.mul(rewriter, quotient, size)), quotient
+        split[first] = index
+    return split
+
+
+@VIEWS_INTO_ACCESSES.on(memref.Load, memref.Store)
+def access_the_source_of_a_view(op: memref.Load | memref.Store, rewriter: Rewriter) -> None:
+    """A checked access stays, since the view's own bounds are the ones that count."""
+    view = op.memref.op
+    if op.is_checked or 0 in op.memref.type.shape:
+        return
+    if isinstance(view, memref.SubView):
+        indices = _before_subview(rewriter, view, op.indices)
+    elif isinstance(view, memref.ExpandShape):
+        indices = _before_expansion(rewriter, view, op.indices)
+    elif isinstance(view, memref.CollapseShape):
+        indices = _before_collapse(rewriter, view, op.indices)
+    else:
+        return
+    op.memref, op.indices = view.source, arith.as_values(rewriter, indices)
+    rewriter.modified(op)
+
+
+@VIEWS_INTO_ACCESSES.on(vector.Transfer)
+def transfer_with_the_source_of_a_subview(op: vector.Transfer, rewriter: Rewriter) -> None:
+    view = op.base.defined_by(memref.SubView)
+    is_simple = all(op.in_bounds) and op.base.type.element is op.vector_type.element
+    if view is None or not is_simple or not view.has_unit_strides:
+        return
+    outside = rewriter.before(op.parent_op if isinstance(op.parent_op, vector.Mask) else op)
+    op.indices = arith.as_values(outside, _before_subview(outside, view, op.indices))
+    op.permutation_map = op.permutation_map.compose(
+        AffineMap.projection(view.source.type.rank, view.kept_dims)
+    )
+    op.base = view.source
+    rewriter.modified(op)
+
+
+@VIEWS_INTO_ACCESSES.on(memref.SubView)
+def merge_subviews(op: memref.SubView, rewriter: Rewriter) -> None:
+    outer = op.source.defined_by(memref.SubView)
+    if outer is None:
+        return
+    offsets, (_, sizes, strides), kept = (
+        _before_subview(rewriter, outer, op.mixed_offsets),
+        outer.mixed_lists,
+        outer.kept_dims,
+    )
+    for dim, size, stride in zip(kept, op.mixed_sizes, op.mixed_strides):
+        sizes[dim], strides[dim] = size, affine.mul(rewriter, strides[dim], stride)
+    dropped = sorted([*outer.dropped_dims, *(kept[dim] for dim in op.dropped_dims)])
+    merged = memref.subview(rewriter, outer.source, offsets, sizes, strides, dropped)
+    rewriter.replace(op, memref.cast(rewriter, merged, op.result.type))
+
+
+def _bytes(buffer: Value) -> int:
+    element = buffer.type.element
+    return buffer.type.num_elements * element.num_elements * storage_bytes(element.element)
+
+
+def allocations_to_stack(most_bytes: int | None) -> Patterns:
+    """A buffer that its own block frees becomes a memref.alloca. Given a limit, it must be smaller."""
+    patterns = Patterns()
+
+    @patterns.on(memref.Alloc)
+    def move_to_the_stack(op: memref.Alloc, rewriter: Rewriter) -> None:
+        frees = [user for user in op.result.users if isinstance(user, memref.Dealloc)]
+        if len(frees) != 1 or frees[0].block is not op.block or op.enclosing(func.Func) is None:
+            return
+        if most_bytes is None or (op.result.type.is_static and _bytes(op.result) < most_bytes):
+            rewriter.erase(frees[0])
+            rewriter.replace(op, memref.Alloca.create(op.operands, [op.result.type], dict(op.attrs)))
+
+    return patterns
