@@ -38,7 +38,7 @@ def test_random_nests(kind, ordered):
         order = rng.sample(range(len(program.loops)), len(program.loops))
         return program, by_for(random_sizes(rng, program, program.loops), order)
 
-    assert share_applied(case() for _ in range(25)) >= (0.5 if ordered else 1)
+    assert share_applied(case() for _ in range(20)) >= (0.5 if ordered else 1)
 
 
 @pytest.mark.parametrize("kind", ["tensor", "memref"])

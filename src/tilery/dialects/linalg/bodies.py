@@ -74,7 +74,7 @@ class Scalars:
         if isinstance(value.type, ir.ComplexType):
             parts = [self.rewriter.value(_complex(name, [value], value.type.part)) for name in ("re", "im")]
         else:
-            parts = [value, arith.constant(self.rewriter, 0, type.part)]
+            parts = [self.cast(value, type.part), arith.constant(self.rewriter, 0, type.part)]
         return self.rewriter.value(_complex("create", [self.cast(part, type.part) for part in parts], type))
 
     def constant(self, value: float, written_as: Type, type: Type) -> Value:
