@@ -38,7 +38,7 @@ def test_nans_and_infinities_must_match():
     x = np.array([1, np.inf, 2], np.float32)
     assert verdict("addf", x, np.inf) is None
     assert verdict("addf", x, np.nan) and verdict("addf", x, 3e38) and verdict("addf", x[::2], np.nan)
-    assert verdict("addf", x * 0, np.nan) is None
+    assert verdict("addf", np.append(x, np.float32(np.nan)), np.nan) is None
 
 
 @pytest.mark.parametrize("combiner", ["addf", "mulf", "maxnumf", "minnumf"])

@@ -60,6 +60,10 @@ def test_permuted_and_masked_transfers():
     expected = np.full_like(X, -1)
     expected[:2, :2, :2] = X[:2, :2, :2]
     assert (evaluate(mask + read, "vector<3x4x2xi32>", 2) == expected.transpose(1, 2, 0)).all()
+    passthru = "%else = vector.broadcast %pad : i32 to vector<3x4x2xi32>\n" + read.replace(
+        "%m {", "%m, %else {"
+    )
+    assert (evaluate(mask + passthru, "vector<3x4x2xi32>", 2) == expected.transpose(1, 2, 0)).all()
     write = f"""%p = vector.transpose %v, [1, 2, 0] : V to vector<3x4x2xi32>
       %r = vector.transfer_write %p, %t[%c0, %n, %n] {map} : vector<3x4x2xi32>, T"""
     expected = X.copy()

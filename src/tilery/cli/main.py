@@ -7,8 +7,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from tilery.cli.usage import UsageError, nearest
+from tilery.cli.usage import UsageError
 from tilery.ir import Error
+from tilery.schedule.pipeline import suggestion
 from tilery.version import __version__
 
 COMMANDS = {
@@ -67,7 +68,7 @@ def _dispatch(argv: list[str]) -> int:
     elif command == "--version":
         print(f"tilery {__version__}")
     else:
-        hint = nearest(command, COMMANDS) or f"; the commands are {', '.join(COMMANDS)}"
+        hint = suggestion(command, COMMANDS) or f"; the commands are {', '.join(COMMANDS)}"
         raise UsageError(f"there is no command '{command}'{hint}")
     return 0
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tilery.cli.usage import UsageError, nearest
+from tilery.cli.usage import UsageError
 from tilery.ir import Error
 from tilery.schedule.passes import PASSES
-from tilery.schedule.pipeline import PassCall, Pipeline, parse_pass, parse_pipeline
+from tilery.schedule.pipeline import PassCall, Pipeline, parse_pass, parse_pipeline, suggestion
 
 
 class Flag(NamedTuple):
@@ -76,8 +76,8 @@ def _parse(arguments: Iterator[str]) -> Settings:
         elif PASSES.get(name) is not None:
             passes.append(parse_pass(name, value))
         else:
-            known = [f"--{other}" for other in (*FLAGS, *PASSES.everything())]
-            raise Error(f"there is no flag '{spelled}'{nearest(f'--{name}', known, cutoff=0)}")
+            hint = suggestion(name, (*FLAGS, *PASSES.everything()), "--") or "; --help lists the flags"
+            raise Error(f"there is no flag '{spelled}'{hint}")
     if len(inputs) > 1:
         raise Error(f"expected one input file, but got {', '.join(inputs)}")
     if passes and "pass-pipeline" in flags:

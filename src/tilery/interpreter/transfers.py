@@ -167,13 +167,22 @@ class _Box:
         mask = enclosing_mask(op, m) & (True if self.own_mask is None else m[self.own_mask])
         return mask if mask is True else mask.reshape(self.extents)
 
+    def as_vector(self, box: Array) -> Array:
+        """The lanes of a box in the vector's order, with size 1 where it is broadcast."""
+        return box.reshape(self.sizes).transpose(invert_permutation(self.order))
+
+
+def mask_of_lanes(op: vector.Mask, m: Machine) -> Any:
+    """The op's mask with the axes of its result; those of a transfer's mask are in its base's order."""
+    read = op.masked_op
+    return m.once(read, _Box).as_vector(m[op.mask]) if isinstance(read, vector.TransferRead) else m[op.mask]
+
 
 @evaluates(vector.TransferRead)
 def _transfer_read(op: vector.TransferRead, m: Machine) -> Array:
     type, array, box = op.result.type, memory.contents(m[op.base]), m.once(op, _Box)
     padding = m.filled(m[op.padding], type.element, box.shape)
-    values = _read(array, m.all(box.indices), padding, box.mask(op, m), box.clipped)
-    values = values.reshape(box.sizes).transpose(invert_permutation(box.order))
+    values = box.as_vector(_read(array, m.all(box.indices), padding, box.mask(op, m), box.clipped))
     return values if values.shape == type.shape else np.broadcast_to(values, type.shape)
 
 

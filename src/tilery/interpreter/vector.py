@@ -19,7 +19,7 @@ from tilery.dialects import vector
 from tilery.interpreter import numbers
 from tilery.interpreter.lanes import grid
 from tilery.interpreter.machine import Machine, Unsupported, evaluates
-from tilery.interpreter.transfers import enclosing_mask
+from tilery.interpreter.transfers import enclosing_mask, mask_of_lanes
 from tilery.ir import Operation, Type
 
 
@@ -131,11 +131,11 @@ def _print(op: Operation, m: Machine) -> None:
 
 
 @evaluates(vector.Mask)
-def _masked(op: Operation, m: Machine) -> list[Any]:
-    results = m.run(op.regions[0], [])
-    mask, *fallback = m.all(op.operands)
-    is_lanewise = fallback and op.results[0].type.shape == mask.shape
-    return [np.where(mask, results[0], *fallback)] if is_lanewise else results
+def _masked(op: vector.Mask, m: Machine) -> list[Any]:
+    results = m.run(op.body, [])
+    if op.passthru is None or not isinstance(op.passthru.type, ir.VectorType):
+        return results
+    return [np.where(mask_of_lanes(op, m), results[0], m[op.passthru])]
 
 
 def _combiner(kind: str, type: Type) -> str:
