@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tilery.dialects.builtin import Module
-from tilery.ir import Source, verify
+from tilery.ir import Error, Operation, Source, verify
 from tilery.syntax import Parser
 
 
@@ -27,7 +27,28 @@ def read_module(source: Source | str, *, allow_unregistered: bool = False) -> Mo
     if isinstance(source, str):
         source = Source("<string>", source)
     with collector_paused():
+        module = _read_as_current(source, allow_unregistered) or _read_as_older(source, allow_unregistered)
+    assert isinstance(module, Module)
+    return module
+
+
+def _read_as_current(source: Source, allow_unregistered: bool) -> Operation | None:
+    """None if the text is faulty or old. A schedule can be old in nothing but the names that it matches."""
+    if '"tensor.pack"' in source.text or '"tensor.unpack"' in source.text:
+        return None
+    try:
         module = Parser(source, allow_unregistered=allow_unregistered).module()
         verify(module)
-    assert isinstance(module, Module)
+    except Error:
+        return None
+    return module
+
+
+def _read_as_older(source: Source, allow_unregistered: bool) -> Operation:
+    """It reads today's syntax too, and gives the same errors for it."""
+    from tilery.dialects.older_spellings import OlderParser, upgrade
+
+    module = OlderParser(source, allow_unregistered=allow_unregistered).module()
+    upgrade(module)
+    verify(module)
     return module

@@ -153,7 +153,7 @@ class Handles(Listener):
         error.note(f"{consumed}, and with it every handle to or into the same payload", cause.consumer.loc)
         raise error.note("both handles covered this part of the payload", location_of(cause.item))
 
-    def consume(self, step: Operation, operand: int) -> None:
+    def consume(self, step: transform.Step, operand: int) -> None:
         """Invalidates the operand, and every handle to what it points to or to anything nested in that."""
         handle = step.operands[operand]
         if transform.PARAMS.accepts(handle.type):
@@ -161,7 +161,7 @@ class Handles(Listener):
         items = self.items(handle)
         seen: set[Item] = set()
         for item in items:
-            if item in seen:
+            if item in seen and not step.allows_aliases:
                 message = f"operand #{operand} is consumed, but points to this more than once"
                 raise Refusal(message, location_of(item))
             seen.add(item)

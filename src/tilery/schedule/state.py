@@ -140,9 +140,12 @@ class State:
         return [[self.root]]
 
     def run_block(
-        self, block: Block, arguments: Sequence[Sequence[Item]], *, suppress: bool = False
+        self, block: Block, arguments: Sequence[Sequence[Item]], *, on_refusal: str = "propagate"
     ) -> list[list[Item]]:
-        """Runs the steps, and returns what the block yields. With `suppress` it goes on past refusals."""
+        """Runs the steps, and returns what the block yields.
+
+        `on_refusal` is "propagate", "suppress" (go on with the next step) or "stop" (skip the other steps).
+        """
         if self._depth >= MOST_NESTED_BLOCKS:
             raise Error(f"sequences are nested {MOST_NESTED_BLOCKS} deep: the recursion never ends")
         steps = [op for op in block if op.dialect != "pdl"]
@@ -154,20 +157,22 @@ class State:
                 for argument, items in zip(block.args, arguments, strict=True):
                     self.set(argument, items)
                 for step in steps:
-                    self._run(step, suppress)
+                    try:
+                        self.apply(step)
+                    except Refusal:
+                        if on_refusal == "propagate":
+                            raise
+                        self._bind_the_rest(local if on_refusal == "stop" else step.results)
+                        if on_refusal == "stop":
+                            break
                 return [] if end is None else self._yielded(end)
         finally:
             self._depth -= 1
 
-    def _run(self, step: Operation, suppress: bool) -> None:
-        try:
-            self.apply(step)
-        except Refusal:
-            if not suppress:
-                raise
-            for result in step.results:
-                if not self.handles.is_bound(result):
-                    self.set(result, ())
+    def _bind_the_rest(self, handles: Sequence[Value]) -> None:
+        for handle in handles:
+            if not self.handles.is_bound(handle):
+                self.set(handle, ())
 
     def _yielded(self, end: Operation) -> list[list[Item]]:
         with self._blaming(end):

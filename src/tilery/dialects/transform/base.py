@@ -37,7 +37,7 @@ class Step(Op):
     """An op of a schedule that does something when its turn comes."""
 
     is_matcher: ClassVar[bool] = False  # it leaves the payload alone, so a matcher may use it
-    allows_aliases: ClassVar[bool] = False  # an operand may point into one that the step consumes
+    allows_aliases: ClassVar[bool] = False  # a consumed operand may repeat an op, or overlap the others
 
     def consumed_operands(self) -> list[int]:
         return [field.locate(self).start for field in self.schema.operands if isinstance(field, Consumed)]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from tilery.dialects.transform.base import (
     DEVICE_MAPPING,
     FUNCTIONAL,
@@ -22,7 +20,7 @@ from tilery.ir import DYNAMIC, Attr, Operand, Operands, OptionalAttr, OptionalOp
 from tilery.syntax import kinds
 
 
-def _check_loop_count(step: Step, loops: int, sizes: Sequence[int]) -> None:
+def _check_loop_count(step: Step, loops: int, sizes: tuple[int, ...]) -> None:
     if loops != (tiled := sum(size != 0 for size in sizes)):
         raise step.error(f"makes {plural(tiled, 'loop')}, but has {plural(loops, 'result')} for loops")
 
@@ -144,7 +142,7 @@ class Fuse(Consuming, name="transform.structured.fuse"):
         order = [loop for loop in self.static_tile_interchange if loop != DYNAMIC]
         if len(set(order)) < len(order) or not set(order) <= set(range(len(self.static_tile_sizes))):
             raise self.error(f"needs 'interchange' to name different tiled loops, but it has {order}")
-        _check_loop_count(self, len(self.loops), [1] if self.use_forall else self.static_tile_sizes)
+        _check_loop_count(self, len(self.loops), (1,) if self.use_forall else self.static_tile_sizes)
 
 
 class FuseIntoContaining(Step, name="transform.structured.fuse_into_containing_op"):

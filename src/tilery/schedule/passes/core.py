@@ -81,3 +81,11 @@ def erase_schedule(root: Operation) -> None:
     from tilery.schedule.entry import remove_schedule
 
     remove_schedule(root, unmark=False)
+
+
+@register_pass("test-transform-dialect-interpreter")
+def former_transform_interpreter(
+    root: Operation, context: Context, *, debug_payload_root_tag: str = ""
+) -> None:
+    """The former name of --transform-interpreter."""
+    transform_interpreter(root, context, debug_payload_root_tag=debug_payload_root_tag)

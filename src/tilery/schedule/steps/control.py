@@ -23,17 +23,15 @@ def _extend_all(handles: Sequence[Value], lists: Sequence[Sequence[Item]], state
 
 @applies(transform.Sequence)
 def sequence(step: transform.Sequence, state: State) -> None:
-    suppress = step.failure_propagation_mode == "suppress"
-    _set_all(
-        step.outputs, state.run_block(step.body.block, state.arguments_of(step), suppress=suppress), state
-    )
+    mode = step.failure_propagation_mode
+    _set_all(step.outputs, state.run_block(step.body.block, state.arguments_of(step), on_refusal=mode), state)
 
 
 @applies(transform.Include)
 def include(step: transform.Include, state: State) -> None:
-    body, suppress = state.callee(step, step.target).body.block, step.failure_propagation_mode == "suppress"
+    body, mode = state.callee(step, step.target).body.block, step.failure_propagation_mode
     arguments = [state.items(handle) for handle in step.values]
-    _set_all(step.outputs, state.run_block(body, arguments, suppress=suppress), state)
+    _set_all(step.outputs, state.run_block(body, arguments, on_refusal=mode), state)
 
 
 @applies(transform.Foreach)

@@ -1,0 +1,96 @@
+"""A parser that falls back on former names and forms where today's don't fit."""
+
+from __future__ import annotations
+
+from tilery import ir
+from tilery.dialects import transform
+from tilery.dialects.older_spellings.names import RENAMED, TRANSPOSED_MATMULS
+from tilery.dialects.older_spellings.payload_forms import FORMS, RETIRED_FORMS, Form
+from tilery.dialects.older_spellings.step_forms import parse_holder, step_forms
+from tilery.ir import Block, Error, Op, Operation
+from tilery.rewrite import Rewriter
+from tilery.syntax import Parser
+
+_HOLDERS = (transform.Alternatives, transform.Foreach, transform.Sequence, transform.WithPDLPatterns)
+
+
+class OlderParser(Parser):
+    def type(self) -> ir.Type:
+        type = super().type()
+        if isinstance(type, transform.OperationType):
+            return transform.OperationType(RENAMED.get(type.op_name, type.op_name))
+        return type
+
+    def attribute(self) -> ir.Attribute:
+        """Also a memref's `offset: ?, strides: [?, 1]`."""
+        if not self.accept("offset"):
+            return super().attribute()
+        self.expect(":")
+        offset = self.size()
+        self.expect(",", "strides", ":")
+        return ir.StridedLayout(tuple(self.delimited("[]", self.size)), offset)
+
+    def generic_op(self) -> Operation:
+        written = self.token[1:-1]
+        if "." in written and written in RENAMED:
+            self.token = f'"{RENAMED[written]}"'
+        return _with_former_meaning(written, super().generic_op())
+
+    def custom_op(self, block: Block) -> Operation:
+        written = self._written_name()
+        op_class = ir.lookup_op(RENAMED.get(written, written))
+        if op_class is None:
+            return super().custom_op(block)
+        self.advance()
+        self.op_class = op_class
+        if op_class in _HOLDERS:
+            return parse_holder(self, op_class) or self.custom_form(op_class)
+        forms = self._forms(written, op_class)
+        if not forms:
+            return _with_former_meaning(written, self.custom_form(op_class))
+        return self._first_that_fits(forms, Rewriter(block=block, loc=self.location(self.op_start)))
+
+    def _written_name(self) -> str:
+        """The op's name, with the prefix that the enclosing op lets it leave out."""
+        name = self.token
+        if name == "constant" and not self.peek().startswith("@"):
+            return name
+        full = f"{self.default_dialect}.{name}"
+        if self.default_dialect and (ir.lookup_op(full) or (full in RENAMED and "." not in name)):
+            return full
+        return full if self.default_dialect == "transform" and full in RENAMED else name
+
+    def _forms(self, written: str, op_class: type[Op]) -> list[Form]:
+        """Today's form and the former ones, in the order to try them; none if there is only today's."""
+
+        def today(p: Parser, rw: Rewriter) -> Operation:
+            return p.custom_form(op_class)
+
+        if retired := RETIRED_FORMS.get(written.removeprefix("std.")):
+            return [retired]
+        if op_class.name in FORMS:
+            return [today, FORMS[op_class.name]]
+        if not issubclass(op_class, transform.Step) or op_class.schema.regions:
+            return []
+        forms, instead = step_forms(written, op_class)
+        if op_class is transform.Split and self.result_count == 2:
+            return list(forms)
+        return list(forms) if instead else [today, *forms]
+
+    def _first_that_fits(self, forms: list[Form], rewriter: Rewriter) -> Operation:
+        """These forms read no regions, so going back costs little. The error is that of the first."""
+        start, depth, errors = self.start, self.depth, []
+        for form in forms:
+            try:
+                return form(self, rewriter)
+            except Error as error:
+                errors.append(error)
+                self.depth = depth
+                self.seek(start)
+        raise errors[0]
+
+
+def _with_former_meaning(written: str, op: Operation) -> Operation:
+    if written in TRANSPOSED_MATMULS:
+        op.attrs["indexing_maps"] = TRANSPOSED_MATMULS[written]
+    return op

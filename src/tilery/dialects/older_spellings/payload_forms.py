@@ -1,0 +1,189 @@
+"""The former syntax of payload ops. Each form reads what follows the name, and may insert ops before."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from tilery import ir
+from tilery.dialects import arith, bufferization, linalg, memref, tensor, vector
+from tilery.ir import DYNAMIC, Index, Op, Operation, Type, Value
+from tilery.rewrite import Rewriter
+from tilery.syntax import Parser, assemble, kinds, parse_mixed_list
+
+Form = Callable[[Parser, Rewriter], Operation]
+
+
+def _typed(p: Parser, value: Value) -> dict[str, ir.Attribute]:
+    """`{attributes} : type`, where the type is the value's."""
+    attrs = p.attr_dict()
+    p.expect(":")
+    p.check_types([value], p.type())
+    return attrs
+
+
+def _dim(p: Parser, rw: Rewriter) -> Operation:
+    """Of a tensor or a memref, by a value or a literal."""
+    source = p.operand()
+    p.expect(",")
+    index = p.operand() if p.at_operand else p.integer()
+    attrs = _typed(p, source)
+    op_class = tensor.Dim if ir.is_tensor(source.type) else memref.Dim
+    return op_class.create([source, arith.as_value(rw, index)], [ir.INDEX], attrs)
+
+
+def _rank(p: Parser, rw: Rewriter) -> Operation:
+    source = p.operand()
+    attrs = _typed(p, source)
+    return (tensor.Rank if ir.is_tensor(source.type) else memref.Rank).create([source], [ir.INDEX], attrs)
+
+
+def _splat(p: Parser, rw: Rewriter) -> Operation:
+    source, attrs = p.operand(), p.attr_dict()
+    p.expect(":")
+    type = p.type()
+    p.check_types([source], type.element)
+    return (tensor.Splat if ir.is_tensor(type) else vector.Broadcast).create([source], [type], attrs)
+
+
+def _init_tensor(p: Parser, rw: Rewriter) -> Operation:
+    start, (dynamic, static), attrs = p.start, ir.split_mixed(parse_mixed_list(p)), p.attr_dict()
+    p.expect(":")
+    type = p.type()
+    if type.shape != static:
+        raise p.error(f"these sizes don't give {type}", start)
+    return tensor.Empty.create(dynamic, [type], attrs)
+
+
+def _tensor_like(buffer: Type) -> Type:
+    if buffer.has_rank:
+        return ir.TensorType(buffer.shape, buffer.element)
+    return ir.UnrankedTensorType(buffer.element)
+
+
+def _to_tensor(p: Parser, rw: Rewriter) -> Operation:
+    buffer = p.operand()
+    attrs: dict[str, ir.Attribute] = {word: ir.UNIT for word in ("restrict", "writable") if p.accept(word)}
+    attrs |= _typed(p, buffer)
+    return bufferization.ToTensor.create([buffer], [_tensor_like(buffer.type)], attrs)
+
+
+def _to_buffer(p: Parser, rw: Rewriter) -> Operation:
+    source = p.operand()
+    attrs = ({"read_only": ir.UNIT} if p.accept("read_only") else {}) | p.attr_dict()
+    p.expect(":")
+    type = p.type()
+    p.check_types([source], _tensor_like(type))
+    return bufferization.ToBuffer.create([source], [type], attrs)
+
+
+def _expand_shape(p: Parser, rw: Rewriter) -> Operation:
+    """Without `output_shape`, each group could have one dynamic size."""
+    op_class, source, start, reassociation = p.op_class, p.operand(), p.start, p.attribute()
+    attrs = _typed(p, source)
+    p.expect("into")
+    type, kind = p.type(), kinds.array_of(kinds.array_of(kinds.I64))
+    if not kind.accepts(reassociation):
+        raise p.error("expected groups of dimensions, such as [[0, 1], [2]]", start)
+    sizes: list[Index] = list(type.shape)
+    for i, group in enumerate(kind.decode(reassociation)):
+        dynamic = [position for position in group if type.shape[position] == DYNAMIC]
+        if len(dynamic) > 1:
+            raise p.error("a group with several dynamic sizes needs an 'output_shape'", start)
+        if dynamic:
+            whole = tensor.dim(rw, source, i)
+            rest = math.prod(type.shape[position] for position in group if position not in dynamic)
+            sizes[dynamic[0]] = rw.folded(arith.DivUI(*arith.as_values(rw, [whole, rest])))
+    values, static = ir.split_mixed(sizes)
+    attrs |= {"reassociation": reassociation, "static_output_shape": ir.int_array(static)}
+    return op_class.create([source, *values], [type], attrs)
+
+
+def _parenthesized(p: Parser) -> tuple[list[Value], dict[str, ir.Attribute]]:
+    """`(%a, %b) : type, type -> type`."""
+    operands, attrs = p.delimited("()", p.operand), p.attr_dict()
+    p.expect(":")
+    p.check_types(operands, p.types())
+    p.arrow_types()
+    return operands, attrs
+
+
+def _fill(p: Parser, rw: Rewriter) -> Operation:
+    """The value and the destination have come in either order."""
+    operands, attrs = _parenthesized(p)
+    value, dest = sorted(operands, key=linalg.is_array)
+    op = linalg.fill(rw, value, dest)
+    op.attrs |= attrs
+    return op
+
+
+def _copy(p: Parser, rw: Rewriter) -> Operation:
+    (source, dest), attrs = _parenthesized(p)
+    if attrs.keys() & {"inputPermutation", "outputPermutation"}:
+        raise p.error("a copy can no longer permute: use linalg.transpose", p.op_start)
+    op = linalg.copy(rw, source, dest)
+    op.attrs |= attrs
+    return op
+
+
+def _position(p: Parser) -> dict[str, Any]:
+    """`[0, 1]`, or `[%i : i32]`; the fields that hold it."""
+
+    def item() -> Index:
+        index = p.operand() if p.at_operand else p.integer()
+        if p.accept(":"):
+            p.check_types([index] if isinstance(index, Value) else [], p.type())
+        return index
+
+    dynamic, static = ir.split_mixed(p.delimited("[]", item))
+    return {"dynamic_position": dynamic, "static_position": static}
+
+
+def _with_index_operands(op: Op, first: int, rw: Rewriter) -> Op:
+    for i, value in enumerate(op.operands[first:], first):
+        if value.type is not ir.INDEX:
+            op.set_operand(i, rw.value(arith.IndexCast.create([value], [ir.INDEX])))
+    return op
+
+
+def _vector_extract(p: Parser, rw: Rewriter) -> Operation:
+    source, fields = p.operand(), _position(p)
+    attrs, type = _typed(p, source), source.type
+    assert isinstance(type, ir.VectorType)
+    rest = slice(len(fields["static_position"]), None)
+    result = ir.VectorType(type.shape[rest], type.element, type.scalable[rest]) if type.shape[rest] else None
+    fields |= {"source": source, "result": result or type.element}
+    return _with_index_operands(assemble(p, vector.Extract, fields, attrs), 1, rw)
+
+
+def _insert_element(p: Parser, rw: Rewriter) -> Operation:
+    value = p.operand()
+    p.expect(",")
+    dest, fields = p.operand(), _position(p)
+    attrs = _typed(p, dest)
+    fields |= {"value_to_store": value, "dest": dest, "result": dest.type}
+    return _with_index_operands(assemble(p, vector.Insert, fields, attrs), 2, rw)
+
+
+FORMS: dict[str, Form] = {
+    "bufferization.to_buffer": _to_buffer,
+    "bufferization.to_tensor": _to_tensor,
+    "linalg.copy": _copy,
+    "linalg.fill": _fill,
+    "memref.expand_shape": _expand_shape,
+    "tensor.expand_shape": _expand_shape,
+    "vector.extract": _vector_extract,
+}
+"""By today's name: forms to try when today's syntax fails."""
+
+RETIRED_FORMS: dict[str, Form] = {
+    "dim": _dim,
+    "linalg.init_tensor": _init_tensor,
+    "rank": _rank,
+    "splat": _splat,
+    "vector.extractelement": _vector_extract,
+    "vector.insertelement": _insert_element,
+    "vector.splat": _splat,
+}
+"""By a former name: the only form that went with it."""
