@@ -51,6 +51,19 @@ READ = f"vector.transfer_read %w[%0, %0], %x {{in_bounds = [true, true]}} : {T},
         (f"%k = vector.create_mask %4 : vector<4xi1> %r = vector.maskedload %m[%2], %k, %v : memref<8xi32>, vector<4xi1>, {V} into {V}", V, ["load"]),
         (f"%k = vector.create_mask %0 : vector<4xi1> %r = vector.gather %m[%2] [%v], %k, %v : memref<8xi32>, {V}, vector<4xi1>, {V} into {V}", V, []),
         (f"%k = vector.create_mask %n : vector<4xi1> %b = arith.addi %v, %v : {V} %r = vector.mask %k, %v {{ vector.yield %b : {V} }} : vector<4xi1> -> {V}", V, ["create_mask", "arith.addi", "arith.select"]),
+        (f"%b = vector.broadcast %v : {V} to vector<6x4xi32> %r = vector.shape_cast %b : vector<6x4xi32> to vector<2x3x4xi32>", "vector<2x3x4xi32>", ["broadcast"]),
+        (f"%b = vector.broadcast %v : {V} to vector<1x4xi32> %r = vector.shape_cast %b : vector<1x4xi32> to vector<2x2xi32>", "vector<2x2xi32>", ["shape_cast"]),
+        (f"%b = vector.shape_cast %v : {V} to vector<4x1xi32> %r = vector.broadcast %b : vector<4x1xi32> to vector<4x4xi32>", "vector<4x4xi32>", ["shape_cast", "broadcast"]),
+        (f"%b = vector.shuffle %a, %a [3, 0] : {A}, {A} %r = vector.extract %b[0, 2] : i32 from {A}", "i32", ["extract"]),
+        *(
+            (f"%c = arith.constant dense<{values}> : vector<4xi16> %r = vector.bitcast %c : vector<4xi16> to {type}", type, [])
+            for values in (-300, [1, -2, 3, 400]) for type in ("vector<2xi32>", "vector<8xi8>", "vector<4xf16>")
+        ),
+        (f"%b = vector.broadcast %v : {V} to vector<1x4xi32> %r = vector.multi_reduction <mul>, %b, %v [0] : vector<1x4xi32> to {V}", V, ["arith.muli"]),
+        (
+            "%k = vector.create_mask %n, %2 : vector<5x4xi1> %r = vector.extract_strided_slice %k {offsets = [2], sizes = [2], strides = [1]} : vector<5x4xi1> to vector<2x4xi1>",
+            "vector<2x4xi1>", ["affine.max", "affine.apply", "create_mask"],
+        ),
         (f"{WRITE} %r = {READ}", A, []),
         (f"{WRITE.replace('%w', '%u')} %w = vector.transfer_write %v, %u[%2, %0] : {V}, {T} %r = {READ}", A, []),
         (f"{WRITE.replace('%w', '%u')} %w = vector.transfer_write %v, %u[%0, %2] : {V}, {T} %r = {READ}", A, ["transfer_write", "transfer_write", "transfer_read"]),
@@ -131,7 +144,14 @@ def random_chain(rng, constant):
                 [shape[d] for d in order],
             )
         elif choice == "cast":
-            new = rng.choice([shape[::-1], [math.prod(shape[:-1]), shape[-1]], [math.prod(shape)]])
+            new = rng.choice(
+                [
+                    shape[::-1],
+                    [math.prod(shape[:-1]), shape[-1]],
+                    [math.prod(shape)],
+                    [1, *shape[-3:]] if rank < 4 else shape,
+                ]
+            )
             add(f"vector.shape_cast {name} : {type} to {type_of(new)}", new)
         elif choice == "slice":
             offsets = [rng.randrange(size) for size in shape[: rng.randint(1, rank)]]

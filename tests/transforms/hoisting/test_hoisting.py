@@ -60,6 +60,20 @@ def test_slices_alone_are_hoisted_from_the_loop_that_is_named():
     assert depths(checked(matmul(4, 3, 6), steps), tensor.InsertSlice) == [1]
 
 
+def test_the_pass_hoists_slices_through_nested_loops():
+    passing = (
+        match("func.func")
+        + f'transform.apply_registered_pass "loop-invariant-subset-hoisting" to %op : ({ANY}) -> {ANY}'
+    )
+    module = checked(matmul(4, 3, 6), tiling([2, 0, 3]) + tiling([1, 0, 1], "inner") + passing)
+    assert depths(module, tensor.InsertSlice) == [3, 1]
+
+
+def test_an_accumulator_stays_in_a_vector_once_the_slices_are_folded_away():
+    steps = tiling([2, 4, 2]) + on_function("vectorize_children_and_apply_patterns") + HOISTING
+    assert depths(checked(matmul(4, 8, 6), steps), vector.TransferWrite) == [2]
+
+
 def looping(body, type="memref<?xi32>", others=""):
     """The body may use %m, %other, %at, %i, the constants %0, %2 and %4, and %pad. On tensors it defines %next."""
     carried, end = (

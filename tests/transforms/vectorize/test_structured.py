@@ -100,6 +100,30 @@ def test_spare_lanes_divide_by_one(name):
         run(module, numbers(5), np.array([1, 1, 1, 1, 0], np.int32), numbers(5))
 
 
+def test_spare_lanes_are_not_raised_to_a_negative_power():
+    text = generic([shaped([3])], ["i"], "%q = math.ipowi %a, %n : i32 linalg.yield %q", others=", %n: i32")
+    checked(text, vectorizing(sizes=[4]), np.array([1, -1, 2], np.int32), -1)
+
+
+@pytest.mark.parametrize("index", ["%i", "%reversed"])
+def test_a_load_from_another_memref(index):
+    body = f"""%i = linalg.index 0 : index %reversed = affine.apply affine_map<(i) -> (2 - i)>(%i)
+      %v = memref.load SOURCE[{index}] : memref<3xi32> linalg.yield %v"""
+    text = generic(["memref<3xi32>"], ["i"], body, others=", %m: memref<3xi32>")
+    checked(text.replace("SOURCE", "%m"), vectorizing(sizes=[4]))
+    assert_refused(text.replace("SOURCE", "%arg0"), vectorizing(), "'memref.load', which has no vector form")
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_flattened_depthwise_convolution(stride):
+    shapes = [(2, 3 * stride + 3, 3), (2, 3), (2, 4, 3)]
+    text = windowed("linalg.depthwise_conv_1d_nwc_wc", shapes, stride, 2).replace("<2xi64>", "<1xi64>")
+    module = checked(text, on_function("vectorize_children_and_apply_patterns", "flatten_1d_depthwise_conv"))
+    assert [str(op.result.type) for op in module.walk() if op.name == "arith.muli"] == [
+        "vector<2x12xi32>"
+    ] * 2
+
+
 def test_an_empty_op_does_not_divide():
     text = generic([shaped("?")], ["i"], "%q = arith.divsi %n, %n : i32 linalg.yield %q", others=", %n: i32")
     checked(text, vectorizing(sizes=[4]), numbers(0), 0)

@@ -10,7 +10,7 @@ from tilery.dialects.vector import builders
 from tilery.dialects.vector.common import extents, type_of, vector_of
 from tilery.dialects.vector.masks import ConstantMask, CreateMask, Mask
 from tilery.dialects.vector.transfers import Transfer, TransferRead
-from tilery.ir import Index, Operation, Value
+from tilery.ir import Index, Operation, Value, as_static
 from tilery.rewrite import Rewriter
 
 Box = Sequence[tuple[Index, int | None]]
@@ -38,8 +38,15 @@ def mask_sizes(mask: Value | None) -> Sequence[Index] | None:
     return op.sizes if isinstance(op, CreateMask) else None
 
 
+def _are_equal(first: Index, second: Index) -> bool:
+    first, second = as_static(first), as_static(second)
+    if isinstance(first, int) and isinstance(second, int):
+        return first == second
+    return bounds.prove_equal(first, second)
+
+
 def all_equal(first: Sequence[Index], second: Sequence[Index]) -> bool:
-    return all(a is b or bounds.prove_equal(a, b) for a, b in zip(first, second, strict=True))
+    return all(_are_equal(a, b) for a, b in zip(first, second, strict=True))
 
 
 def same_mask(first: Value | None, second: Value | None) -> bool:

@@ -56,8 +56,6 @@ def vectorize_inside(
 ) -> Operation:
     if not target.has(Trait.ISOLATED):
         raise step.error("requires isolated-from-above targets").note("non-isolated target", target.loc)
-    if step.flatten_1d_depthwise_conv:
-        raise target.refusal("flatten_1d_depthwise_conv is not implemented")
     vectorize_children(
         state.rewriter,
         target,
@@ -65,6 +63,7 @@ def vectorize_inside(
         nd_extract=step.vectorize_nd_extract,
         contractions=not step.disable_multi_reduction_to_contract_patterns,
         permutations=not step.disable_transfer_permutation_map_lowering_patterns,
+        flatten_depthwise=step.flatten_1d_depthwise_conv,
         extensions=step.fold_type_extensions_into_contract,
     )
     return target

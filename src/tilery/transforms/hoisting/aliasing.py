@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from tilery.dialects import cf, func, memref, vector
 from tilery.ir import UNIT, Effect, Operation, SymbolRef, Trait, Value, is_memref
 
@@ -57,11 +59,12 @@ class Aliasing:
         other = root_of(value)
         if are_distinct(self.root, other):
             return False
-        if other is self.root or not _is_identified(other) or not self._callers_agree():
+        if other is self.root or not _is_identified(other) or not self._callers_agree:
             return True
         self._is_assumed = True
         return False
 
+    @cached_property
     def _callers_agree(self) -> bool:
         function = _function_of(self.root)
         if function is None:

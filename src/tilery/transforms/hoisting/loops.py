@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cmp_to_key
 
 from tilery.dialects import affine, arith, bounds, cf, scf
 from tilery.ir import INDEX, Operation, Value, is_effect_free, is_pure, types_of
@@ -56,7 +57,7 @@ class Hoister:
                 return None
             found.add(op)
             stack += op.operands
-        return [op for op in block if op in found] if found else []
+        return sorted(found, key=cmp_to_key(lambda a, b: -1 if a.is_before(b) else 1))
 
     def make_available(self, values: Iterable[Value], *, harmless: bool) -> bool:
         """Computes the values before the loop, for an op that is `harmless` if the loop doesn't run."""

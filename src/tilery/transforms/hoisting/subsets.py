@@ -35,6 +35,11 @@ def hoist_invariant_subsets(rewriter: Rewriter, loop: SequentialLoop) -> None:
     _hoist_from_tensors(Hoister(rewriter, loop))
 
 
+def hoist_all_invariant_subsets(root: Operation, rewriter: Rewriter | None = None) -> None:
+    for loop in loops_inside_out(root):
+        hoist_invariant_subsets(rewriter or Rewriter(), loop)
+
+
 def _hoist_from_tensors(hoister: Hoister) -> None:
     pending = list(hoister.loop.iter_args)
     while pending:

@@ -80,6 +80,13 @@ class Access:
         start = affine.apply_map(space.rewriter, map, space.origin)
         return Access(space, base, axes, start, safe=map.is_projected_permutation())
 
+    @staticmethod
+    def following(space: Space, base: Value, map: AffineMap) -> Access:
+        """For a map that is known to need no gather."""
+        access = Access.through(space, base, map)
+        assert access is not None, map
+        return access
+
     def read(self, loops: Sequence[int] | None = None) -> Value:
         """A vector over `loops`, which by default are all, and which repeats along those it doesn't use."""
         if any(axis.stride > 1 for axis in self.axes):

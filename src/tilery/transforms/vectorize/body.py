@@ -6,19 +6,30 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery.affine import AffineMap, Linear
-from tilery.dialects import affine, arith, cf, linalg, tensor, vector
+from tilery.dialects import affine, arith, cf, linalg, math, memref, tensor, vector
 from tilery.ir import I1, INDEX, Index, Operation, Trait, Value, constant_int, is_pure, types_of
+from tilery.transforms.hoisting.aliasing import root_of
 from tilery.transforms.reductions import dependents
 from tilery.transforms.vectorize import gathers
 from tilery.transforms.vectorize.accesses import Access, Axis, axis_of, distinct
 from tilery.transforms.vectorize.space import UNIT, Space, check_elements, ordered, require
+
+Lookup = tensor.Extract | memref.Load
+
+
+def _is_plain_load(nested: Operation, op: linalg.StructuredOp) -> bool:
+    """Whether it loads from a row-major memref that the op doesn't write to, and needs no check."""
+    if not isinstance(nested, memref.Load) or nested.is_checked:
+        return False
+    type, root = nested.memref.type, root_of(nested.memref)
+    return type is type.with_shape(type.shape) and all(root_of(init) is not root for init in op.inits)
 
 
 def check_body(op: linalg.StructuredOp) -> None:
     """Refuses a body that `Body` can't run."""
     arguments = [arg for arg, operand in zip(op.body.block.args, op.operands) if linalg.is_array(operand)]
     check_elements(op, types_of(arguments))
-    extracts = [nested for nested in op.body.block if isinstance(nested, tensor.Extract)]
+    extracts = [nested for nested in op.body.block if isinstance(nested, Lookup)]
     varying = dependents([*arguments, *(nested.result for nested in (*op.index_ops, *extracts))])
     for nested in op.body.block.without_terminator():
         if nested.regions:
@@ -28,7 +39,7 @@ def check_body(op: linalg.StructuredOp) -> None:
         if isinstance(nested, affine.Apply | affine.Min | affine.Max):
             if not all(map(gathers.has_constant_divisors, nested.map.results)):
                 raise op.refusal(f"the body holds an '{nested.name}' that divides by a variable")
-        elif isinstance(nested, tensor.Extract):
+        elif isinstance(nested, tensor.Extract) or _is_plain_load(nested, op):
             check_elements(op, [nested.result.type])
         elif nested.has(Trait.ELEMENTWISE):
             check_elements(op, types_of((*nested.operands, *nested.results)))
@@ -95,7 +106,7 @@ class Body:
             self.rewriter.clone(op, self._values)
         elif isinstance(op, cf.Assert):
             self._assert(op)
-        elif isinstance(op, tensor.Extract):
+        elif isinstance(op, Lookup):
             self._extract(op)
         else:
             for result, lanes in zip(op.results, self._computed(op)):
@@ -120,9 +131,10 @@ class Body:
                     rewriter, "minsi" if isinstance(op, affine.Min) else "maxsi", best, other
                 )
             return [best]
-        if isinstance(op, arith.Division) and not op.is_speculatable() and (mask := self.space.mask()):
-            one = arith.constant(rewriter, 1, operands[1].type)
-            operands[1] = rewriter.value(arith.Select(mask, operands[1], one))
+        divisor = _divisor_position(op)
+        if divisor is not None and (mask := self.space.mask()):
+            one = arith.constant(rewriter, 1, operands[divisor].type)
+            operands[divisor] = rewriter.value(arith.Select(mask, operands[divisor], one))
         types = [self.space.type(result.type) for result in op.results]
         return rewriter.insert(op.create(operands, types, dict(op.attrs), loc=op.loc)).results
 
@@ -147,7 +159,7 @@ class Body:
         holds = vector.masked(self.rewriter, every, self.space.mask()).result
         self.rewriter.clone(op, {op.arg: holds})
 
-    def _extract(self, op: tensor.Extract) -> None:
+    def _extract(self, op: Lookup) -> None:
         """A scalar read or a transfer where the indices are proved to step by 0 or 1, and else a gather."""
         space, (source, *indices) = self.space, op.operands
         base = self._values.get(source, source)
@@ -174,7 +186,14 @@ class Body:
         inside = ordered(rewriter, pairs)
         if inside is not None and space.has_points is not None:
             inside = rewriter.value(arith.Select(space.has_points, inside, arith.constant(rewriter, 1, I1)))
-        require(rewriter, inside, "an index of tensor.extract is out of bounds", op.loc)
+        require(rewriter, inside, f"an index of {op.name} is out of bounds", op.loc)
+
+
+def _divisor_position(op: Operation) -> int | None:
+    """The operand that must not be zero. A negative power divides by its base."""
+    if isinstance(op, math.IPowI):
+        return 0
+    return 1 if isinstance(op, arith.Division) and not op.is_speculatable() else None
 
 
 def _weights(op: Operation, ramps: Sequence[Ramp]) -> Sequence[int] | None:

@@ -9,6 +9,7 @@ from tilery.dialects.vector.canonical.transfers import FORWARDING
 from tilery.ir import DYNAMIC, Operation, Refusal
 from tilery.rewrite import Patterns, Rewriter, apply_patterns
 from tilery.transforms import vector_forms
+from tilery.transforms.vectorize.depthwise import is_depthwise_1d, vectorize_flattened
 from tilery.transforms.vectorize.padding import PAD_INTO_TRANSFERS
 from tilery.transforms.vectorize.single import vectorize
 from tilery.transforms.vectorize.subsets import SLICES_INTO_TRANSFERS
@@ -23,16 +24,21 @@ def vectorize_children(
     contractions: bool = True,
     permutations: bool = True,
     extensions: bool = False,
+    flatten_depthwise: bool = False,
 ) -> None:
     """Ops that can't be vectorized stay as they are.
 
-    `padding` takes in tensor.pad, and `nd_extract` bodies that extract from tensors of rank 2 or more. The
-    other flags choose the patterns that run afterwards.
+    `padding` takes in tensor.pad, and `nd_extract` bodies that extract from tensors of rank 2 or more.
+    `flatten_depthwise` merges the width and the channels of 1-D depthwise convolutions. The other flags
+    choose the patterns that run afterwards.
     """
     for op in root.walk()[1:]:
         if op.parent is not None and _is_candidate(op, nd_extract):
             with suppress(Refusal):
-                vectorize(rewriter, op)
+                if flatten_depthwise and isinstance(op, linalg.StructuredOp) and is_depthwise_1d(op):
+                    vectorize_flattened(rewriter, op)
+                else:
+                    vectorize(rewriter, op)
     choices: list[tuple[bool, Patterns]] = [
         (True, FORWARDING),
         (True, SLICES_INTO_TRANSFERS),

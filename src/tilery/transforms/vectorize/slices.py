@@ -68,7 +68,7 @@ def require_inside(rewriter: Rewriter, op: tensor.ExtractSlice | tensor.InsertSl
     """Keeps the check that a slice of unit strides makes, for code that is about to do without the slice."""
     pairs: list[tuple[Index, Index]] = []
     for offset, size, limit in zip(op.mixed_offsets, op.mixed_sizes, tensor.sizes(rewriter, whole)):
-        pairs += [(0, offset), (offset, affine.sub(rewriter, limit, size))]
+        pairs += [(0, offset), (0, size), (offset, affine.sub(rewriter, limit, size))]
     require(rewriter, ordered(rewriter, pairs), f"the slice of {op.name} is out of bounds", op.loc)
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
-from tilery.affine import AffineMap, Linear
+from tilery.affine import Linear
 from tilery.dialects import affine, arith, bounds, linalg, vector
 from tilery.dialects.vector import Extent
 from tilery.ir import MemRefType, Refusal, Value, is_memref
@@ -36,7 +36,7 @@ def vectorize_structured(
     factors = factors_of(op, accumulations) if named_contraction else None
 
     space = request.space(rewriter, lanes, op.loop_sizes(rewriter), "loop")
-    outputs = [_access(space, init, map) for init, map in zip(op.inits, op.init_maps)]
+    outputs = [Access.following(space, init, map) for init, map in zip(op.inits, op.init_maps)]
     if factors is not None:
         results = [contract(space, op, factors, outputs[0])]
     else:
@@ -161,12 +161,6 @@ def _term(op: linalg.StructuredOp, i: int, found: Accumulation) -> Value:
     if len(found.ops) == 1 and type(combiner) in vector.KIND_OF:
         return next(value for value in combiner.operands if value is not op.init_args[i])
     return op.yielded[i]
-
-
-def _access(space: Space, operand: Value, map: AffineMap) -> Access:
-    access = Access.through(space, operand, map)
-    assert access is not None
-    return access
 
 
 def _run_body(op: linalg.StructuredOp, space: Space, accumulations: Sequence[Accumulation | None]) -> Body:

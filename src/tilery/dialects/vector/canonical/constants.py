@@ -79,6 +79,18 @@ def reshape_a_constant(op: vector.ShapeCast) -> Folded:
     )
 
 
+@folds(vector.BitCast)
+def reinterpret_a_constant(op: vector.BitCast) -> Folded:
+    constant, type = op.source.constant, op.result.type
+    widths = (op.source.type.bits, type.bits)
+    if not isinstance(constant, DenseElements) or any(bits not in (8, 16, 32, 64) for bits in widths):
+        return None
+    if constant.is_splat and type.bits >= widths[0]:
+        return DenseElements(constant.data * (type.bits // widths[0]), type)
+    lanes = _lanes(op.source)
+    return lanes and DenseElements(constant.data * (len(lanes) if constant.is_splat else 1), type)
+
+
 @folds(vector.Transpose)
 def transpose_a_constant(op: vector.Transpose) -> Folded:
     return _moved(op, lambda at: [at[d] for d in invert_permutation(op.permutation)])

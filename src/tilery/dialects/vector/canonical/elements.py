@@ -95,6 +95,10 @@ def _extract_at_a_known_place(op: vector.Extract) -> Folded:
     ):
         offsets = producer.offsets + (0,) * type.rank
         return _redirect(op, producer.source, [index + offset for index, offset in zip(position, offsets)])
+    if isinstance(producer, vector.Shuffle) and position and producer.v1.type.rank:
+        picked, count = producer.mask[position[0]], producer.v1.type.shape[0]
+        source, index = (producer.v1, picked) if picked < count else (producer.v2, picked - count)
+        return _redirect(op, source, [index, *position[1:]])
     if isinstance(producer, vector.ShapeCast) and not type.scalable:
         shape = producer.source.type.shape
         count = len(shape) - op.result.type.rank

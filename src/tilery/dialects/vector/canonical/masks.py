@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from tilery.dialects import arith, bounds, vector
+from itertools import zip_longest
+
+from tilery.affine import dim
+from tilery.dialects import affine, arith, bounds, vector
 from tilery.dialects.vector import Extent, windows
 from tilery.ir import TRUE, Index, MemRefType, Value, constant_int, number, scalar_of, strided_layout
 from tilery.rewrite import IN_PLACE, Folded, Rewriter, canonicalizes, folds
@@ -72,6 +75,18 @@ def extract_the_sizes(op: vector.Extract, rewriter: Rewriter) -> None:
         rewriter.replace(op, vector.create_mask(rewriter, sizes[len(position) :], vector.type_of(op.result)))
     elif any(bounds.prove_le(size, index) for index, size in zip(position, sizes)):
         rewriter.replace(op, arith.constant(rewriter, False, op.result.type))
+
+
+@canonicalizes(vector.ExtractStridedSlice)
+def slice_the_sizes(op: vector.ExtractStridedSlice, rewriter: Rewriter) -> None:
+    sizes = windows.mask_sizes(op.source)
+    if sizes is not None:
+        # The maximum keeps the least index from wrapping around.
+        rest = [
+            affine.sub(rewriter, affine.maximum(rewriter, [dim(0), 0], size), offset) if offset else size
+            for size, offset in zip_longest(sizes, op.offsets)
+        ]
+        rewriter.replace(op, vector.create_mask(rewriter, rest, op.window_type))
 
 
 @canonicalizes(vector.Mask)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import dropwhile
+
 from tilery.dialects import vector
 from tilery.ir import Operation, Value, VectorType
 from tilery.rewrite import IN_PLACE, Folded, Rewriter, canonicalizes, folds
@@ -47,6 +49,28 @@ def move_no_lane(op: vector.Transpose) -> Folded:
 def rearrange_a_splat(op: Operation, rewriter: Rewriter) -> None:
     if scalar := splat_source(op.operands[0]):
         rewriter.replace(op, vector.Broadcast(scalar, result=op.result.type))
+
+
+def _without_leading_ones(value: Value) -> list[vector.Extent]:
+    return list(dropwhile((1, False).__eq__, vector.extents(value.type)))
+
+
+@canonicalizes(vector.Broadcast, vector.ShapeCast)
+def merge_a_broadcast_and_a_reshape(op: vector.LaneCast, rewriter: Rewriter) -> None:
+    """A shape cast can't be told from a broadcast where it leaves the source's own dimensions alone."""
+    earlier = op.source.op
+    if not isinstance(earlier, vector.Broadcast | vector.ShapeCast) or type(earlier) is type(op):
+        return
+    own = _without_leading_ones(earlier.source)
+    kept = vector.extents(op.source.type)[-len(own) :] if own else []
+    if isinstance(earlier, vector.ShapeCast):
+        is_one_broadcast = _without_leading_ones(op.source) == own
+    else:
+        is_one_broadcast = not own or vector.extents(op.result.type)[-len(own) :] == kept
+    if is_one_broadcast and vector.is_broadcastable(earlier.source.type, op.result.type):
+        rewriter.replace(op, vector.Broadcast(earlier.source, result=op.result.type))
+    elif isinstance(earlier, vector.Broadcast) and _without_leading_ones(op.source) == own:
+        rewriter.replace(op, vector.ShapeCast(earlier.source, result=op.result.type))
 
 
 @canonicalizes(vector.Transpose)
@@ -106,6 +130,19 @@ def pick_one_operand(op: vector.Shuffle) -> Folded:
     if op.mask == tuple(range(first)):
         return op.v1
     return op.v2 if op.mask == tuple(range(first, first + second)) else None
+
+
+@canonicalizes(vector.MultiDimReduction)
+def reduce_along_single_lanes(op: vector.MultiDimReduction, rewriter: Rewriter) -> None:
+    dims, type = vector.extents(op.source.type), op.result.type
+    if op.masking_op or vector.combiner_class(op.kind, type.element) is None:
+        return
+    if all(extent == (1, False) for d, extent in enumerate(dims) if d in op.reduction_dims):
+        if type.rank:
+            terms = vector.shape_cast(rewriter, op.source, type)
+        else:
+            terms = vector.extract(rewriter, op.source, [0] * len(dims))
+        rewriter.replace(op, vector.combine(rewriter, op.kind, op.acc, terms))
 
 
 @canonicalizes(vector.Reduction)
