@@ -1,0 +1,91 @@
+"""Takes vectors apart along their leading dimensions, and puts them together again."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import product
+
+from tilery.dialects import ub, vector
+from tilery.dialects.vector import Extent
+from tilery.ir import Operation, Type, Value, VectorType
+from tilery.rewrite import Rewriter
+
+MOST_PIECES = 16384
+Position = tuple[int, ...]
+
+
+def check_unrolling(op: Operation, dims: Sequence[Extent]) -> None:
+    """A pattern calls this before it changes anything. It doesn't apply along a scalable dimension."""
+    if any(scalable for _, scalable in dims):
+        raise op.refusal("a scalable dimension can't be unrolled")
+    if (count := math.prod(size for size, _ in dims)) > MOST_PIECES:
+        raise op.error(f"would be unrolled into {count} pieces, but {MOST_PIECES} is the most: tile it first")
+
+
+def positions(shape: Sequence[int]) -> list[Position]:
+    return list(product(*map(range, shape)))
+
+
+def part_type(type: Type, depth: int) -> Type:
+    """What a position of that length selects."""
+    return vector.vector_or_scalar(vector.extents(type)[depth:], type.element)
+
+
+def part(rewriter: Rewriter, value: Value, position: Sequence[int]) -> Value:
+    """As `vector.extract`, but the value may be a scalar already."""
+    is_whole = not position and value.type is part_type(value.type, 0)
+    return value if is_whole else vector.extract(rewriter, value, position)
+
+
+def assemble(rewriter: Rewriter, type: Type, depth: int, piece: Callable[[Position], Value]) -> Value:
+    """The value that has `piece(position)` at each position in its first `depth` dimensions."""
+    if not depth:
+        return vector.broadcast(rewriter, piece(()), type)
+    whole = rewriter.value(ub.Poison(result=type))
+    for position in positions(type.shape[:depth]):
+        whole = rewriter.value(vector.Insert(piece(position), whole, (), position))
+    return whole
+
+
+def replace_in_pieces(
+    rewriter: Rewriter, op: Operation, depth: int, piece: Callable[[Position], Value]
+) -> None:
+    """Replaces an op of one result with what `assemble` builds."""
+    check_unrolling(op, vector.extents(op.result.type)[:depth])
+    rewriter.replace(op, assemble(rewriter, op.result.type, depth, piece))
+
+
+def without_dims(type: Type, dropped: Sequence[int]) -> VectorType:
+    return vector.vector_of((e for d, e in enumerate(vector.extents(type)) if d not in dropped), type.element)
+
+
+def unit_dims(type: Type) -> list[int]:
+    return [d for d, extent in enumerate(vector.extents(type)) if extent == (1, False)]
+
+
+class Sliced:
+    """A value over some dimensions of an iteration space, cut along the `outer` ones.
+
+    The dimensions that remain in a slice are in the order of `inner`. Each slice is extracted once.
+    """
+
+    def __init__(
+        self,
+        rewriter: Rewriter,
+        value: Value,
+        dims: Sequence[int],
+        outer: Sequence[int],
+        inner: Sequence[int],
+    ) -> None:
+        self.rewriter, self.slices = rewriter, dict[Position, Value]()
+        self.cuts = [i for i, d in enumerate(outer) if d in dims]
+        self.dims = [d for d in inner if d in dims]
+        self.value = vector.transpose(rewriter, value, [dims.index(d) for d in (*outer, *inner) if d in dims])
+
+    def at(self, point: Position) -> Value:
+        """`point` has an index for each of the outer dimensions."""
+        position = tuple(point[i] for i in self.cuts)
+        if position not in self.slices:
+            self.slices[position] = part(self.rewriter, self.value, position)
+        return self.slices[position]
