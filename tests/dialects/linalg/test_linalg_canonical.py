@@ -162,3 +162,17 @@ def test_random_tiled_programs(kind):
             canonicalize(module)
 
         assert_preserves(program.text, change, args=program.args)
+
+
+@pytest.mark.parametrize(("dest", "left"), [("a", []), ("e", []), ("c", ["pack", "unpack"])])
+def test_dynamic_sizes_must_be_known_equal_for_an_unpack_to_undo_a_pack(dest, left):
+    lines = [
+        f"%zero = arith.constant 0 : index\n%n = tensor.dim %a, %zero : {t('?')}",
+        f"%e = tensor.empty(%n) : {t('?')}",
+        relayout("p", "pack", "a", "b", f"{t('?')} -> {t('?x4')}"),
+        relayout("r", "unpack", "p", dest, f"{t('?x4')} -> {t('?')}"),
+    ]
+    args = [np.arange(8, dtype=np.float32), np.zeros((2, 4), np.float32), np.zeros(6, np.float32), 0.0]
+    assert (
+        linalg_names(simplified(function({"a": "?", "b": "?x4", "c": "?"}, "?", *lines), args=args)) == left
+    )

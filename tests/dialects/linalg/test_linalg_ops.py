@@ -156,6 +156,14 @@ def test_interface():
         (function("matvec", [A, B], t(2)), "its indexing map has 1 result"),
         (function(f"matmul {maps('m', 'k, n', 'm, n')}", [t(2), B], C), "to transpose or broadcast"),
         (function(f"contract {maps('m, k', 'n', 'm, n')}", [A, t(4)], C), "must then index both inputs"),
+        (
+            function(
+                "batch_matmul " + maps("m, b, k", "b, k, n", "b, m, n", loops="b, m, n, k"),
+                [t("2x2x2")] * 2,
+                t("2x2x2"),
+            ),
+            "to transpose or broadcast",
+        ),
         (function("conv_1d", [t(4), t(3)], t(3)), "indexes dimension 0 of operand #0 at 4"),
         (
             function("pooling_nwc_sum {strides = dense<1> : tensor<2xi64>}", [t("1x1x1"), t(1)], t("1x1x1")),

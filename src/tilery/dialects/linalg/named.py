@@ -331,7 +331,8 @@ class MatrixProduct(Contraction):
             given, full = maps[i].positions, usual[i].positions
             in_order = given == tuple(loop for loop in full if loop in given)
             is_broadcast = in_order and self.num_loops - 1 in given
-            if sorted(given) != sorted(full) and not is_broadcast:
+            is_transpose = sorted(given) == sorted(full) and given[:-2] == full[:-2]
+            if not (is_transpose or is_broadcast):
                 raise self.error(
                     f"needs indexing map #{i} to transpose or broadcast {usual[i]}, but it is {maps[i]}"
                 )

@@ -12,6 +12,16 @@ def _have_one_layout(first: linalg.Relayout, second: linalg.Relayout) -> bool:
     return same_dims and all(map(ir.same_index, first.mixed_tiles, second.mixed_tiles))
 
 
+def _has_size_of(value: ir.Value, model: ir.Value, position: int) -> bool:
+    origin = tensor.size_origin(value, position)
+    if isinstance(origin.op, tensor.Empty):
+        return tensor.has_size(model, position, origin.op.mixed_sizes[position])
+    static = origin.type.shape[position]
+    return origin is tensor.size_origin(model, position) or (
+        static >= 0 and tensor.has_size(model, position, static)
+    )
+
+
 @folds(linalg.Pack)
 def drop_unused_padding(op: linalg.Pack) -> Folded:
     sizes = [(op.source.type.shape[d], ir.constant_int(tile)) for d, tile in op.tile_of_dim.items()]
@@ -32,11 +42,9 @@ def pack_what_was_unpacked(op: linalg.Pack) -> Folded:
 def unpack_what_was_packed(op: linalg.UnPack) -> Folded:
     """The destination decides how much of the last tiles is kept, so it must have the original's sizes."""
     pack = op.source.defined_by(linalg.Pack)
-    return (
-        pack.source
-        if pack and _have_one_layout(op, pack) and tensor.have_one_shape(pack.source, op.dest)
-        else None
-    )
+    if pack is None or not _have_one_layout(op, pack):
+        return None
+    return pack.source if all(_has_size_of(op.dest, pack.source, d) for d in op.outer_order) else None
 
 
 @folds(linalg.Relayout)
