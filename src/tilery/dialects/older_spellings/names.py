@@ -33,7 +33,8 @@ _STANDARD = """
 _QUALIFIED = """
     arith.maxf=arith.maximumf arith.minf=arith.minimumf math.abs=math.absf builtin.func=func.func
     memref.tensor_load=bufferization.to_tensor memref.buffer_cast=bufferization.to_buffer
-    bufferization.to_memref=bufferization.to_buffer linalg.init_tensor=tensor.empty linalg.pad_tensor=tensor.pad
+    bufferization.to_memref=bufferization.to_buffer linalg.init_tensor=tensor.empty
+    linalg.pad_tensor=tensor.pad
     linalg.tensor_expand_shape=tensor.expand_shape linalg.tensor_collapse_shape=tensor.collapse_shape
     linalg.expand_shape=memref.expand_shape linalg.collapse_shape=memref.collapse_shape
     tensor.pack=linalg.pack tensor.unpack=linalg.unpack linalg.matmul_transpose_a=linalg.matmul

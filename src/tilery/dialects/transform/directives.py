@@ -21,6 +21,8 @@ from tilery.ir import (
 from tilery.ir.attributes import bare_or_quoted
 from tilery.syntax import Parser, Printer, directive, mixed_list_text, parse_mixed_list
 
+_FORALL_CLAUSES = ("num_threads", "tile_sizes")
+
 
 def _parse_signature(p: Parser) -> tuple[Type, Sequence[Type]]:
     """`type`, or `(type) -> results`."""
@@ -98,10 +100,32 @@ def _parse_packed_list(p: Parser) -> tuple[Any, ...]:
     return packed, (), ()
 
 
-def _print_packed_list(
-    out: Printer, op: Op, packed: Value | None, values: Sequence[Value], static: Sequence[int]
-) -> None:
-    out.write(f"*({out.value(packed)})" if packed else mixed_list_text(out, join_mixed(values, static)))
+def _parse_forall_sizes(p: Parser) -> tuple[Any, ...]:
+    """`num_threads [...]` and `tile_sizes [...]`, each at most once, in either order."""
+    lists: dict[str, tuple[Any, ...]] = {}
+    while p.token in _FORALL_CLAUSES and p.token not in lists:
+        keyword = p.advance()
+        lists[keyword] = _parse_packed_list(p)
+    return tuple(part for keyword in _FORALL_CLAUSES for part in lists.get(keyword, (None, (), None)))
+
+
+def _print_forall_sizes(out: Printer, op: Op, *parts: Any) -> None:
+    """An empty list is kept if it was written."""
+    for keyword, (packed, values, static) in zip(_FORALL_CLAUSES, (parts[:3], parts[3:])):
+        if packed is not None:
+            out.write(f" {keyword} *({out.value(packed)})")
+        elif f"static_{keyword}" in op.attrs:
+            out.write(f" {keyword} {mixed_list_text(out, join_mixed(values, static))}")
+
+
+def _parse_vector_sizes(p: Parser) -> tuple[Any, ...]:
+    return _parse_scalable_list(p) if p.accept("vector_sizes") else ((), None, None)
+
+
+def _print_vector_sizes(out: Printer, op: Op, *parts: Any) -> None:
+    if "static_vector_sizes" in op.attrs:
+        out.write(" vector_sizes ")
+        _print_scalable_list(out, op, *parts)
 
 
 def _parse_size(p: Parser) -> tuple[Value | None, int]:
@@ -190,7 +214,8 @@ directive("HandleSignature", _parse_signature, _print_signature)
 directive("SharedResultType", _parse_shared_result_type, _print_shared_result_type)
 directive("Positions", _parse_positions, _print_positions)
 directive("ScalableSizes", _parse_scalable_list, _print_scalable_list)
-directive("PackedSizes", _parse_packed_list, _print_packed_list)
+directive("ForallSizes", _parse_forall_sizes, _print_forall_sizes)
+directive("VectorSizes", _parse_vector_sizes, _print_vector_sizes)
 directive("SizeOrHandle", _parse_size, _print_size)
 directive("SequenceOperands", _parse_sequence_operands, _print_sequence_operands)
 directive("MatcherPairs", _parse_matcher_pairs, _print_matcher_pairs)

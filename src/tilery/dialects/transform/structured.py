@@ -105,8 +105,7 @@ class Vectorize(Consuming, name="transform.structured.vectorize"):
     create_named_contraction = flag()
     scalable_sizes = Attr(kinds.BOOL_ARRAY, ())
     format = (
-        """$target
-        (`vector_sizes` custom<ScalableSizes>($vector_sizes, $static_vector_sizes, $scalable_sizes)^)?"""
+        "$target `` custom<VectorSizes>($vector_sizes, $static_vector_sizes, $scalable_sizes)"
         + TYPED_TARGET
         + " (`,` type($vector_sizes)^)?"
     )

@@ -60,10 +60,9 @@ class TileUsingForall(Consuming, name="transform.structured.tile_using_forall"):
     tiled_op = Result(OPS)
     forall_op = Result(OPS)
     format = (
-        """$target oilist(
-          `num_threads` custom<PackedSizes>($packed_num_threads, $num_threads, $static_num_threads)
-        | `tile_sizes` custom<PackedSizes>($packed_tile_sizes, $tile_sizes, $static_tile_sizes))
-        (`(` `mapping` `=` $mapping^ `)`)?"""
+        """$target `` custom<ForallSizes>($packed_num_threads, $num_threads, $static_num_threads,
+        $packed_tile_sizes, $tile_sizes, $static_tile_sizes)
+        (` ` `(` `mapping` `=` $mapping^ `)`)?"""
         + FUNCTIONAL
     )
 

@@ -219,13 +219,20 @@ def print_ops(step: transform.Print, state: State) -> None:
     )
 
 
+def _describe(value: Value) -> str:
+    region, holder = value.block.parent, value.owner
+    if value.op is not None or region is None or holder is None:
+        return f"an op result #{value.index}"
+    place = f"block #{region.blocks.index(value.block)} in region #{holder.regions.index(region)}"
+    return f"a block argument #{value.index} in {place}"
+
+
 @applies(transform.EmitRemarkAt)
 def remark_at(step: transform.EmitRemarkAt, state: State) -> None:
     for item in state.items(step.at):
         place, notes = location_of(item), []
         if isinstance(item, Value):
-            what = f"an op result #{item.index}" if item.op else f"a block argument #{item.index}"
-            notes.append(Diagnostic("note", f"value handle points to {what}", place))
+            notes.append(Diagnostic("note", f"value handle points to {_describe(item)}", place))
         emit(Diagnostic("remark", step.message, place, tuple(notes)))
 
 

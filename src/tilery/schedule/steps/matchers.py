@@ -101,7 +101,7 @@ def body(step: transform.MatchStructuredBody, state: State) -> None:
 
 def _check_elementwise(op: linalg.StructuredOp) -> None:
     reads_plainly = all(map.is_projected_permutation() for map in op.input_maps)
-    if op.reduction_dims or not reads_plainly or not all(map.is_permutation() for map in op.init_maps):
+    if op.reduction_dims or not reads_plainly or not all(map.is_permutation for map in op.init_maps):
         raise op.refusal("the op doesn't compute each element from the matching ones of its inputs")
     for nested in op.body.block.without_terminator():
         is_plain = nested.traits & (Trait.ELEMENTWISE | Trait.CONSTANT)
@@ -167,7 +167,7 @@ def operands(step: transform.OperandPredicate, state: State) -> None:
     captured: list[Item] = []
     for i in step.positions(len(values)):
         what = f"{'input' if is_input else 'init'} #{i}"
-        if step.permutation and not maps[i].is_permutation():
+        if step.permutation and not maps[i].is_permutation:
             raise op.refusal(f"the map of {what} is not a permutation")
         if step.projected_permutation and not maps[i].is_projected_permutation():
             raise op.refusal(f"the map of {what} is not a projected permutation")
