@@ -140,8 +140,10 @@ def _is_neutral(constant: Attribute | None, kind: str, op: Operation) -> bool:
     return constant is neutral
 
 
-def mask_iterations(rewriter: Rewriter, op: linalg.Generic, sizes: Mapping[int, Index]) -> None:
-    """Makes the body do nothing where a loop's index is not below its size in `sizes`."""
+def mask_iterations(
+    rewriter: Rewriter, op: linalg.Generic, original: linalg.StructuredOp, sizes: Mapping[int, Index]
+) -> None:
+    """Makes the body do nothing past the `sizes` of loops of `original`, for which it is still written."""
     block = op.body.block
     scalars = [scalar for scalar in block.without_terminator() if not isinstance(scalar, linalg.Index)]
     start, end = rewriter.at_start(block), rewriter.before(block.terminator)
@@ -163,7 +165,7 @@ def mask_iterations(rewriter: Rewriter, op: linalg.Generic, sizes: Mapping[int, 
         one = arith.constant(here, 1, divisor.type)
         rewriter.set_operand(division, 1, here.value(arith.Select(is_real, divisor, one)))
     for i in range(len(op.inits)):
-        if loops := [loop for loop in revisiting_loops(op, i) if loop in tests]:
+        if loops := [loop for loop in revisiting_loops(original, i) if loop in tests]:
             _mask_update(end, op, i, all_of(loops))
 
 

@@ -16,7 +16,7 @@ from tilery.transforms.layout.pad import check_sizes
 from tilery.transforms.loop_indices import loop_index, reindex
 from tilery.transforms.reductions import allow_reordered_accumulation
 from tilery.transforms.restructure.loops import generic_like
-from tilery.transforms.restructure.views import empty_of_type
+from tilery.transforms.restructure.views import empty_of_type, linear_index
 from tilery.transforms.tiling.registry import tiling_of
 
 
@@ -66,13 +66,13 @@ def pack(
     real_sizes = op.loop_sizes(here) if padding.needs_mask else []
     new = generic_like(here, op, operands, maps, [op.iterator_types[loop] for loop in (*order, *tiles)])
     if padding.needs_mask:
-        mask_iterations(rewriter, new, {loop: real_sizes[loop] for loop in ragged})
+        mask_iterations(rewriter, new, op, {loop: real_sizes[loop] for loop in ragged})
 
     def former_index(inside: Rewriter, loop: int) -> Index:
         index = loop_index(inside, outer[loop])
         if loop not in tiles:
             return index
-        return affine.add(inside, affine.mul(inside, index, tiles[loop]), loop_index(inside, inner[loop]))
+        return linear_index(inside, [index, loop_index(inside, inner[loop])], [0, tiles[loop]])
 
     reindex(rewriter, new, former_index)
     if reorders:

@@ -54,7 +54,7 @@ def pad(
                 f"loop {loop} has no constant bound: tile it, or give use_prescribed_tensor_shapes"
             )
         goals[loop] = Goal(bound, multiple)
-    return _pad_loops(rewriter, op, goals, values, nofold, copy_back)
+    return _pad_loops(rewriter, op, goals, values, dict.fromkeys(nofold, True), copy_back)
 
 
 def pad_to_sizes(
@@ -77,7 +77,7 @@ def pad_to_sizes(
             raise op.refusal(f"loop {loop} has size {static}, so it can't be padded to {size}")
         if size != 0:
             goals[loop] = Goal(multiple=size) if to_multiples else Goal(least=size)
-    return _pad_loops(rewriter, op, goals, values, (), "none")
+    return _pad_loops(rewriter, op, goals, values, dict.fromkeys(range(len(op.operands)), False), "none")
 
 
 def _size_bounds(op: linalg.StructuredOp, loop: int) -> tuple[int, int | None]:
@@ -134,9 +134,10 @@ def _pad_loops(
     op: linalg.StructuredOp,
     goals: Mapping[int, Goal],
     values: Sequence[Attribute],
-    nofold: Collection[int],
+    always: Mapping[int, bool],
     copy_back: str,
 ) -> Padded:
+    """`always` has the operands that get a pad even if they don't grow, and whether that is `nofold`."""
     growing = _growing_loops(op, goals)
     padding = plan_padding(op, growing, values)
     here = rewriter.before(op)
@@ -152,16 +153,16 @@ def _pad_loops(
             if any(loop in (growing if expr.depth else goals) for loop in expr.used_dims())
         }
         if linalg.is_array(value) and (
-            i in nofold or any(value.type.shape[d] != n for d, n in wanted.items())
+            i in always or any(value.type.shape[d] != n for d, n in wanted.items())
         ):
             filler = padding.value(here, i, value.type.element)
-            operands[i] = _padded(here, value, wanted, filler, nofold=i in nofold)
+            operands[i] = _padded(here, value, wanted, filler, nofold=always.get(i, False))
             pads.append(operands[i].op)
     new: linalg.StructuredOp
     if padding.needs_mask:
         new = generic_like(here, op, operands, op.indexing_maps)
         new.attrs |= op.extra_attrs
-        mask_iterations(rewriter, new, {loop: sizes[loop] for loop in growing})
+        mask_iterations(rewriter, new, op, {loop: sizes[loop] for loop in growing})
     else:
         new = here.insert(op.with_operands(operands))
     results = [_unpadded(here, result, init) for result, init in zip(new.results, op.inits)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ def decompose_convolution(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg
     """A 2-D convolution or pooling whose window and result have size 1 along an axis becomes a 1-D one."""
     form = named_form(op)
     name = _short_name(form.kind) if form else ""
-    flat_name = name.replace("2d", "1d").replace("hw", "w")
+    flat_name = re.sub(r"hw(?!ise)", "w", name.replace("2d", "1d"))
     if form is None or flat_name == name or flat_name not in linalg.NAMED_OPS:
         raise op.refusal("the op is not a 2-D convolution or pooling that has a 1-D counterpart")
     kind, operands = linalg.NAMED_OPS[name], [*form.inputs, *op.inits]

@@ -97,6 +97,7 @@ def flatten_elementwise(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg.S
             raise op.refusal(f"operand #{i} is not known to be contiguous")
     here = rewriter.before(op)
     operands = [collapsed(here, value, groups) if linalg.shape_of(value) else value for value in op.operands]
+    sizes, layout = op.loop_sizes(here) if op.uses_index else [], common.positions
     new: linalg.StructuredOp
     if isinstance(op, linalg.Pointwise | linalg.Map):
         new = here.insert(op.with_operands(operands))
@@ -104,7 +105,6 @@ def flatten_elementwise(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg.S
         maps = [AffineMap(1, 0, [dim(0)] if indexing.results else []) for indexing in op.indexing_maps]
         new = generic_like(here, op, operands, maps, [linalg.PARALLEL])
     if new.uses_index:
-        sizes, layout = op.loop_sizes(here), common.positions
         inner = [sizes[loop] or 1 for loop in layout[1:]]
         reindex(
             rewriter, new, lambda rw, loop: affine.digits(rw, loop_index(rw, 0), inner)[layout.index(loop)]
