@@ -12,6 +12,7 @@ from tilery import runtime
 from tilery.arrays.functions import defined_functions, signature_of
 from tilery.arrays.program import Program
 from tilery.arrays.signature import Signature
+from tilery.autoschedule import joined_schedule, schedule_automatically
 from tilery.bufferize import bufferize
 from tilery.codegen.module import Generated, generate
 from tilery.codegen.target import Target
@@ -22,6 +23,7 @@ from tilery.rewrite import canonicalize
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
 from tilery.transforms.cse import eliminate_common_subexpressions
 from tilery.transforms.guards import insert_guards
+from tilery.transforms.kernels import build_planned_kernels
 from tilery.transforms.linalg_to_loops import linalg_to_loops
 from tilery.transforms.lower_affine import lower_affine_control
 from tilery.transforms.lower_shape import lower_all_shapes
@@ -45,9 +47,12 @@ def lower(module: Module, options: Options) -> Generated:
     lower_all_shapes(module)
     functions = {name: f for name, f in defined_functions(module).items() if name in signatures}
     signatures = {name: _after_schedule(signatures[name], function) for name, function in functions.items()}
+    if options.auto:
+        schedule_automatically(module, options.target, options.threads, strict=options.strict)
     canonicalize(module)
     eliminate_common_subexpressions(module)
     bufferize(module, mark_checks=True)
+    build_planned_kernels(module, strict=options.strict)
     linalg_to_loops(module)
     lower_affine_control(module)
     functions = defined_functions(module)
@@ -57,6 +62,17 @@ def lower(module: Module, options: Options) -> Generated:
     if public and all(name in generated.refused for name in public):
         raise generated.refused[public[0]]
     return generated
+
+
+def whole_schedule(module: Module, options: Options) -> Module:
+    """The user's schedule and then the automatic one, as one schedule. Consumes the module."""
+    own = module.clone() if options.schedule is True else options.schedule or None
+    insert_guards(module)
+    _apply_users_schedule(module, options.schedule)
+    lower_all_shapes(module)
+    return joined_schedule(
+        own, schedule_automatically(module, options.target, options.threads, strict=options.strict)
+    )
 
 
 def load(generated: Generated, object_code: bytes, options: Options) -> Program:

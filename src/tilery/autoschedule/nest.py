@@ -1,0 +1,117 @@
+"""What the cost model needs to know of a structured op."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from tilery.affine import AffineMap, Linear
+from tilery.codegen.target import Target
+from tilery.dialects import arith, bounds, linalg, tensor
+from tilery.ir import BF16, DYNAMIC, F16, FloatType, Operation, Value
+from tilery.transforms.kernels.tiles import accumulations_of, reduced_loops
+from tilery.transforms.kernels.versions import ASSUMED, SIZES
+
+UNKNOWN_SIZE = 1024
+_UNKNOWN_VOLUME = 2**20
+
+# In the time of one vector addition.
+_COSTS = {"arith.divf": 8, "math.sqrt": 10, "math.rsqrt": 18, "arith.maximumf": 4, "arith.minimumf": 4}
+_COSTS |= {"arith.maxnumf": 3, "arith.minnumf": 3, "math.fma": 1, "math.absf": 1, "math.powf": 115}
+_MATH_COST, _DIVISION_COST, _GATHER_COST, _ROUNDING_COST = 20, 60, 30, 6
+
+
+@dataclass(frozen=True)
+class Stream:
+    """How the op goes through one operand."""
+
+    position: int
+    loops: frozenset[int]
+    order: tuple[int, ...]  # those loops, from the slowest in memory to the fastest
+    contiguous: int | None  # the loop along which the elements are neighbours
+    item_bytes: int
+
+
+def _stream(position: int, value: Value, map: AffineMap, sizes: list[int]) -> Stream:
+    order = tuple(dict.fromkeys(loop for expr in map.results for loop in expr.used_dims()))
+    contiguous = None
+    for expr, extent in zip(reversed(map.results), reversed(value.type.shape)):
+        if extent != 1:
+            unit = [atom.value for atom, step in Linear.of(expr).terms.items() if atom.is_dim and step == 1]
+            contiguous = max(unit, key=sizes.__getitem__, default=None)
+            break
+    return Stream(position, frozenset(order), order, contiguous, max(value.type.bits // 8, 1))
+
+
+def _cost(op: Operation) -> float:
+    if isinstance(op, arith.MulF) and all(
+        isinstance(user, arith.AddF | arith.SubF) for user in op.result.users
+    ):
+        cost = 0.0  # fused into the addition
+    elif isinstance(op, arith.Division | tensor.Extract):
+        cost = _DIVISION_COST if isinstance(op, arith.Division) else _GATHER_COST
+    else:
+        cost = _COSTS.get(op.name, _MATH_COST if op.dialect == "math" else 1)
+    return cost + _ROUNDING_COST * any(result.type in (F16, BF16) for result in op.results)
+
+
+class Nest:
+    def __init__(self, op: linalg.StructuredOp, target: Target, *, strict: bool) -> None:
+        self.op, self.target = op, target
+        self.is_static = [size != DYNAMIC for size in op.static_loop_sizes]
+        self.sizes = _estimated_sizes(op)
+        self.reduced = reduced_loops(op)
+        self.parallel = [loop for loop in range(op.num_loops) if loop not in self.reduced]
+        streams = [
+            _stream(i, value, map, self.sizes)
+            for i, (value, map) in enumerate(zip(op.operands, op.indexing_maps))
+            if linalg.is_array(value) and (op.reads(i) or i >= len(op.inputs))
+        ]
+        self.inputs, self.outputs = streams[: -len(op.inits)], streams[-len(op.inits) :]
+        body = op.body.block.without_terminator()
+        self.work = max(sum(map(_cost, body)), 0.5)
+        values = [*op.body.block.args, *(result for nested in body for result in nested.results)]
+        widest = max(
+            (v.type.bits for v in values if isinstance(v.type, FloatType) or v.op is None), default=32
+        )
+        self.width = max(target.vector_bytes * 8 // max(widest, 32), 1)
+        is_float = any(isinstance(arg.type, FloatType) for arg in op.init_args)
+        self.may_reorder = (
+            bool(self.reduced) and not (strict and is_float) and accumulations_of(op) is not None
+        )
+
+    def volume(self, loops: Iterable[int]) -> int:
+        return math.prod(self.sizes[loop] for loop in loops)
+
+    def reuse(self, stream: Stream) -> int:
+        """How many results read each of the stream's elements."""
+        return self.volume(loop for loop in self.parallel if loop not in stream.loops)
+
+    @cached_property
+    def is_contraction(self) -> bool:
+        """Whether several inputs of a reduction are each read again and again."""
+        return bool(self.reduced) and sum(self.reuse(stream) > 1 for stream in self.inputs) > 1
+
+    @cached_property
+    def cycles(self) -> float:
+        """A rough time for one thread."""
+        moved = sum(self.volume(stream.loops) * stream.item_bytes for stream in (*self.inputs, *self.outputs))
+        return max(self.volume(range(len(self.sizes))) * self.work / (2 * self.width), moved / 24)
+
+
+def _estimated_sizes(op: linalg.StructuredOp) -> list[int]:
+    """Unless told otherwise, assumes that dynamic sizes are large enough for threads and blocks to matter."""
+    static, attribute = op.static_loop_sizes, op.attrs.get(ASSUMED)
+    assumed = SIZES.decode(attribute) if SIZES.accepts(attribute) else ()
+    if len(assumed) != len(static):
+        left = _UNKNOWN_VOLUME / max(math.prod(size for size in static if size != DYNAMIC), 1)
+        assumed = (max(round(left ** (1 / max(static.count(DYNAMIC), 1))), UNKNOWN_SIZE),) * len(static)
+    sizes = []
+    for size, guess, extents in zip(static, assumed, op.loop_extents()):
+        if size == DYNAMIC:
+            highs = [bounds.size_bounds(value, d)[1] for value, d in extents]
+            size = min([guess, *(high for high in highs if high is not None)])
+        sizes.append(max(size, 1))
+    return sizes

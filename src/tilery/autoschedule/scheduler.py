@@ -1,0 +1,102 @@
+"""The order of the automatic scheduler's decisions."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from tilery.autoschedule.blocking import plan_kernel
+from tilery.autoschedule.groups import find_groups
+from tilery.autoschedule.nest import Nest
+from tilery.autoschedule.relayouts import schedule_relayout
+from tilery.autoschedule.script import Script
+from tilery.autoschedule.splitting import split_factor
+from tilery.autoschedule.versions import versions_for
+from tilery.codegen.target import Target
+from tilery.dialects import linalg, scf
+from tilery.ir import Operation, Refusal, is_memref
+from tilery.transforms.hoisting.aliasing import root_of
+from tilery.transforms.kernels import PLAN, check_kernel
+from tilery.transforms.kernels.preparation import GROUP, GROUP_TILE, NUMBER
+from tilery.transforms.kernels.tiles import reduced_loops
+from tilery.transforms.kernels.versions import ASSUMED, SIZES, VERSIONS, versions_attribute
+
+
+def schedule_automatically(
+    module: Operation, target: Target, threads: int, *, strict: bool = False
+) -> list[str]:
+    """Schedules the ops that have no plan yet. Returns the transform ops that would do the same to `%root`."""
+    script = Script(module)
+
+    def threads_for(op: Operation) -> int:
+        return 1 if any(isinstance(outer, scf.Forall | scf.Parallel) for outer in op.ancestors()) else threads
+
+    def nests() -> dict[Operation, Nest]:
+        return {
+            op: Nest(op, target, strict=strict)
+            for op in module.walk(linalg.StructuredOp)
+            if _needs_a_plan(op)
+        }
+
+    script.prepare()
+    steps = len(script.lines)
+    for op, nest in nests().items():
+        if threads_for(op) == threads and _stands_alone(nest) and (versions := versions_for(nest, threads)):
+            script.annotate(op, VERSIONS, versions_attribute(versions))
+    if len(script.lines) > steps:
+        script.make_versions()
+
+    steps = len(script.lines)
+    for nest in nests().values():
+        if (factor := split_factor(nest, threads_for(nest.op))) > 1:
+            with suppress(Refusal):
+                partial = script.split_reduction(nest.op, factor)
+                if not all(nest.is_static):
+                    sizes = [
+                        max(n // factor, 1) if d in nest.reduced else n for d, n in enumerate(nest.sizes)
+                    ]
+                    script.annotate(partial, ASSUMED, SIZES.encode([factor, *sizes]))
+    if len(script.lines) > steps:
+        script.prepare()
+    for relayout in module.walk(linalg.Relayout):
+        with suppress(Refusal):
+            schedule_relayout(script, relayout, threads_for(relayout))
+
+    fusable = {op: nest for op, nest in nests().items() if nest.op.on_tensors and threads_for(op) == threads}
+    groups = find_groups(fusable, threads)
+    for group in groups:
+        script.annotate(group.root, GROUP_TILE, SIZES.encode(group.tile))
+        for producer in group.producers:
+            script.annotate(producer, GROUP, group.root.attrs[NUMBER])
+    if groups:
+        script.fuse_groups()
+
+    for op, nest in nests().items():
+        script.annotate(op, PLAN, plan_kernel(nest, threads_for(op)).attribute())
+    return script.lines
+
+
+def _needs_a_plan(op: linalg.StructuredOp) -> bool:
+    if PLAN in op.attrs or op.enclosing(linalg.StructuredOp) or _overlaps_itself(op):
+        return False
+    try:
+        check_kernel(op)
+    except Refusal:
+        return False
+    return True
+
+
+def _stands_alone(nest: Nest) -> bool:
+    """Whether no elementwise work follows. Versions of the op would keep that out of its tiles."""
+    users = (user for result in nest.op.results for user in result.users)
+    return not any(isinstance(user, linalg.StructuredOp) and not user.reduction_dims for user in users)
+
+
+def _overlaps_itself(op: linalg.StructuredOp) -> bool:
+    """Whether an output and another operand are views of one buffer, so that the order of loops may matter."""
+    accesses = [(value, map) for value, map in zip(op.operands, op.indexing_maps) if is_memref(value.type)]
+    for i, (init, written) in enumerate(accesses[-len(op.inits) :], len(accesses) - len(op.inits)):
+        for value, map in accesses[:i]:
+            is_in_step = value is init and map is written and not reduced_loops(op)
+            if root_of(value) is root_of(init) and not is_in_step:
+                return True
+    return False

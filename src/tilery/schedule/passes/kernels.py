@@ -1,0 +1,38 @@
+"""The passes through which a schedule reaches the automatic scheduler's own steps."""
+
+from __future__ import annotations
+
+from tilery.ir import Operation
+from tilery.schedule.passes import register_pass
+
+
+@register_pass("tilery-prepare")
+def prepare(root: Operation) -> None:
+    """Inlines calls, spells everything out as structured ops, fuses the elementwise ones, and numbers them."""
+    from tilery.bufferize.decompose import decompose_tensor_ops
+    from tilery.rewrite import Rewriter
+    from tilery.transforms.inline import inline_calls
+    from tilery.transforms.kernels import preparation
+    from tilery.transforms.lower_shape import lower_all_shapes
+
+    lower_all_shapes(root)
+    inline_calls(root)
+    decompose_tensor_ops(root, Rewriter())
+    preparation.prepare(root)
+
+
+@register_pass("tilery-fuse-groups")
+def fuse_groups(root: Operation) -> None:
+    """Tiles each op that has `tilery.group_tile`, and fuses the ops whose `tilery.group` is its number."""
+    from tilery.transforms.kernels import preparation
+
+    preparation.fuse_groups(root)
+
+
+@register_pass("tilery-make-versions")
+def make_versions(root: Operation) -> None:
+    """Gives each op that has `tilery.versions` a copy for each range of sizes, chosen at run time."""
+    from tilery.transforms.kernels import preparation, versions
+
+    versions.make_versions(root)
+    preparation.prepare(root)

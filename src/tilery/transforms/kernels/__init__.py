@@ -1,0 +1,9 @@
+"""Turns a structured op on buffers into threads, cache blocks and register tiles, as its plan says.
+
+The plan is an attribute, so a schedule can set it on tensors, before bufferization.
+"""
+
+from tilery.transforms.kernels.nest import build_kernel, build_planned_kernels, check_kernel
+from tilery.transforms.kernels.plan import PLAN, Plan
+
+__all__ = ["PLAN", "Plan", "build_kernel", "build_planned_kernels", "check_kernel"]

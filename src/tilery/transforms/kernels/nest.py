@@ -1,0 +1,196 @@
+"""A kernel's loops: over the threads' tiles, then over cache blocks, then over register tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from tilery.affine import dim, invert_permutation
+from tilery.dialects import affine, arith, linalg, memref, scf
+from tilery.ir import Effect, Index, Operation, Refusal, Value, all_effects, is_memref
+from tilery.rewrite import Rewriter
+from tilery.transforms.hoisting.aliasing import root_of
+from tilery.transforms.kernels.packing import Panels
+from tilery.transforms.kernels.plan import PLAN, Plan
+from tilery.transforms.kernels.sweep import Spot, Stretch, sweep
+from tilery.transforms.kernels.tiles import Tiles, accumulations_of, reduced_loops
+from tilery.transforms.loop_indices import reindex
+from tilery.transforms.restructure.loops import generic_like, index_at
+from tilery.transforms.vectorize.body import check_body
+from tilery.transforms.vectorize.structured import check_inputs
+
+_FURTHEST_FILL = 64  # ops to look back over
+
+
+def build_planned_kernels(root: Operation, *, strict: bool = False) -> None:
+    """Builds each op that has a plan. One that can't follow its plan is left for plain loops."""
+    for op in reversed(root.walk(linalg.StructuredOp)):  # an op may take over the fill before it
+        if PLAN in op.attrs and op.parent is not None:
+            plan = Plan.of(op)
+            with suppress(Refusal):
+                build_kernel(Rewriter(), op, plan, strict=strict)
+
+
+def check_kernel(op: linalg.StructuredOp) -> None:
+    """Refuses an op that no plan suits."""
+    check_body(op)
+    if not op.num_loops or not op.inits:
+        raise op.refusal("the op has no loops, or no outputs")
+    for map in op.init_maps:
+        if (
+            not map.is_projected_permutation(allow_zeros=True)
+            or map.used_dims() != op.init_maps[0].used_dims()
+        ):
+            raise op.refusal("each output must be indexed by the same loops, and by nothing else")
+
+
+def _check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
+    check_kernel(op)
+    check_inputs(op, [(size, False) for size in plan.registers])
+    reduced = reduced_loops(op)
+    nested = [loop for loop in plan.order if loop in reduced]
+    blocked = [loop for loop in reduced[1:] if plan.cache and plan.cache[loop]]
+    reorders = nested != reduced or blocked or any(plan.registers[loop] > 1 for loop in reduced)
+    if reorders and accumulations_of(op) is None:
+        raise op.refusal("the plan reorders a reduction that isn't associative")
+    if any(plan.threads[loop] for loop in reduced if plan.threads):
+        raise op.refusal("the plan gives a reduced loop to the threads")
+    for position in plan.packed:
+        if plan.lanes not in op.indexing_maps[position].used_dims() or not op.reads(position):
+            raise op.refusal(f"input #{position} is packed, but isn't read along the lanes")
+
+
+def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan, *, strict: bool = False) -> None:
+    """With `strict`, floating-point arithmetic is reordered only as far as the plan demands."""
+    if op.on_tensors:
+        raise op.refusal("a kernel is built on buffers")
+    _check_plan(op, plan)
+    rewriter = rewriter.before(op)
+    fills = _take_fills(rewriter, op)
+    op, plan = _with_lanes_last(rewriter, op, plan)
+    tiles = Tiles(op, plan.registers, strict=strict)
+    tiles.fills = fills
+    _Nest(op, plan, tiles).build(rewriter.before(op))
+    rewriter.erase(op)
+
+
+def _take_fills(rewriter: Rewriter, op: linalg.StructuredOp) -> dict[int, Value]:
+    """Erases the fills that come just before the op and set a whole output. The kernel starts from them."""
+    fills: dict[int, Value] = {}
+    other = op.prev
+    if not all(map.is_projected_permutation() for map in op.init_maps):
+        return fills
+    inputs = [root_of(value) for value in op.inputs if is_memref(value.type)]
+    for _ in range(_FURTHEST_FILL):
+        if other is None:
+            break
+        current, other = other, other.prev
+        if isinstance(current, linalg.Fill) and op.inits.count(current.inits[0]) == 1:
+            i, value = op.inits.index(current.inits[0]), current.inputs[0]
+            if i in fills or value.type is not op.init_args[i].type or root_of(op.inits[i]) in inputs:
+                break
+            fills[i] = value
+            rewriter.erase(current)
+        elif (effects := all_effects(current)) is None or any(e is not Effect.ALLOCATE for e, _ in effects):
+            break
+    return fills
+
+
+def _with_lanes_last(
+    rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan
+) -> tuple[linalg.StructuredOp, Plan]:
+    """Renumbers the loops, since a vector's lanes run along its last axis."""
+    former = [*(loop for loop in plan.order if loop != plan.lanes), plan.lanes]
+    if former == sorted(former):
+        return op, plan
+    new = invert_permutation(former)
+    exprs = [dim(position) for position in new]
+    maps = [map.replace(exprs, (), op.num_loops, 0) for map in op.indexing_maps]
+    renumbered = generic_like(rewriter, op, op.operands, maps, [op.iterator_types[loop] for loop in former])
+    reindex(rewriter, renumbered, index_at(exprs))
+    rewriter.erase(op)
+
+    def moved(sizes: tuple[int, ...]) -> tuple[int, ...]:
+        return sizes and tuple(sizes[loop] for loop in former)
+
+    sizes = {"registers": moved(plan.registers), "threads": moved(plan.threads), "cache": moved(plan.cache)}
+    return renumbered, replace(
+        plan, order=tuple(new[loop] for loop in plan.order), lanes=new[plan.lanes], **sizes
+    )
+
+
+class _Nest:
+    def __init__(self, op: linalg.StructuredOp, plan: Plan, tiles: Tiles) -> None:
+        self.op, self.plan, self.tiles = op, plan, tiles
+        self.outer = [loop for loop in plan.order if loop not in tiles.reduced]
+        self.inner = [loop for loop in plan.order if loop in tiles.reduced]
+
+    def build(self, rewriter: Rewriter) -> None:
+        op, plan = self.op, self.plan
+        totals = op.loop_sizes(rewriter)
+        box = [Stretch(0, total, total) for total in totals]
+        extents = list(totals)  # bounds on the stretches
+        shared = self._cut(self.outer, plan.threads, extents)
+        if shared:
+            if plan.tasks:
+                extents[shared[0]] = self._merged_tile(rewriter, shared[0], extents)
+            lists = ([0] * len(shared), [totals[loop] for loop in shared], [extents[loop] for loop in shared])
+            forall = scf.Forall.build(rewriter, *lists)
+            rewriter = rewriter.before(forall.body.block.terminator)
+            for loop, start in zip(shared, forall.induction_vars):
+                box[loop] = _narrowed(rewriter, box[loop], start, extents[loop])
+        blocked = self._cut([*self.outer, *self.inner], plan.cache, extents)
+        self.tiles.panels = {i: Panels(op, i, plan, [*self.outer, *self.inner]) for i in plan.packed}
+        for panels in self.tiles.panels.values():
+            panels.allocate(rewriter, extents)
+        self._blocks(rewriter, box, blocked)
+        for panels in self.tiles.panels.values():
+            rewriter.insert(memref.Dealloc(panels.buffer))
+
+    def _merged_tile(self, rewriter: Rewriter, loop: int, extents: Sequence[Index]) -> Index:
+        plan, step = self.plan, self.plan.threads[loop]
+        others: Index = 1
+        for other, extent in enumerate(extents):
+            others = affine.mul(rewriter, others, extent) if other != loop else others
+        least = affine.ceildiv(rewriter, plan.least_task, affine.maximum(rewriter, [dim(0), 1], others))
+        sizes = [dim(0).ceildiv(plan.tasks * step) * step, dim(1).ceildiv(step) * step, step]
+        return affine.maximum(rewriter, sizes, self.op.loop_sizes(rewriter)[loop], least)
+
+    def _cut(self, loops: Sequence[int], sizes: Sequence[int], extents: list[Index]) -> list[int]:
+        """The loops that the sizes really cut. Their extents become those sizes."""
+        cut = []
+        for loop in loops if sizes else ():
+            extent = extents[loop]
+            if sizes[loop] and (isinstance(extent, Value) or sizes[loop] < extent):
+                cut.append(loop)
+                extents[loop] = sizes[loop]
+        return cut
+
+    def _blocks(self, rewriter: Rewriter, box: list[Stretch], blocked: Sequence[int]) -> None:
+        plan, tiles = self.plan, self.tiles
+        for loop in blocked:
+            start, stop, _ = box[loop]
+            if loop in self.inner and tiles.fills:  # an empty reduction still has to store the fill
+                stop = affine.maximum(rewriter, [dim(0), 1], stop)
+            nest = scf.For.build(rewriter, start, stop, plan.cache[loop])
+            rewriter = rewriter.before(nest.body.block.terminator)
+            box[loop] = _narrowed(rewriter, box[loop], nest.induction_var, plan.cache[loop])
+            if loop in self.inner and tiles.fills:
+                first = rewriter.value(arith.CmpI("eq", nest.induction_var, arith.constant(rewriter, 0)))
+                earlier = tiles.is_first_block
+                tiles.is_first_block = rewriter.value(arith.AndI(earlier, first)) if earlier else first
+        for panels in tiles.panels.values():
+            panels.fill(rewriter, box)
+        outer, inner = ([(d, box[d], plan.registers[d]) for d in loops] for loops in (self.outer, self.inner))
+
+        def visit(here: Rewriter, spots: dict[int, Spot], carried: Sequence[Value]) -> Sequence[Value]:
+            tiles.build(here, spots, inner)
+            return ()
+
+        sweep(rewriter, outer, {}, (), visit)
+
+
+def _narrowed(rewriter: Rewriter, outer: Stretch, start: Value, size: Index) -> Stretch:
+    stop = affine.minimum(rewriter, [dim(0) + dim(1), dim(2)], start, size, outer.stop)
+    return Stretch(start, stop, outer.total)

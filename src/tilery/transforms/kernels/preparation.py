@@ -1,0 +1,112 @@
+"""Brings a program into the form in which kernels are planned, and fuses the groups that a schedule marks."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from tilery.dialects import arith, linalg
+from tilery.ir import Error, IntegerAttr, Operation, Refusal
+from tilery.rewrite import Rewriter, canonicalize
+from tilery.transforms.cse import eliminate_common_subexpressions
+from tilery.transforms.kernels.versions import SIZES
+from tilery.transforms.restructure.elementwise import fuse_elementwise
+from tilery.transforms.restructure.operands import writes_each_element_once
+from tilery.transforms.tiling.fusion import tile_and_fuse
+
+NUMBER = "tilery.op"  # how a schedule names an op
+GROUP = "tilery.group"  # on a producer: the number of the op in whose tiles it is computed
+GROUP_TILE = "tilery.group_tile"  # on that op: the tile sizes
+_LONGEST_FUSED_BODY = 200
+
+
+def schedulable_ops(root: Operation) -> list[linalg.StructuredOp | linalg.Relayout]:
+    return [op for op in root.walk() if isinstance(op, linalg.StructuredOp | linalg.Relayout)]
+
+
+def number_ops(root: Operation) -> None:
+    for number, op in enumerate(schedulable_ops(root)):
+        op.attrs[NUMBER] = IntegerAttr(number)
+
+
+def prepare(root: Operation) -> None:
+    """Fuses elementwise ops into their consumers, gives each use of a fill its own, and numbers the ops."""
+    rewriter = Rewriter()
+    for op in schedulable_ops(root):
+        op.attrs.pop(NUMBER, None)
+    canonicalize(root)
+    eliminate_common_subexpressions(root)
+    for op in reversed(root.walk(linalg.StructuredOp)):
+        if op.parent is not None and op.on_tensors:
+            _absorb_producers(rewriter, op)
+    canonicalize(root)
+    for fill in root.walk(linalg.Fill):
+        _copy_to_each_use(rewriter, fill)
+    number_ops(root)
+
+
+def _absorb_producers(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
+    position = 0
+    while position < len(op.inputs):
+        if _pays_to_fuse(op, position):
+            with suppress(Refusal):
+                op, position = fuse_elementwise(rewriter, op, position), 0
+                continue
+        position += 1
+
+
+def _pays_to_fuse(consumer: linalg.StructuredOp, position: int) -> bool:
+    producer = consumer.inputs[position].defined_by(linalg.StructuredOp)
+    if producer is None or producer.parent is not consumer.parent or not writes_each_element_once(producer):
+        return False
+    work, read = producer.body.block.without_terminator(), consumer.input_maps[position]
+    if not read.is_projected_permutation(allow_zeros=True) and any(
+        not m.is_identity for m in producer.indexing_maps
+    ):
+        return False
+    if not work:  # it only moves data, which the consumer can read in place
+        return True
+    reads = {(value, map) for value, map in zip(consumer.inputs, consumer.input_maps) if value.op is producer}
+    users = {user for result in producer.results for user in result.users}
+    if (
+        users != {consumer}
+        or len({map for _, map in reads}) > 1
+        or any(v.op is producer for v in consumer.inits)
+    ):
+        return False
+    sizes = consumer.static_loop_sizes
+    is_repeated = any(size != 1 and loop not in read.used_dims() for loop, size in enumerate(sizes))
+    is_repeated |= not read.is_projected_permutation(allow_zeros=True)
+    if is_repeated:
+        return len(work) == 1 and isinstance(work[0], arith.ExtF | arith.ExtSI | arith.ExtUI)
+    return len(work) + len(consumer.body.block.without_terminator()) <= _LONGEST_FUSED_BODY
+
+
+def _copy_to_each_use(rewriter: Rewriter, fill: linalg.Fill) -> None:
+    """Just before the op that starts from it, a fill costs nothing."""
+    for user, position in fill.result.uses if fill.on_tensors else ():
+        if isinstance(user, linalg.StructuredOp) and position in user.init_positions:
+            rewriter.set_operand(user, position, rewriter.before(user).clone(fill).result)
+    rewriter.erase_if_dead(fill)
+
+
+def fuse_groups(root: Operation) -> None:
+    """Tiles each op that has GROUP_TILE over threads, with the ops whose GROUP names it inside the tiles."""
+    for op in reversed(root.walk(linalg.StructuredOp)):
+        sizes = op.attrs.pop(GROUP_TILE, None)
+        if sizes is None or op.parent is None:
+            continue
+        if not SIZES.accepts(sizes):
+            raise Error(f"'{GROUP_TILE}' must be a list of tile sizes, but is {sizes}", op.loc)
+        number = op.attrs.get(NUMBER)
+        with suppress(Refusal):
+            tile_and_fuse(
+                Rewriter(),
+                op,
+                SIZES.decode(sizes),
+                use_forall=True,
+                should_fuse=lambda producer, number=number: producer.attrs.get(GROUP, False) is number,  # type: ignore[misc]
+            )
+    canonicalize(root)
+    for member in schedulable_ops(root):
+        member.attrs.pop(GROUP, None)
+    number_ops(root)

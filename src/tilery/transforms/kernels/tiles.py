@@ -1,0 +1,113 @@
+"""The code for one register tile of a kernel's results, with the reduced loops inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from tilery.dialects import arith, linalg, vector
+from tilery.ir import FloatType, Refusal, Value
+from tilery.rewrite import Rewriter
+from tilery.transforms.kernels.packing import Panels, space_of
+from tilery.transforms.kernels.sweep import Spot, Stretch, sweep
+from tilery.transforms.reductions import Accumulation, accumulation, allow_reordered_accumulation
+from tilery.transforms.vectorize.accesses import Access
+from tilery.transforms.vectorize.body import Body
+from tilery.transforms.vectorize.space import Space
+
+
+def reduced_loops(op: linalg.StructuredOp) -> list[int]:
+    """The loops along which the op comes back to the same elements, whatever its iterator types say."""
+    written = op.init_maps[0].used_dims()
+    return [loop for loop in range(op.num_loops) if loop not in written]
+
+
+def accumulations_of(op: linalg.StructuredOp) -> list[Accumulation] | None:
+    """None unless every result may be accumulated in any order."""
+    with suppress(Refusal):
+        return [accumulation(op, i) for i in range(len(op.inits))]
+    return None
+
+
+class Tiles:
+    """The accumulators are vectors over all the loops, so the op's own body updates them, lane by lane.
+
+    Where the reduction may be reordered they start from the neutral element, and meet the results' present
+    values only at the end: then nothing waits for those to load.
+    """
+
+    def __init__(self, op: linalg.StructuredOp, registers: Sequence[int], *, strict: bool) -> None:
+        self.op, self.registers, self.reduced = op, registers, reduced_loops(op)
+        self.panels: dict[int, Panels] = {}
+        self.fills: dict[int, Value] = {}  # the value of each init that a fill was to set
+        self.is_first_block: Value | None = None  # None where there is only one
+        keeps_order = strict and any(isinstance(arg.type, FloatType) for arg in op.init_args)
+        is_split = any(registers[loop] > 1 for loop in self.reduced)
+        self.accumulations = accumulations_of(op) if self.reduced and (is_split or not keeps_order) else None
+        if self.accumulations:
+            allow_reordered_accumulation(op)
+
+    def build(
+        self, rewriter: Rewriter, spots: dict[int, Spot], inner: Sequence[tuple[int, Stretch, int]]
+    ) -> None:
+        op = self.op
+        space = space_of(rewriter, spots, op.num_loops)
+        outputs = [self._output(space, i) for i in range(len(op.inits))]
+        if self.accumulations:
+            steps = {loop: Spot(0, step, step) for loop, _, step in inner}
+            wide = space_of(rewriter, spots | steps, op.num_loops)
+            neutrals = [
+                wide.splat(rewriter.value(arith.Constant(found.neutral))) for found in self.accumulations
+            ]
+            totals = sweep(rewriter, inner, spots, neutrals, self._step, same_lanes=True)
+            for i, (found, total, output) in enumerate(zip(self.accumulations, totals, outputs)):
+                present = self._kept(space, self._present(space, i, output), output, as_scalar=True)
+                output.write(
+                    rewriter.value(vector.MultiDimReduction(found.kind, total, present, self.reduced))
+                )
+            return
+        starts = [self._present(space, i, output) for i, output in enumerate(outputs)]
+        for total, output in zip(sweep(rewriter, inner, spots, starts, self._step), outputs):
+            output.write(self._kept(space, total, output))
+
+    def _output(self, space: Space, i: int) -> Access:
+        access = Access.through(space, self.op.inits[i], self.op.init_maps[i])
+        assert access is not None
+        return access
+
+    def _present(self, space: Space, i: int, output: Access) -> Value:
+        if i not in self.fills:
+            return output.read()
+        filled = space.splat(self.fills[i])
+        if self.is_first_block is None:
+            return filled
+        return space.rewriter.value(arith.Select(self.is_first_block, filled, output.read()))
+
+    def _kept(self, space: Space, lanes: Value, output: Access, *, as_scalar: bool = False) -> Value:
+        """Without the reduced loops, which have one lane."""
+        if as_scalar and not output.loops:
+            return vector.extract(space.rewriter, lanes, [0] * len(space.dims))
+        return vector.shape_cast(space.rewriter, lanes, space.type(lanes.type.element, sorted(output.loops)))
+
+    def _step(self, rewriter: Rewriter, spots: Mapping[int, Spot], totals: Sequence[Value]) -> list[Value]:
+        op = self.op
+        space = space_of(rewriter, spots, op.num_loops)
+        body = Body(space)
+        for position, (argument, operand, map) in enumerate(
+            zip(op.body.block.args, op.inputs, op.input_maps)
+        ):
+            if position in self.panels:
+                body.bind(argument, self.panels[position].read(space, spots))
+            elif argument.users:
+                body.read(argument, operand, map)
+        for argument, total in zip(op.init_args, totals):
+            body.bind(argument, total)
+        for nested in op.body.block.without_terminator():
+            body.run(nested)
+        updated = [body.lanes(value) for value in op.yielded]
+        partial = [loop for loop in self.reduced if space.partial[loop]]
+        if not partial:
+            return updated
+        sizes = [space.sizes[loop] if loop in partial else space.lanes[loop][0] for loop in space.dims]
+        mask = vector.create_mask(rewriter, sizes, space.type(totals[0].type.element))
+        return [rewriter.value(arith.Select(mask, new, old)) for new, old in zip(updated, totals)]
