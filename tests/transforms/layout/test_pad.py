@@ -35,7 +35,7 @@ def test_partial_tiles_become_static(sizes, copy):
 
 
 def test_only_operands_that_grow_or_are_nofold_get_a_pad():
-    module, padded = transformed(matmul(4, 6, 7), lambda rw, op: pad(rw, op, [0, 1], [4, 4], nofold=[0]))
+    _, padded = transformed(matmul(4, 6, 7), lambda rw, op: pad(rw, op, [0, 1], [4, 4], nofold=[0]))
     assert [(each.result.type.shape, each.nofold) for each in padded.pads] == [
         ((4, 7), True),
         ((7, 8), False),

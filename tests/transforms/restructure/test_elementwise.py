@@ -1,3 +1,4 @@
+import itertools
 import random
 import re
 
@@ -129,7 +130,7 @@ def test_the_pass_takes_in_fills_and_long_chains():
     shape, both = ("i", "3xi32"), "%y = arith.subi %x0, %x1 : i32"
     body = "%f = linalg.fill ins(%b : i32) outs(%a : <3xi32>) -> <3xi32>\n"
     names = ["%a", *(f"%v{i}" for i in range(300)), "%r"]
-    for source, result in zip(names, names[1:]):
+    for source, result in itertools.pairwise(names):
         body += mapped(result, "i", [(source, *shape), ("%f", *shape)], ("%a", *shape), both)
     module = assert_preserves(function(["3xi32", "i32"], body, "3xi32"), fuse_elementwise_ops, seeds=[0])
     assert [name for name in op_names(module) if name.startswith("linalg")] == ["linalg.generic"]

@@ -86,7 +86,8 @@ def _make_loop_independent(
 
 @applies_to_each(transform.Pack, linalg.StructuredOp)
 def _pack(step: transform.Pack, target: linalg.StructuredOp, state: State) -> Outcome:
-    return pack.pack(state.rewriter, target, *state.sizes(step.packed_sizes, step.static_packed_sizes))
+    (sizes,) = state.sizes(step.packed_sizes, step.static_packed_sizes)
+    return pack.pack(state.rewriter, target, sizes)
 
 
 @applies_to_each(transform.PackGreedily)

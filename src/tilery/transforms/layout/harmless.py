@@ -28,6 +28,7 @@ from tilery.transforms.reductions import (
 )
 
 _MOST_TRIALS = 64
+_Number = ir.IntegerAttr | ir.FloatAttr
 
 
 class Padding(NamedTuple):
@@ -45,9 +46,7 @@ def plan_padding(op: linalg.StructuredOp, loops: Sequence[int], given: Sequence[
     defaults = [zero_of(linalg.element_of(value)) for value in op.operands]
     for i, (attribute, value) in enumerate(zip(given, op.operands)):
         element = linalg.element_of(value)
-        if attribute is not ub.POISON and not (
-            isinstance(attribute, ir.TypedAttr) and attribute.type is element
-        ):
+        if attribute is not ub.POISON and not (isinstance(attribute, _Number) and attribute.type is element):
             raise op.refusal(
                 f"operand #{i} needs a padding value of type {element}, but was given {attribute}"
             )
@@ -74,7 +73,7 @@ def _choices(
         type = linalg.element_of(op.inputs[i])
         if op.reads(i) and defaults[i] and any(dim(loop) in op.indexing_maps[i].results for loop in loops):
             extremes = ("maximumf", "minimumf") if isinstance(type, ir.FloatType) else ()
-            others = [n for n in neutrals if isinstance(n, ir.TypedAttr) and n.type is type]
+            others: list[Attribute] = [n for n in neutrals if isinstance(n, _Number) and n.type is type]
             others += [ir.number(1, type), *(neutral_element(kind, type) for kind in extremes)]
             options[i] = list(dict.fromkeys([defaults[i], *others]))
     return itertools.product(*options)
@@ -85,7 +84,7 @@ def _is_harmless(op: linalg.StructuredOp, loop: int, values: Sequence[Attribute 
     scratch = Block(ir.types_of(op.body.block.args))
     rewriter, arguments = Rewriter().at_end(scratch), list(scratch.args)
     for i, (indexing, value) in enumerate(zip(op.input_maps, values)):
-        if dim(loop) in indexing.results and isinstance(value, ir.TypedAttr):
+        if dim(loop) in indexing.results and isinstance(value, _Number):
             arguments[i] = rewriter.value(arith.Constant(value))
     mapping = dict(zip(op.body.block.args, arguments))
     try:
@@ -130,13 +129,13 @@ def _leaves_alone(rewriter: Rewriter, yielded: Value, accumulator: Value) -> boo
 
 
 def _is_neutral(constant: Attribute | None, kind: str, op: Operation) -> bool:
-    if not isinstance(constant, ir.IntegerAttr | ir.FloatAttr):
+    if not isinstance(constant, _Number):
         return False
     neutral = neutral_element(kind, constant.type, fastmath_of(op))
-    if kind == "add" or (
-        kind.endswith("numf") and isinstance(neutral, ir.FloatAttr) and isnan(neutral.value)
-    ):
-        return constant.value == 0 if kind == "add" else isnan(constant.value)
+    if kind == "add":
+        return constant.value == 0
+    if isinstance(neutral, ir.FloatAttr) and isnan(neutral.value):
+        return isnan(constant.value)
     return constant is neutral
 
 

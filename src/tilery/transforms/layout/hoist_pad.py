@@ -58,7 +58,7 @@ def _find_update(op: tensor.Pad, nest: Sequence[scf.For]) -> _Update:
     following = _sole_user(cut.result)
     if isinstance(following, _COPIES) and following.operands == (cut.result, op.source):
         way_back.append(following)
-        following = _sole_user(following.result)
+        following = _sole_user(following.results[0])
     if (
         extraction
         and isinstance(following, tensor.InsertSlice)

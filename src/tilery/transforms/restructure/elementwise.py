@@ -5,17 +5,11 @@ from __future__ import annotations
 from tilery import ir
 from tilery.affine import AffineMap
 from tilery.dialects import arith, linalg
+from tilery.dialects.linalg.accesses import Access, accesses, necessary_inputs, sized_loops, with_accesses
 from tilery.ir import Operation, Refusal, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.restructure.loops import fitted_to_loops, index_at
-from tilery.transforms.restructure.operands import (
-    Access,
-    accesses,
-    necessary_inputs,
-    sized_loops,
-    with_accesses,
-    writes_each_element_once,
-)
+from tilery.transforms.restructure.operands import writes_each_element_once
 
 
 def fusable_producer(consumer: linalg.StructuredOp, position: int) -> linalg.StructuredOp:

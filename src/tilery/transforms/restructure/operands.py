@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
-
 from tilery import ir
-from tilery.affine import AffineMap
 from tilery.dialects import arith, linalg, tensor
-from tilery.ir import Value
+from tilery.dialects.linalg.accesses import (
+    Access,
+    accesses,
+    drop_unnecessary_inputs,
+    sized_loops,
+    with_accesses,
+)
 from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.reductions import dependents
 from tilery.transforms.restructure.views import empty_like
@@ -19,66 +21,13 @@ OVERWRITTEN_INITS = Patterns()
 INITS_TO_INPUTS = Patterns()
 
 
-class Access(NamedTuple):
-    """An operand, its map, and the body's argument for it."""
-
-    value: Value
-    map: AffineMap
-    argument: Value
-
-
-def accesses(op: linalg.StructuredOp) -> tuple[list[Access], list[Access]]:
-    """Of the inputs and of the inits."""
-    every = list(map(Access, op.operands, op.indexing_maps, op.body.block.args))
-    return every[: len(op.inputs)], every[len(op.inputs) :]
-
-
-def sized_loops(some: Iterable[Access]) -> set[int]:
-    """The loops whose sizes these operands tell."""
-    return {expr.value for access in some for expr in access.map.results if expr.is_dim}
-
-
-def with_accesses(
-    rewriter: Rewriter, op: linalg.StructuredOp, inputs: Sequence[Access], inits: Sequence[Access]
-) -> linalg.Generic:
-    """Inserts a linalg.generic that takes over the body of `op`. Unlisted arguments must be unused."""
-    every, block = [*inputs, *inits], op.body.block
-    block.args = [access.argument for access in every]
-    for i, argument in enumerate(block.args):
-        argument.index = i
-    values, maps = [access.value for access in every], tuple(access.map for access in every)
-    new = linalg.Generic(
-        values[: len(inputs)], values[len(inputs) :], op.body.take(), maps, op.iterator_types
-    )
-    new.attrs |= op.extra_attrs
-    new.loc = op.loc
-    return rewriter.before(op).insert(new)
-
-
-def necessary_inputs(rewriter: Rewriter, inputs: Sequence[Access], inits: Sequence[Access]) -> list[Access]:
-    """Those that are read or that size a loop. Reads of a repeated one go to the first."""
-    distinct: dict[tuple[Value, AffineMap], Access] = {}
-    for access in inputs:
-        rewriter.replace_uses(access.argument, distinct.setdefault(access[:2], access).argument)
-    sized = sized_loops([*inits, *(access for access in distinct.values() if access.argument.users)])
-    kept = []
-    for access in distinct.values():
-        if access.argument.users or not sized_loops([access]) <= sized:
-            kept.append(access)
-            sized |= sized_loops([access])
-    return kept
-
-
 def writes_each_element_once(op: linalg.StructuredOp) -> bool:
     return op.on_tensors and all(indexing.is_permutation for indexing in op.init_maps)
 
 
 @UNNECESSARY_INPUTS.on(linalg.Generic)
 def erase_unnecessary_inputs(op: linalg.Generic, rewriter: Rewriter) -> None:
-    inputs, inits = accesses(op)
-    kept = necessary_inputs(rewriter, inputs, inits)
-    if len(kept) < len(inputs):
-        rewriter.replace(op, with_accesses(rewriter, op, kept, inits))
+    drop_unnecessary_inputs(rewriter, op)
 
 
 @UNNECESSARY_INPUTS.on(linalg.Generic)

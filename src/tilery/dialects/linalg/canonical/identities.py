@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tilery import ir
 from tilery.dialects import linalg, tensor
+from tilery.dialects.linalg.accesses import drop_unnecessary_inputs
 from tilery.ir import Value
 from tilery.rewrite import Folded, Rewriter, canonicalizes, folds
 
@@ -53,25 +54,10 @@ def _differ_only_in_known_sizes(first: ir.Type, second: ir.Type) -> bool:
 @canonicalizes(linalg.Generic)
 def drop_needless_inputs(op: linalg.Generic, rewriter: Rewriter) -> None:
     """Inputs that repeat another go, and so do unread ones, unless they alone give the size of a loop."""
-    block, inputs, maps = op.body.block, list(op.inputs), list(op.indexing_maps)
-    is_tidy = len(set(inputs)) == len(inputs) and all(
-        argument.users for argument in block.args[: len(inputs)]
-    )
-    if is_tidy or not _agree_on_sizes(op):
-        return
-    for i in reversed(range(len(inputs))):
-        twin = next(j for j in range(i + 1) if inputs[j] is inputs[i] and maps[j] is maps[i])
-        if twin == i and block.args[i].users:
-            continue
-        others = {expr for j, indexing in enumerate(maps) if j != i for expr in indexing.results}
-        if any(expr.is_dim and expr not in others for expr in maps[i].results):
-            continue
-        rewriter.replace_uses(block.args[i], block.args[twin])
-        block.erase_arg(i)
-        del inputs[i], maps[i]
-    if len(inputs) != len(op.inputs):
-        op.inputs, op.indexing_maps = inputs, tuple(maps)
-        rewriter.modified(op)
+    arguments = op.body.block.args[: len(op.inputs)]
+    is_tidy = len(set(op.inputs)) == len(op.inputs) and all(argument.users for argument in arguments)
+    if not is_tidy and _agree_on_sizes(op):
+        drop_unnecessary_inputs(rewriter, op)
 
 
 def _agree_on_sizes(op: linalg.StructuredOp) -> bool:
