@@ -11,6 +11,7 @@ from tilery.ir import (
     Body,
     FunctionType,
     Op,
+    Operation,
     OptionalAttr,
     Region,
     Trait,
@@ -22,7 +23,9 @@ from tilery.ir import (
 from tilery.syntax import Argument, Parser, Printer, assemble, kinds
 
 
-def check_types(op: Op, what: str, values: Sequence[Value], types: Sequence[Type], source: str) -> None:
+def check_types(
+    op: Operation, what: str, values: Sequence[Value], types: Sequence[Type], source: str
+) -> None:
     """Raises unless the op's `values` (each a `what`) have the types that `source` asks for."""
     if len(values) != len(types):
         raise op.error(f"has {plural(len(values), what)}, but {source} has {len(types)}")
