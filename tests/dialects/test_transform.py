@@ -22,6 +22,9 @@ VALID = schedule("""
 %5 = transform.get_operand %h[except(0, -1)] : (OP) -> !transform.any_value
 %6 = transform.tune.knob<"k"> = 2 from options = [1, 2] -> !transform.any_param
 transform.structured.vectorize %h vector_sizes [] : OP
+transform.tune.alternatives<"a"> selected_region = %p : INT {
+}, {
+}
 transform.annotate %h "a" = %p : OP, INT
 transform.sequence %h, %p : OP, INT failures(suppress) {
 ^bb0(%a: OP, %b: INT):

@@ -192,7 +192,8 @@ class Handles(Listener):
     def _successor(self, op: Operation, values: Sequence[Value]) -> Operation | None:
         """The op of the same name that computes the values, or else a constant or a new op of its dialect."""
         if not values:
-            return next((new for new in (op.prev, op.next) if new in self._new_ops), None)
+            beside = (new for new in (op.prev, op.next) if new is not None and new in self._new_ops)
+            return next((new for new in beside if new.name == op.name), None)
         while len(definers := {value.op for value in values}) == 1 and (new := definers.pop()) is not None:
             if new.name == op.name:
                 return new

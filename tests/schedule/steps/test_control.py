@@ -64,6 +64,7 @@ def mark(handle):
         ("transform.include @mark failures(propagate) (%adds) : (OP) -> ()", [3, 4]),
         ("transform.include @outwards failures(propagate) (%adds) : (OP) -> ()", [1, 1, 3, 4]),
         ("%r = transform.foreach_match in %root @is_add -> @mark : (OP) -> OP", [3, 4]),
+        (f'transform.tune.alternatives<"a"> selected_region = 1 {{{mark("%root")}}}, {{{mark("%adds")}}}', [3, 4]),
         ("%r = transform.collect_matching @is_add in %root : (OP) -> OP" + mark("%r"), [3, 4]),
         (f"transform.sequence %adds : OP failures(suppress) {{\n^bb0(%h: OP):\n{REFUSED}{mark('%h')}}}", [3, 4]),
         ("%r = transform.foreach %adds : OP -> OP {\n^bb0(%h: OP):\n%p = transform.get_consumers_of_result %h[0] : (OP) -> OP\ntransform.yield %p : OP\n}" + mark("%r"), [4, 5]),
@@ -170,3 +171,19 @@ def test_structured_matchers_capture(condition, captured):
 )  # fmt: skip
 def test_structured_matchers_refuse(condition, reason):
     assert_refused(PAYLOAD, on_the_matmul(condition), reason)
+
+
+@pytest.mark.parametrize(("attributes", "has_body"), [("", True), (", skip_regions", False)])
+def test_print(attributes, has_body, capsys):
+    function = '%f = transform.structured.match ops{["func.func"]} in %root : (OP) -> OP\n'
+    scheduled(PAYLOAD, typed(f'{function}transform.print %f {{name = "here"{attributes}}} : OP'))
+    printed = capsys.readouterr().out
+    assert printed.startswith("[[[ IR printer: here ]]]\n")
+    assert ("func.func" in printed, "arith.muli" in printed) == (True, has_body)
+
+
+def test_replace():
+    steps = """%c = transform.structured.match ops{["arith.constant"]} in %root : (OP) -> OP
+    %new = transform.structured.replace %c { arith.constant 7 : TYPE } : (OP) -> OP"""
+    assert "arith.addi %arg3, %c7_i32" in str(scheduled(PAYLOAD, typed(steps.replace("TYPE", "i32"))))
+    assert_refused(PAYLOAD, typed(steps.replace("TYPE", "i64")), "other result types")

@@ -8,10 +8,12 @@ from tilery.dialects.older_spellings.names import RENAMED, TRANSPOSED_MATMULS
 from tilery.dialects.older_spellings.payload_forms import FORMS, RETIRED_FORMS, Form
 from tilery.dialects.older_spellings.step_forms import parse_holder, step_forms
 from tilery.ir import Block, Error, Op, Operation
+from tilery.ir.verifier import UNFORESEEN
 from tilery.rewrite import Rewriter
 from tilery.syntax import Parser
 
 _HOLDERS = (transform.Alternatives, transform.Foreach, transform.Sequence, transform.WithPDLPatterns)
+_OpClass = type[Op]
 
 
 class OlderParser(Parser):
@@ -60,7 +62,7 @@ class OlderParser(Parser):
             return full
         return full if self.default_dialect == "transform" and full in RENAMED else name
 
-    def _forms(self, written: str, op_class: type[Op]) -> list[Form]:
+    def _forms(self, written: str, op_class: _OpClass) -> list[Form]:
         """Today's form and the former ones, in the order to try them; none if there is only today's."""
 
         def today(p: Parser, rw: Rewriter) -> Operation:
@@ -83,7 +85,7 @@ class OlderParser(Parser):
         for form in forms:
             try:
                 return form(self, rewriter)
-            except Error as error:
+            except (Error, *UNFORESEEN) as error:
                 errors.append(error)
                 self.depth = depth
                 self.seek(start)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from tilery import ir
 from tilery.dialects import pdl, transform
@@ -26,7 +26,8 @@ class FormerResults(Op):
     outputs = Results()
 
 
-class StepForm(NamedTuple):
+@dataclass(frozen=True)
+class StepForm:
     """`head` is the format up to the attributes. The signature after those may be missing."""
 
     op_class: type[Op]

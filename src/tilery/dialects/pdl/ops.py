@@ -95,7 +95,7 @@ class Pattern(Op, name="pdl.pattern"):
         ops = list(self.body.block)
         if not any(isinstance(op, Operation) for op in ops):
             raise self.error("needs at least one 'pdl.operation'")
-        rewritten = [
+        rewritten: list[ir.Operation] = [
             op
             for op in ops
             if isinstance(op, Operand | Operands | Projection | Operation)

@@ -16,7 +16,7 @@ from tilery.dialects.transform.base import (
     consumes,
     flag,
 )
-from tilery.dialects.transform.types import HANDLES, OPS, same_sort
+from tilery.dialects.transform.types import HANDLES, OPS, PARAMS, same_sort
 from tilery.ir import (
     Attr,
     Block,
@@ -173,6 +173,27 @@ class Alternatives(PossibleEntry, name="transform.alternatives"):
         for region in self.alternatives:
             if len(region.block.args) != 1 or not OPS.accepts(region.block.args[0].type):
                 raise self.error("needs one op handle as the argument of each region")
+            yielded = region.block.terminator
+            check_types(yielded, "operand", yielded.operands, types_of(self.outputs), "its parent's results")
+
+
+class TuneAlternatives(Step, name="transform.tune.alternatives"):
+    """Applies the one list of steps that a tuner has selected."""
+
+    choice_name = Attr(kinds.STRING, key="name")
+    selected = OptionalAttr(kinds.I64, key="selected_region_attr")
+    selected_param = OptionalOperand(PARAMS)
+    outputs = Results(HANDLES)
+    alternatives = Bodies(terminator="transform.yield")
+    format = """`<` $choice_name `>` (`selected_region` `=` custom<Selection>($selected_param, $selected)^)?
+        attr-dict-with-keyword (`:` type($selected_param)^)? (`->` type($outputs)^)? $alternatives"""
+
+    def verify(self) -> None:
+        if self.selected is not None and not 0 <= self.selected < len(self.alternatives):
+            raise self.error(f"selects region {self.selected}, but has {len(self.alternatives)}")
+        for region in self.alternatives:
+            if region.block.args:
+                raise self.error("takes no block arguments")
             yielded = region.block.terminator
             check_types(yielded, "operand", yielded.operands, types_of(self.outputs), "its parent's results")
 

@@ -64,6 +64,8 @@ def alternatives(step: transform.Alternatives, state: State) -> None:
         except Refusal as refusal:
             failure.note(f"alternative #{i}: {refusal.message}", refusal.location).notes += refusal.notes
             for scope, backup in zip(scopes, backups):
+                if not state.handles.is_alive(scope):
+                    raise Error("an alternative erased its scope, which can't be undone", scope.loc) from None
                 _restore(scope, backup)
         else:
             for backup in backups:
@@ -74,8 +76,6 @@ def alternatives(step: transform.Alternatives, state: State) -> None:
 
 def _restore(scope: Operation, backup: Operation) -> None:
     """Gives the op its former contents. It stays the same op, since it may be the root."""
-    if scope.parent is None and scope.regions and not any(block.first for block in scope.regions[0].blocks):
-        raise Error("an alternative erased its scope, which can't be undone", scope.loc)
     discarded = Region(*(block for region in scope.regions for block in list(region.blocks)))
     Operation.create(regions=[discarded]).erase()
     scope.attrs = backup.attrs
@@ -83,6 +83,15 @@ def _restore(scope: Operation, backup: Operation) -> None:
         for block in list(saved.blocks):
             region.append(block)
     backup.erase()
+
+
+@applies(transform.TuneAlternatives)
+def tuned_alternatives(step: transform.TuneAlternatives, state: State) -> None:
+    choices = [step.selected] if step.selected_param is None else state.indices(step.selected_param)
+    choice = choices[0] if len(choices) == 1 else None
+    if not isinstance(choice, int) or not 0 <= choice < len(step.alternatives):
+        raise Error(f"'{step.choice_name}' must select one of {plural(len(step.alternatives), 'region')}")
+    _set_all(step.outputs, state.run_block(step.alternatives[choice].block, []), state)
 
 
 def _match(
