@@ -46,7 +46,7 @@ def measure_functions(
 
 def measure_schedules(chunks: Sequence[Chunk], steps: int, seed: int) -> list[Figure]:
     applied = Figure("core schedules that apply and that MLIR then accepts", 0.9)
-    unchanged = Figure("functions unchanged by their schedule", 1)
+    unchanged = Figure("functions unchanged by their schedule, interpreted and compiled", 1)
     chunks = [chunk for chunk in chunks if chunk.has_core_schedule]
     answers = run_each(partial(_scheduled, steps=steps, seed=seed), chunks)
     texts = ["" if isinstance(answer, Crash | Verdict) else answer[0] for answer in answers]
@@ -89,9 +89,14 @@ def _scheduled(chunk: Chunk, steps: int, seed: int) -> Verdict | tuple[str, Verd
         return Verdict("failed", "; ".join(each.message for each in (error.diagnostic, *error.notes)))
     text = str(module)
     remove_schedule(module)
+    program = cache(lambda: tilery.compile(module, auto=False))
+
+    def difference(reference: Reference) -> str | None:
+        interpreted = reference.difference_in(module)
+        return interpreted or reference.difference(observe(program()[reference.name], reference.args), module)
+
     # A schedule may add checks that only some sizes pass, or vectors that only some machines have.
-    excused = (AssertionFailed, Unsupported)
-    return text, _judge(chunk, steps, seed, lambda reference: reference.difference_in(module), excused)
+    return text, _judge(chunk, steps, seed, difference, excused=(AssertionFailed, Unsupported))
 
 
 def _judge(

@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "Compile a function and run it",
     "bench": "Time a compiled function",
     "check": "Find the first step of a schedule that changes a result",
+    "explain": "Print the schedule that Tilery would apply",
 }
 """Each is the module of that name in this package, with `main(argv) -> int`."""
 
