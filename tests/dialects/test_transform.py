@@ -66,3 +66,10 @@ def test_every_op_is_exported_and_has_a_format_that_compiles(dialect):
     for op in ops:
         assert getattr(dialect, op.__name__) is op
         assert syntax_of(op).is_custom
+
+
+def test_only_a_sequences_own_steps_count_as_consuming_its_arguments():
+    nested = (
+        "transform.foreach %p : INT {\n^bb0(%i: INT):\ntransform.structured.generalize %h : (OP) -> OP\n}"
+    )
+    assert_round_trips(schedule(nested, "readonly"))

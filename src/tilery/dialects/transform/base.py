@@ -81,4 +81,7 @@ def consumes(op: Operation, handle: Value) -> bool:
 
 
 def consumed_arguments(block: Block) -> list[int]:
-    return [arg.index for arg in block.args if any(consumes(user, arg) for user in arg.users)]
+    """Those that the block's own steps consume. As in MLIR, a use further in is checked only when it runs."""
+    return [
+        arg.index for arg in block.args if any(op.parent is block and consumes(op, arg) for op in arg.users)
+    ]
