@@ -8,6 +8,7 @@ from support.running import assert_preserves
 from support.scheduling import apply_steps
 
 ANY = "!transform.any_op"
+MAC = "%p = arith.muli %a, %b : i32 %s = arith.addi %c, %p : i32 linalg.yield %s"
 
 
 def match(name, handle="%op"):
@@ -70,3 +71,9 @@ def generic(types, maps, body, *, outputs=1, loops="i, j, k", others=""):
       }} {f"-> ({results})" if results else ""}
       return {f"{', '.join(f'%r#{i}' for i in range(outputs))} : {results}" if results else ""}
     }}"""
+
+
+def matmul(m, n, k, kind="tensor"):
+    return generic(
+        [shaped(shape, kind=kind) for shape in ((m, k), (k, n), (m, n))], ["i, k", "k, j", "i, j"], MAC
+    )

@@ -10,30 +10,23 @@ from support.vectorizing import (
     ANY,
     applying,
     checked,
-    generic,
     match,
+    matmul,
     numbers,
     on_function,
-    shaped,
     vectorizing,
 )
 
+import tilery
 from tilery.dialects import scf, tensor, vector
 
 HOISTING = on_function("hoist_redundant_vector_transfers")
-MAC = "%p = arith.muli %a, %b : i32 %s = arith.addi %c, %p : i32 linalg.yield %s"
 
 
 def tiling(sizes, name="l"):
     count = sum(map(bool, sizes))
     step = f"transform.structured.tile_using_for %{name}_op tile_sizes {sizes} : ({ANY}) -> ({', '.join([ANY] * (count + 1))})"
     return match("linalg.generic", f"%{name}_op") + f"%{name}_tile, %{name}:{count} = {step}\n"
-
-
-def matmul(m, n, k, kind="tensor"):
-    return generic(
-        [shaped(shape, kind=kind) for shape in ((m, k), (k, n), (m, n))], ["i, k", "k, j", "i, j"], MAC
-    )
 
 
 def depths(module, kind):
@@ -146,6 +139,13 @@ def test_arguments_that_must_not_overlap_are_marked():
     body = update() + "memref.store %pad, %other[%i] : TYPE"
     assert "%arg0: memref<?xi32> {llvm.noalias}" in str(scheduled(looping(body), HOISTING))
     assert "llvm.noalias" not in str(scheduled(looping(update()), HOISTING))
+
+
+def test_a_call_with_marked_arguments_that_overlap_is_an_error():
+    module = scheduled(looping(update() + "memref.store %pad, %other[%i] : TYPE"), HOISTING)
+    array = numbers(8)
+    with pytest.raises(tilery.Error, match="overlap"):
+        tilery.compile(module, auto=False).f(array, array[2:], 0, 3)
 
 
 def test_arguments_that_a_caller_makes_overlap():

@@ -3,12 +3,20 @@
 import pytest
 from support.running import run
 from support.text import op_names
-from support.vectorizing import applying, checked, generic, numbers, on_function, shaped, vectorizing
+from support.vectorizing import (
+    MAC,
+    applying,
+    checked,
+    generic,
+    numbers,
+    on_function,
+    shaped,
+    vectorizing,
+)
 
 from tilery.dialects import vector
 from tilery.ir import Error
 
-MAC = "%p = arith.muli %a, %b : i32 %s = arith.addi %c, %p : i32 linalg.yield %s"
 TO_CONTRACT = applying("vector.transfer_permutation_patterns", "vector.reduction_to_contract")
 
 

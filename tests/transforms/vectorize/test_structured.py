@@ -14,6 +14,7 @@ from support.vectorizing import (
     checked,
     generic,
     match,
+    matmul,
     numbers,
     on_function,
     shaped,
@@ -23,14 +24,7 @@ from support.vectorizing import (
 from tilery.dialects import vector
 from tilery.ir import Error
 
-MAC = "%p = arith.muli %a, %b : i32 %s = arith.addi %c, %p : i32 linalg.yield %s"
 SUM = "%s = arith.addi %a, %b : i32 linalg.yield %s"
-
-
-def matmul(m, n, k, kind="tensor"):
-    return generic(
-        [shaped(shape, kind=kind) for shape in ((m, k), (k, n), (m, n))], ["i, k", "k, j", "i, j"], MAC
-    )
 
 
 def vector_ops(module):
@@ -248,6 +242,13 @@ def test_sliding_windows(name, window, channels, sizes, stride, dilation, dynami
     steps = vectorizing(name, sizes if dynamic else None)
     module = checked(windowed(name, shapes, stride, dilation, dynamic), steps, *map(numbers, shapes))
     assert "gather" not in vector_ops(module)
+
+
+@pytest.mark.parametrize(("size", "stays"), [(4, False), (32, True)])
+def test_children_take_a_convolution_only_if_it_is_the_size_of_a_tile(size, stays):
+    name, shapes = "linalg.conv_2d_nhwc_hwcf", [(1, size + 2, size + 2, 2), (3, 3, 2, 4), (1, size, size, 4)]
+    module = scheduled(windowed(name, shapes, 1, 1), on_function("vectorize_children_and_apply_patterns"))
+    assert (name in op_names(module)) == stays
 
 
 def extracting(lines, table="tensor<6x9xi32>"):

@@ -28,6 +28,10 @@ def _is_known_to_run(loop: SequentialLoop) -> bool:
     return is_plain and bounds.prove_lt(loop.lower_bound, loop.upper_bound)
 
 
+def _compare_places(first: Operation, second: Operation) -> int:
+    return -1 if first.is_before(second) else 1
+
+
 class Hoister:
     """Changes one loop in place, so that handles to it stay valid.
 
@@ -57,7 +61,7 @@ class Hoister:
                 return None
             found.add(op)
             stack += op.operands
-        return sorted(found, key=cmp_to_key(lambda a, b: -1 if a.is_before(b) else 1))
+        return sorted(found, key=cmp_to_key(_compare_places))
 
     def make_available(self, values: Iterable[Value], *, harmless: bool) -> bool:
         """Computes the values before the loop, for an op that is `harmless` if the loop doesn't run."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 
 from tilery.dialects import linalg, memref, tensor
@@ -13,6 +14,8 @@ from tilery.transforms.vectorize.depthwise import is_depthwise_1d, vectorize_fla
 from tilery.transforms.vectorize.padding import PAD_INTO_TRANSFERS
 from tilery.transforms.vectorize.single import vectorize
 from tilery.transforms.vectorize.subsets import SLICES_INTO_TRANSFERS
+
+_MOST_POINTS_WITH_WINDOWS = 2**14
 
 
 def vectorize_children(
@@ -58,9 +61,18 @@ def vectorize_children(
         apply_patterns(root, patterns, rewriter)
 
 
+def _is_untiled_window(op: linalg.StructuredOp) -> bool:
+    """MLIR takes only 1-D convolutions here, and schedules count on a whole image being left alone."""
+    if isinstance(op, linalg.Windowed) and op.spatial_rank == 1:
+        return False
+    has_window = any(len(expr.used_dims()) > 1 for map in op.input_maps for expr in map.results)
+    return has_window and math.prod(op.static_loop_sizes) > _MOST_POINTS_WITH_WINDOWS
+
+
 def _is_candidate(op: Operation, nd_extract: bool) -> bool:
     if isinstance(op, linalg.StructuredOp):
         has_nd_extract = any(len(extract.indices) > 1 for extract in op.walk(tensor.Extract))
-        return DYNAMIC not in op.static_loop_sizes and (nd_extract or not has_nd_extract)
+        is_static = DYNAMIC not in op.static_loop_sizes
+        return is_static and (nd_extract or not has_nd_extract) and not _is_untiled_window(op)
     is_copy = isinstance(op, linalg.Relayout | memref.Copy)
     return is_copy and all(value.type.is_static for value in op.operands)

@@ -59,12 +59,18 @@ def extract_from_the_origin(op: vector.Extract) -> Folded:
     return _extract_at_a_known_place(op)
 
 
+def _misses(insert: vector.Insert, position: Sequence[int]) -> bool:
+    inserted = insert.static_position
+    return any(a != b and a >= 0 and b >= 0 for a, b in zip(position, inserted))
+
+
 def _extract_from_insert(op: vector.Extract, insert: vector.Insert) -> Folded:
+    source, static = op.source, op.static_position
+    while isinstance(source.op, vector.Insert) and _misses(source.op, static):
+        source = source.op.dest
     position, inserted = op.position, insert.position
-    if vector.POISON_INDEX in inserted:
-        return None
-    if any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(position, inserted)):
-        return _redirect(op, insert.dest, position)
+    if source is not op.source:
+        return _redirect(op, source, position)
     fits = vector.extents(insert.value_to_store.type) == vector.extents(insert.dest.type)[len(inserted) :]
     if fits and position[: len(inserted)] == inserted:
         return _redirect(op, insert.value_to_store, position[len(inserted) :])
