@@ -68,18 +68,18 @@ class Analysis(ControlFlow):
 
     def visit_regions(self, op: Operation) -> None:
         """For regions that may run any number of times, or at once: nothing outside them is written."""
-        outer, self.shared_before = self.shared_before, self.uses.start[op] + 1
+        outer, self.shared_until = self.shared_until, self.uses.start[op]
         for region in op.regions:
             for block in region.blocks:
                 for argument in (argument for argument in block.args if is_tensor(argument.type)):
-                    place = self.new_place(block.first or op, block)
+                    place = Place(self.argument_buffer(argument).whole)
                     if block is region.block:
                         place.buffer.read_only, place.buffer.owned = "it is an argument", False
                         if not (isinstance(op, func.Func) and self.options.function_boundaries):
                             self._leave(op, place)
                     self.settle(argument, place)
                 self.visit(block)
-        self.shared_before = outer
+        self.shared_until = outer
 
     def _visit_op_with_regions(self, op: Operation) -> None:
         if isinstance(op, LOOPS):
@@ -115,6 +115,8 @@ class Analysis(ControlFlow):
             self.settle(op.results[0], self.write(op, 0 if isinstance(op, vector.Scatter) else 1))
         elif isinstance(op, tensor.InsertSlice | bufferization.MaterializeInDestination):
             self._visit_insertion(op)
+            if op not in self.in_position:
+                self.copy_into_position(op)
         elif isinstance(op, tensor.ExtractSlice | tensor.Cast | tensor.Reshape | Reassociating):
             self.settle(op.result, self._view(op))
         elif isinstance(

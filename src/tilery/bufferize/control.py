@@ -54,8 +54,8 @@ class ControlFlow(Plan):
 
     def _enter(self, argument: Value, like: Place) -> Place:
         """Gives a loop's argument a buffer that stands for the place that it starts from."""
-        block = argument.block
-        buffer = Buffer(block, self.uses.start[block.first or block.terminator], is_plain=like.is_plain)
+        buffer = self.argument_buffer(argument)
+        buffer.is_plain = like.is_plain
         buffer.is_in_other_space = like.buffer.is_in_other_space
         runs = like.runs or ((0,) * argument.type.rank if like.buffer.is_plain else None)
         self.settle(argument, Place(buffer.whole, None, None if like.is_plain else runs))
@@ -139,9 +139,9 @@ class ControlFlow(Plan):
         for argument in loop.iter_args:
             self.kept.add(argument)
             self.places[argument].buffer.owned = False
-        outer, self.shared_before = self.shared_before, self.uses.start[loop] + 1
+        outer, self.shared_until = self.shared_until, self.uses.start[loop]
         self.visit(loop.body.block)
-        self.shared_before = outer
+        self.shared_until = outer
         return {slot: slot for slot in range(len(loop.results))}
 
     def visit_parallel_insertions(self, terminator: scf.InParallel) -> None:
@@ -153,6 +153,7 @@ class ControlFlow(Plan):
                 self.in_position.add(op)
                 continue
             written.append(target)
+            self.copy_into_position(op)
             if not all(map(source.is_disjoint_from, written)):
                 self.relocate(op, 0, Obstacle("it may overlap a slice that is inserted"))
 

@@ -25,6 +25,11 @@ def decompose(root: Operation, rewriter: Rewriter) -> None:
             lower_pack(rewriter, op)
         elif isinstance(op, linalg.UnPack):
             lower_unpack(rewriter, op)
+    decompose_tensor_ops(root, rewriter)
+
+
+def decompose_tensor_ops(root: Operation, rewriter: Rewriter) -> None:
+    """All but pack and unpack, which a schedule can still tile and vectorize as they are."""
     for op in root.walk(post_order=True):
         if op.parent is not None and op is not root:
             _decompose(op, rewriter.before(op))

@@ -188,7 +188,7 @@ class Rewriting(ControlEmitter):
         source, dest = self.operands(op)[:2]
         if op not in self.plan.in_position:
             target = self._subview(op, dest) if isinstance(op, tensor.InsertsSlice) else dest
-            if op.source not in self.plan.uses.undefined:
+            if self.plan.uses.is_read(op, 0):
                 self.fill_from(self.before(op), op.source, source, target)
         if op.results:
             self.bind(op.results[0], dest)

@@ -18,7 +18,7 @@ class Buffer:
     """Memory that tensors live in. Unless it says otherwise, it is ours to write and to free."""
 
     home: Block
-    birth: int  # the position of the op that makes it
+    birth: float  # the position of the op that makes it
     read_only: str | None = None  # why it may not be written
     owned: bool = True
     is_plain: bool = True  # row-major from offset 0, in the default memory space
@@ -80,6 +80,9 @@ class Place:
     def is_plain(self) -> bool:
         """Whether it is all of a buffer, with the layout that a memref type without one stands for."""
         return not self.part.steps and self.buffer.is_plain
+
+    def is_same(self, other: Place) -> bool:
+        return self.part == other.part and self.form == other.form
 
     def boxed(self, box: Box | None) -> Part:
         return self.part if box is None else Part(self.buffer, (*self.part.steps, Step(self.form, box)))

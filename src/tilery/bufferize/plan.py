@@ -9,7 +9,7 @@ from tilery.bufferize.boxes import Box
 from tilery.bufferize.places import Buffer, Part, Place
 from tilery.bufferize.uses import Read, Uses, statement_of
 from tilery.dialects import linalg, tensor
-from tilery.ir import Block, Location, Operation, Type, Value
+from tilery.ir import Location, Operation, Type, Value
 
 # Past these, the search for a conflict gives up and assumes one, which keeps the analysis near linear.
 _MOST_READS_EXAMINED = 2000
@@ -48,19 +48,20 @@ class Plan:
         self.in_position: set[Operation] = set()  # insertions whose source is where it belongs already
         self.given: set[tuple[Operation, int]] = set()  # yielded operands whose buffer goes to the result
         self.carried_in_place: dict[Operation, dict[int, int]] = {}  # for results of loops, their inits
-        self.first_seen: dict[Place, int] = {}  # the position at which a place got its first tensor
-        self.shared_before = -1  # buffers born before this position are shared with other threads
+        self.first_seen: dict[Place, float] = {}  # the position at which a place got its first tensor
+        self.shared_until = -1  # buffers born up to this position are shared with other threads
         self._claims: dict[Operation, list[Part]] = {}
 
-    def new_place(self, op: Operation, home: Block | None = None) -> Place:
-        """All of a new buffer, made just before `op` or at the start of one of its blocks."""
-        return Place(Buffer(home or statement_of(op).block, self.uses.start[op]).whole)
+    def new_place(self, op: Operation) -> Place:
+        """All of a new buffer, made just before `op`."""
+        return Place(Buffer(statement_of(op).block, self.uses.start[op]).whole)
+
+    def argument_buffer(self, argument: Value) -> Buffer:
+        return Buffer(argument.block, self.uses.definition(argument))
 
     def settle(self, value: Value, place: Place) -> None:
         self.places[value] = place
-        self.first_seen.setdefault(
-            place, self.uses.start[value.op or value.block.first or value.block.terminator]
-        )
+        self.first_seen.setdefault(place, self.uses.definition(value))
         if self.uses.reads_of(value):
             place.buffer.tenants[value] = place.part
             for lender in place.buffer.borrowed:
@@ -76,6 +77,10 @@ class Plan:
         if self.uses.is_read(op, position):
             self.record_copy(op, position, obstacle)
         return place
+
+    def copy_into_position(self, insertion: Operation) -> None:
+        if self.uses.is_read(insertion, 0):
+            self.record_copy(insertion, 0, Obstacle("it isn't computed in its destination"))
 
     def record_copy(self, op: Operation, position: int, obstacle: Obstacle) -> None:
         type = op.operands[position].type
@@ -141,7 +146,7 @@ class Plan:
         buffer, now = part.buffer, self.uses.start[op]
         if buffer.read_only or buffer.is_handed_on:
             return Obstacle(buffer.read_only or "another value has taken its buffer")
-        if buffer.birth < self.shared_before:
+        if buffer.birth <= self.shared_until:
             return Obstacle("other iterations share its buffer")
         if not all(part.is_disjoint_from(claimed) for claimed in self._claims.get(op, ())):
             return Obstacle("another result of the op goes to the same buffer")
@@ -168,7 +173,9 @@ class Plan:
         if read.op is op:
             if read.position in (position, *ignoring) or (op, read.position) in self.relocations:
                 return False
-            return not (place is self.place_of(op, position) and _in_lockstep(op, read.position, position))
+            return not (
+                place.is_same(self.place_of(op, position)) and _in_lockstep(op, read.position, position)
+            )
         if self.uses.start[read.op] < self.uses.start[op] or self.uses.are_exclusive(op, read.op):
             return False
         return place.buffer is not part.buffer or self._needs_part(read, place, part)

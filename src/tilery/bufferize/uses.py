@@ -115,6 +115,12 @@ class Uses:
         )
         return loop.iter_args[slot] in self._reads or (may_skip and loop.results[slot] in self._reads)
 
+    def definition(self, value: Value) -> float:
+        """The position of the value's op. An argument comes just before the ops of its block."""
+        if value.op is not None:
+            return self.start[value.op]
+        return self.start[value.block.first] - 0.5 if value.block.first else -1
+
     def reads_of(self, value: Value) -> list[Read]:
         """The latest first."""
         return self._reads.get(value, [])
