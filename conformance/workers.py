@@ -23,10 +23,12 @@ class Crash(NamedTuple):
     reason: str
 
 
-def run_each(job: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer | Crash]:
+def run_each(
+    job: Callable[[Item], Answer], items: Sequence[Item], count: int = CORES
+) -> list[Answer | Crash]:
     answers: dict[int, Answer | Crash] = {}
     waiting = list(reversed(range(len(items))))
-    workers = [_Worker(job, items) for _ in range(min(CORES, len(items)))]
+    workers = [_Worker(job, items) for _ in range(min(count, len(items)))]
     try:
         while len(answers) < len(items):
             for worker in workers:

@@ -1,0 +1,1 @@
+"""Random testing that runs for longer than the test suite does."""

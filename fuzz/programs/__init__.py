@@ -1,0 +1,1 @@
+"""Random structured programs under random schedules: the interpreter against compiled code."""

@@ -1,0 +1,55 @@
+"""python -m fuzz.programs FIRST COUNT: runs the cases with those seeds."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from pathlib import Path
+
+from fuzz.programs.campaign import Report, run_seeds, save_reduced, summary
+
+_BATCH = 200
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m fuzz.programs", description=__doc__)
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("count", type=int, help="how many seeds")
+    parser.add_argument("--workers", type=int, default=1, metavar="N", help="run N cases at a time")
+    parser.add_argument(
+        "--log", type=Path, help="append a line for each case, and skip the cases that passed"
+    )
+    parser.add_argument("--save", type=Path, metavar="FOLDER", help="write each failing case, reduced")
+    parser.add_argument(
+        "--optimize-every",
+        type=int,
+        default=1,
+        metavar="N",
+        help="run LLVM's optimizer on every Nth seed only",
+    )
+    options = parser.parse_args()
+    os.environ["TILERY_CACHE"] = "off"
+
+    seeds, reports = range(options.first, options.first + options.count), {}
+    if options.log and options.log.exists():
+        earlier = (Report(*json.loads(line)) for line in options.log.read_text().splitlines())
+        reports = {report.seed: report for report in earlier if report.seed in seeds}
+    waiting = [seed for seed in seeds if seed not in reports or reports[seed].failure]
+    for start in range(0, len(waiting), _BATCH):
+        batch = run_seeds(waiting[start : start + _BATCH], options.workers, options.optimize_every)
+        reports |= {report.seed: report for report in batch}
+        if options.log:
+            with options.log.open("a") as log:
+                log.write("".join(f"{json.dumps(report)}\n" for report in batch))
+        for report in (report for report in batch if report.failure):
+            print(f"seed {report.seed}: {report.failure}", flush=True)
+            if options.save:
+                save_reduced(report.seed, options.save)
+    print(summary(list(reports.values())))
+    return any(report.failure for report in reports.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
