@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
 from typing import Any, ClassVar, Self
 
 from tilery.ir import registry
-from tilery.ir.attributes import int_array
+from tilery.ir.attributes import DenseArray
 from tilery.ir.fields import REQUIRED, AttrField, Field, RegionField, Segment, ValueField
 from tilery.ir.interning import Attribute
 from tilery.ir.operation import Block, Effect, Operation, Region, Trait, Value, types_of
@@ -20,17 +19,23 @@ class Schema:
     def __init__(self, fields: dict[str, Field]) -> None:
         self.fields = fields
         self.attrs = [field for field in fields.values() if isinstance(field, AttrField)]
-        self.operands: list[ValueField] = self._place("operands")
-        self.results: list[ValueField] = self._place("results")
-        self.regions: list[RegionField] = self._place("regions")
-        self.successors: list[Segment] = self._place("successors")
+        sorts: dict[str, list[Any]] = {"operands": [], "results": [], "regions": [], "successors": []}
+        for field in fields.values():
+            if isinstance(field, Segment):
+                sorts[field.sort].append(field)
+        for group in filter(None, sorts.values()):
+            self._place(group)
+        self.operands: list[ValueField] = sorts["operands"]
+        self.results: list[ValueField] = sorts["results"]
+        self.regions: list[RegionField] = sorts["regions"]
+        self.successors: list[Segment] = sorts["successors"]
         self.sized = [group for group in (self.operands, self.results) if group and group[0].span is None]
         self.inherent = {field.key for field in self.attrs} | {g[0].sizes_attribute for g in self.sized}
         self.positional = [name for name, field in fields.items() if field not in self.results]
         self.with_effects = [field for field in (*self.operands, *self.results) if field.effects]
 
-    def _place(self, sort: str) -> list[Any]:
-        group = [field for field in self.fields.values() if isinstance(field, Segment) and field.sort == sort]
+    @staticmethod
+    def _place(group: Sequence[Segment]) -> None:
         flexible = [i for i, field in enumerate(group) if field.variadic or field.optional]
         for i, field in enumerate(group):
             field.position, after = i, len(group) - i - 1
@@ -40,7 +45,6 @@ class Schema:
                 field.span = slice(i, i + 1)
             else:
                 field.span = slice(i if i == flexible[0] else -after - 1, -after or None)
-        return group
 
 
 class Op(Operation):
@@ -56,14 +60,15 @@ class Op(Operation):
     default_dialect: ClassVar[str] = ""  # the prefix that ops directly inside may leave out
 
     def __init_subclass__(cls, name: str | None = None) -> None:
-        fields: dict[str, Field] = {}
-        for base in reversed(cls.__mro__):
+        inherited: dict[str, Field] = {}
+        for base in (base for base in reversed(cls.__mro__) if base not in Op.__mro__):
             for key, value in vars(base).items():
                 if isinstance(value, Field):
                     assert key not in Operation.__slots__, f"{cls.__name__}.{key} hides a part of every op"
-                    fields[key] = copy(value)
-                elif key in fields:
-                    del fields[key]
+                    inherited[key] = value
+                elif key in inherited:
+                    del inherited[key]
+        fields = {key: field.copy() for key, field in inherited.items()}
         for key, field in fields.items():
             field.name = key
             if isinstance(field, AttrField):
@@ -91,18 +96,19 @@ class Op(Operation):
         for field in schema.attrs:
             if field.name in named and (attribute := field.encoded(named[field.name])) is not None:
                 attrs[field.key] = attribute
-        operands = _flatten(schema.operands, [named.get(field.name) for field in schema.operands], attrs)
+        operands = _flatten(schema.operands, named, attrs)
         regions: list[Region] = []
         for body in schema.regions:
             given = named.get(body.name)
             for region in (given or ()) if body.variadic else (given or Region(),):
                 regions.append(Region(region) if isinstance(region, Block) else region)
-        targets = [named.get(field.name) for field in schema.successors]
-        successors = _flatten(schema.successors, targets, attrs) if targets else []
+        successors = _flatten(schema.successors, named, attrs) if schema.successors else ()
         self._initialize(operands, attrs, regions, successors, None)
         if schema.results:
-            types = [named[f.name] if f.name in named else self._infer(f) for f in schema.results]
-            self._set_result_types(_flatten(schema.results, types, attrs))
+            for result in schema.results:
+                if result.name not in named:
+                    named = {**named, result.name: self._infer(result)}
+            self._set_result_types(_flatten(schema.results, named, attrs))
 
     def _infer(self, field: ValueField) -> Type | Sequence[Type] | None:
         if field.default_rule:
@@ -160,20 +166,27 @@ class UnregisteredOp(Op):
     properties: Attribute | None = None
 
 
-def _flatten(group: Sequence[Segment], given: Sequence[Any], attrs: dict[str, Attribute]) -> list[Any]:
+_SINGLE = (Value, Type, Block)
+
+
+def _flatten(group: Sequence[Segment], named: dict[str, Any], attrs: dict[str, Attribute]) -> list[Any]:
     flat: list[Any] = []
     sizes = []
-    for field, value in zip(group, given):
-        before = len(flat)
-        if isinstance(value, Value | Type | Block):
+    for field in group:
+        value = named.get(field.name)
+        if value is None:
+            if not (field.variadic or field.optional):
+                raise TypeError(f"the field {field.name} is missing")
+            sizes.append(0)
+        elif isinstance(value, _SINGLE):
             flat.append(value)
-        elif value is not None:
+            sizes.append(1)
+        else:
+            before = len(flat)
             flat += value
-        elif not (field.variadic or field.optional):
-            raise TypeError(f"the field {field.name} is missing")
-        sizes.append(len(flat) - before)
+            sizes.append(len(flat) - before)
     if group and group[0].span is None:
-        attrs[group[0].sizes_attribute] = int_array(sizes, I32)
+        attrs[group[0].sizes_attribute] = DenseArray(I32, tuple(sizes))
     return flat
 
 

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 _EXCERPT_WIDTH = 200
+_MESSAGE_LENGTH = 10_000
 
 
 class Source:
@@ -37,7 +38,8 @@ class Location:
 
     @property
     def column(self) -> int:
-        return self.offset - self.source.text.rfind("\n", 0, self.offset)
+        earlier_lines = self.line - self.source.first_line
+        return self.offset - (self.source.line_ends[earlier_lines - 1] if earlier_lines else -1)
 
     def excerpt(self) -> str:
         """The source line, cut to a readable width, with a caret under the place."""
@@ -68,6 +70,8 @@ class Error(Exception):
     """The base of every error that a user can cause, at compile time or at run time."""
 
     def __init__(self, message: str, location: Location | None = None, notes: Iterable[Diagnostic] = ()):
+        if len(message) > _MESSAGE_LENGTH:  # it quotes a huge type or attribute
+            message = f"{message[: _MESSAGE_LENGTH // 2]} ... {message[-_MESSAGE_LENGTH // 2 :]}"
         super().__init__(message)
         self.message, self.location, self.notes = message, location, list(notes)
 

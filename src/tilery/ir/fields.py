@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from tilery.ir.attributes import DenseArray, int_array
 from tilery.ir.constraints import ANY, Constraint
@@ -20,6 +20,11 @@ class Field:
     """Each op class gets its own copy, which knows its name and its place among fields of its sort."""
 
     name: str
+
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
 
 class Segment(Field):
@@ -116,7 +121,7 @@ class _Maybe(Segment, Generic[T]):
     optional = True
 
     def __get__(self, op: Any, owner: Any = None) -> T | None:
-        return self if op is None else next(iter(self.items(op)), None)  # type: ignore[return-value]
+        return self if op is None else (self.items(op) or (None,))[0]  # type: ignore[return-value]
 
 
 class Operand(_Operand, _One[Value]): ...

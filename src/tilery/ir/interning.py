@@ -49,7 +49,14 @@ class Interned(metaclass=_Interning):
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return self.text(repr)
+        spelled: dict[Interned, str] = {}  # through aliases, one part may occur millions of times
+
+        def show(item: Interned) -> str:
+            if item not in spelled:
+                spelled[item] = item.text(show)
+            return spelled[item]
+
+        return self.text(show)
 
 
 class Attribute(Interned):

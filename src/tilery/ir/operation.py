@@ -145,7 +145,8 @@ class Operation:
         self.parent = self.prev = self.next = None
         self.operands = tuple(operands)
         for value in self.operands:
-            value.users[self] = value.users.get(self, 0) + 1
+            users = value.users
+            users[self] = users[self] + 1 if self in users else 1
         self.regions = tuple(regions)
         for region in self.regions:
             region.parent = self

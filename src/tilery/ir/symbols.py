@@ -33,10 +33,13 @@ def lookup_symbol(user: Operation, reference: str | SymbolRef) -> Operation | No
 
 
 def symbol_references(op: Operation) -> Iterator[SymbolRef]:
-    """The references in the op's own attributes."""
-    stack = list(op.attrs.values())
+    """The references in the op's own attributes, each once."""
+    stack, seen = list(op.attrs.values()), set()
     while stack:
         attribute = stack.pop()
+        if attribute in seen:
+            continue
+        seen.add(attribute)
         if isinstance(attribute, SymbolRef):
             yield attribute
         elif isinstance(attribute, ArrayAttr):

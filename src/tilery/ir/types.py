@@ -13,6 +13,13 @@ DYNAMIC = -(2**63)
 """A size, offset or stride that only run time knows: `?` in MLIR."""
 
 
+class _Itself:
+    """A default that is the object itself. Unlike a property, it gives way to a field of that name."""
+
+    def __get__(self, instance: object, owner: object = None) -> object:
+        return instance
+
+
 class Type(Interned):
     """Any type. A scalar answers the questions about shape as a container of rank 0 would."""
 
@@ -26,11 +33,7 @@ class Type(Interned):
 
     else:
         shape = ()
-
-        def __getattr__(self, name):
-            if name == "element":
-                return self
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        element = _Itself()
 
     @property
     def rank(self) -> int:

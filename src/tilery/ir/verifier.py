@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from tilery.ir.attributes import DenseArray, StringAttr
 from tilery.ir.declaration import Op
@@ -23,6 +24,7 @@ UNFORESEEN = (
     TypeError,
     ValueError,
 )
+_type_of = attrgetter("type")
 
 
 def malformed(op: Operation, cause: Exception) -> Error:
@@ -33,17 +35,26 @@ def verify(root: Operation) -> None:
     """Raises an Error for the first fault in `root` or anything nested in it."""
     ops = root.walk(Op)
     dominance = Dominance()
-    op = root
+    op, sound = root, set()
     try:
         for op in ops:
-            verify_inputs(op)
-            _verify_outputs(op)
-            _verify_placement(op)
+            if op.regions or op.successors:
+                _verify_fields(op)
+            elif (signature := _signature(op)) not in sound:
+                _verify_fields(op)
+                sound.add(signature)
+            if op.successors or op.parents or op.traits & (Trait.TERMINATOR | Trait.SYMBOL):
+                _verify_placement(op)
         for op in ops:
             _verify_reach(op, dominance)
             op.verify()
     except UNFORESEEN as cause:
         raise malformed(op, cause) from cause
+
+
+def _signature(op: Op) -> tuple[object, ...]:
+    """All that the checks of the fields depend on, for an op without regions or successors."""
+    return type(op), len(op.results), *map(_type_of, op.operands + op.results), *op.attrs.items()
 
 
 def verify_inputs(op: Op) -> None:
@@ -98,7 +109,8 @@ def _verify_constraints(op: Op, group: Sequence[ValueField]) -> None:
                 )
 
 
-def _verify_outputs(op: Op) -> None:
+def _verify_fields(op: Op) -> None:
+    verify_inputs(op)
     schema = op.schema
     if not op.traits & Trait.UNKNOWN:
         _verify_count(op, schema.results, len(op.results), "result")
@@ -180,14 +192,21 @@ def _verify_placement(op: Op) -> None:
 
 def _verify_reach(op: Operation, dominance: Dominance) -> None:
     block = op.parent
-    for i, value in enumerate(op.operands):
+    if block is not None and not block.ordered:
+        block.renumber()
+    for value in op.operands:
         definer = value.op
-        if definer is not None and definer.parent is None:
-            raise op.error(f"has as operand #{i} the result of a '{definer.name}' that is in no block")
-        if value.block is block and (definer is None or definer.is_before(op)):
+        if block is not None and (
+            value.block is block if definer is None else definer.parent is block and definer.order < op.order
+        ):
             continue
+        if definer is not None and definer.parent is None:
+            i = op.operands.index(value)
+            raise op.error(f"has as operand #{i} the result of a '{definer.name}' that is in no block")
         if not dominance.reaches(value, op):
-            error = op.error(f"uses operand #{i} where its definition does not dominate it")
+            error = op.error(
+                f"uses operand #{op.operands.index(value)} where its definition does not dominate it"
+            )
             raise error.note("the definition is here", value.owner.loc if value.owner else None)
         holder = value.block.parent_op
         for ancestor in op.ancestors():

@@ -14,6 +14,7 @@ from tilery.ir.interning import Interned
 from tilery.ir.registry import load_dialect
 from tilery.syntax import affine_parser, limits, numbers
 from tilery.syntax.lexer import Lexer
+from tilery.syntax.locations import skip_location
 
 # By full name, such as "!transform.op" or "#vector.kind": what reads the text that follows the name.
 _DIALECT_SYMBOLS: dict[str, Callable[[AttributeParser], Interned]] = {}
@@ -24,9 +25,12 @@ _FOREIGN_DIALECTS = re.compile(
     "|sparse_tensor|spirv|tosa|xegpu"
 )
 _INTEGER_TYPE = re.compile(r"([su]?)i(\d+)")
-_PLAIN_TYPE = re.compile(r"(?:tensor|vector|memref)<[\w?*]{1,80}>")
+_PLAIN_TYPE = re.compile(
+    r"(?:tensor|vector|memref)<[\w?*]{1,200}(?:, strided<\[[\d?, ]{0,200}\](?:, offset: [\d?]+)?>)?>"
+)
+_PLAIN_MAP = re.compile(r"affine_map<[\w,()\[\] ]{2,200}->[\w,() +*-]{2,200}>")
 _DIMENSION = re.compile(r"\s*(?:(\d{1,19}|\?)|\[\s*(\d{1,19})\s*\])\s*x", re.ASCII)
-_ALIAS_USE = re.compile(r'"(?:[^"\\]|\\.)*"|[#!][\w$\-]++(?![.<])')
+_ALIAS_USE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[#!][\w$\-]++(?![.<])')
 _known_types: dict[str, Type] = {"index": ir.INDEX, "none": ir.NoneType()}
 _known_types |= {name: ir.FloatType(name) for name in FLOAT_FORMATS}
 
@@ -48,7 +52,7 @@ class AttributeParser(Lexer):
         self.allow_unregistered = allow_unregistered
         self.aliases: dict[str, _Alias] = {}
         self.resources: dict[str, Resource] = {}
-        self._expanded = 0
+        self._maps: dict[str, Attribute] = {}
 
     def define_alias(self) -> None:
         start, name = self.start, self.advance()
@@ -57,19 +61,15 @@ class AttributeParser(Lexer):
         if "." in name:
             raise self.error("names with a '.' belong to dialects, and can't be aliases", start)
         self.expect("=")
-        expanded, self.deepest = self._expanded, 0
+        expanded, self.deepest = self.expanded, 0
         value = self.type() if name[0] == "!" else self.attribute()
-        self.aliases[name] = _Alias(
-            value, self.previous_end - start + self._expanded - expanded, self.deepest
-        )
+        self.aliases[name] = _Alias(value, self.previous_end - start + self.expanded - expanded, self.deepest)
 
     def _use_alias(self, name: str, offset: int) -> Interned:
         if name not in self.aliases:
             raise self.error(f"undefined alias '{name}'", offset)
         value, length, depth = self.aliases[name]
-        self._expanded += length
-        if self._expanded > limits.ALIAS_EXPANSION + 64 * len(self.text):
-            raise self.error("aliases expand to more text than Tilery accepts", offset)
+        self.expand(length, "aliases", offset)
         self.enter(depth - 1)  # the use itself is the first level
         self.depth -= depth - 1
         return value
@@ -114,10 +114,10 @@ class AttributeParser(Lexer):
         if type is not None:
             self.advance()
             return type
-        plain = _PLAIN_TYPE.match(self.text, self.start)
-        if plain and plain[0] in _known_types:
+        plain = _PLAIN_TYPE.match(self.text, self.match.start(1))
+        if plain and (type := _known_types.get(plain[0])) is not None:
             self.seek(plain.end())
-            return _known_types[plain[0]]
+            return type
         self.enter()
         type = self._new_type()
         self.depth -= 1
@@ -288,10 +288,11 @@ class AttributeParser(Lexer):
 
     def location_text(self) -> str:
         """Reads `loc(...)` and returns what is inside. Its aliases may be defined further down."""
-        self.expect("loc")
-        if self.token != "(" or self.peek() == ")":
-            raise self.expected("a location in parentheses")
-        return self.bracketed_text()[1:-1]
+        self.expect("loc", "(")
+        start = self.start
+        skip_location(self, self.attribute)
+        self.expect(")")
+        return self.text[start : self.previous_end - 1]
 
     def resource(self, name: str) -> Resource:
         return self.resources.setdefault(name, Resource(name))
@@ -300,6 +301,10 @@ class AttributeParser(Lexer):
         return {"true": ir.TRUE, "false": ir.FALSE, "unit": ir.UNIT}[self.advance()]
 
     def _affine(self) -> Attribute:
+        plain = _PLAIN_MAP.match(self.text, self.start)
+        if plain and plain[0] in self._maps:
+            self.seek(plain.end())
+            return self._maps[plain[0]]
         is_map = self.advance() == "affine_map"
         self.expect("<")
         attribute = (
@@ -308,6 +313,8 @@ class AttributeParser(Lexer):
             else ir.IntegerSetAttr(affine_parser.parse_set(self))
         )
         self.expect(">")
+        if plain:
+            self._maps[plain[0]] = attribute
         return attribute
 
     def _strided(self) -> Attribute:
@@ -345,10 +352,10 @@ class AttributeParser(Lexer):
         return ir.OpaqueAttr(f"loc({self.resolved_location(text, start)})")
 
     def resolved_location(self, text: str, offset: int) -> str:
-        """A location's text, with the aliases known so far replaced by what they stand for."""
+        """A location's text, with its aliases replaced by what they stand for."""
 
         def expand(match: re.Match[str]) -> str:
-            if match[0] not in self.aliases:
+            if match[0].startswith('"'):
                 return match[0]
             value = str(self._use_alias(match[0], offset))
             return value[4:-1] if value.startswith("loc(") else value

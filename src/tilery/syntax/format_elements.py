@@ -106,12 +106,12 @@ class OperandVariable(SegmentVariable):
     def parse(self, p: Parser, parsed: Parsed) -> None:
         if self.field.variadic:
             parsed.fields[self.name] = p.operands()
-        elif p.at_operand or not self.field.optional:
+        elif not self.field.optional or p.at_operand:
             parsed.fields[self.name] = p.operand()
 
     def print(self, op: Op, out: Printer) -> None:
         if values := self.field.items(op):
-            out.write(self.space + out.values(values))
+            out.write(self.space + (out.value(values[0]) if len(values) == 1 else out.values(values)))
 
 
 class SuccessorVariable(SegmentVariable):
@@ -170,7 +170,9 @@ class AttributeVariable(Variable):
         return self.field.default if attribute is None else self.kind.decode(attribute)
 
     def is_present(self, op: Op) -> bool:
-        return self.field.key in op.attrs and self.get(op) != self.field.default
+        """An empty list that was written out stays so: MLIR tells it from none."""
+        default = self.field.default
+        return self.field.key in op.attrs and (default == () or self.get(op) != default)
 
     def starts(self, p: Parser) -> bool:
         return self.kind.starts(p) or (self.kind is kinds.DICT and p.token == "{")
@@ -208,8 +210,11 @@ class TypesVariable(Variable):
         self.many = len(fields) != 1 or fields[0].variadic
         self.required = any(not (field.variadic or field.optional) for field in fields)
 
+    def _values(self, op: Op) -> tuple[ir.Value, ...]:
+        return self.fields[0].items(op) if len(self.fields) == 1 else getattr(op, self.name, ())
+
     def types(self, op: Op) -> tuple[Type, ...]:
-        return types_of(self.fields[0].items(op) if len(self.fields) == 1 else getattr(op, self.name, ()))
+        return types_of(self._values(op))
 
     def get(self, op: Op) -> Any:
         return self.types(op) if self.many else next(iter(self.types(op)), None)
@@ -230,8 +235,8 @@ class TypesVariable(Variable):
             parsed.types[self.name] = p.types() if self.many else (p.type(),)
 
     def print(self, op: Op, out: Printer) -> None:
-        if types := self.types(op):
-            out.write(self.space + out.types(types))
+        if values := self._values(op):
+            out.write(self.space + (out.types(values) if self.many else out.show(values[0].type)))
 
 
 class FunctionalType(Element):
@@ -317,8 +322,11 @@ class Group(Element):
             element.parse(p, parsed)
 
     def print(self, op: Op, out: Printer) -> None:
-        present = any([anchor.is_present(op) for anchor in self.anchors])  # noqa: C419 (quicker as a list)
-        for element in self.then if present else self.otherwise:
+        chosen = self.otherwise
+        for anchor in self.anchors:
+            if anchor.is_present(op):
+                chosen = self.then
+        for element in chosen:
             element.print(op, out)
 
 

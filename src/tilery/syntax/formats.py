@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilery.ir import Op, Operation, Type, Value, plural
@@ -45,16 +46,8 @@ class Syntax(NamedTuple):
     is_custom: bool = True
 
 
-_syntaxes: dict[type[Op], Syntax] = {}
-
-
+@cache
 def syntax_of(op_class: type[Op]) -> Syntax:
-    if op_class not in _syntaxes:
-        _syntaxes[op_class] = _declared_syntax(op_class)
-    return _syntaxes[op_class]
-
-
-def _declared_syntax(op_class: type[Op]) -> Syntax:
     for base in op_class.__mro__:
         if "parse" in vars(base):
             own: Any = op_class
@@ -86,7 +79,9 @@ def assemble(p: Parser, op_class: type[Op], fields: dict[str, Any], attrs: dict[
 class Format:
     def __init__(self, op_class: type[Op], text: str) -> None:
         self.op_class = op_class
-        self.elements = _FormatReader(op_class, text).read()
+        reader = _FormatReader(op_class, text)
+        self.elements, self.typed_operands = reader.read(), reader.typed_operands
+        self.results = {field.name: field for field in op_class.schema.results}
 
     def print(self, op: Op, out: Printer) -> None:
         for element in self.elements:
@@ -97,14 +92,18 @@ class Format:
         for element in self.elements:
             element.parse(p, parsed)
         schema, fields = self.op_class.schema, parsed.fields
+        for name in self.typed_operands:
+            parsed.types.setdefault(name, ())
         for name, types in parsed.types.items():
-            field = schema.fields.get(name)
-            if name == "results":
+            if (field := self.results.get(name)) is not None:
+                if field.variadic or len(types) == 1:
+                    fields[name] = types
+                else:
+                    self._distribute(p, [field], types, fields)
+            elif name == "results":
                 self._distribute(p, schema.results, types, fields)
             elif name == "operands":
                 p.check_types([v for f in schema.operands for v in _as_list(fields.get(f.name))], types)
-            elif isinstance(field, ValueField) and field.sort == "results":
-                self._distribute(p, [field], types, fields)
             else:
                 p.check_types(_as_list(fields.get(name)), types)
         op: Operation = assemble(p, self.op_class, fields, parsed.attrs)
@@ -136,6 +135,7 @@ class _FormatReader:
         self.tokens = [*_FORMAT_TOKEN.findall(text), ""][::-1]
         self.spelled = {group[0].sizes_attribute for group in self.schema.sized}
         self.wants_space, self.after_punctuation = True, False
+        self.typed_operands: list[str] = []  # fields that need their types written, if they are there
 
     def read(self) -> list[Element]:
         return self._sequence(("",))[0]
@@ -191,7 +191,13 @@ class _FormatReader:
             element = elements.FunctionalType(inputs, self._types())
             self._expect(")")
             return element
-        return self._variable()
+        variable = self._variable()
+        if isinstance(variable, elements.TypesVariable):
+            fields = self.schema.operands
+            self.typed_operands += [
+                f.name for f in fields if f.name == variable.name and (f.optional or f.variadic)
+            ]
+        return variable
 
     def _group(self) -> Element:
         then, anchors = self._sequence((")",))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tilery import ir
@@ -82,10 +83,14 @@ def _dense_array(element: Type, decode: Callable[[Any], tuple[T, ...]]) -> Kind[
 
 def array_of(item: Kind[T]) -> Kind[tuple[T, ...]]:
     """An attribute in square brackets, as opposed to a dense `array<...>`."""
+
+    def decode(attribute: ir.ArrayAttr) -> tuple[T, ...]:
+        return tuple([item.decode(element) for element in attribute.items])
+
     return Kind(
         f"a list in which each item is {item.description}",
         lambda a: isinstance(a, ir.ArrayAttr) and all(map(item.accepts, a.items)),
-        lambda a: tuple([item.decode(element) for element in a.items]),
+        decode if item is DICT else cache(decode),  # a dictionary can't be shared
         lambda values: ir.ArrayAttr(tuple(v if isinstance(v, Attribute) else item.encode(v) for v in values)),
     ).spelled(Kind.parse, Kind.text, lambda p: p.token == "[" or p.token.startswith("#"))
 
@@ -126,7 +131,7 @@ def _dialect_enum(
     return Kind(
         f"a #{name}<...>",
         lambda a: isinstance(a, ir.EnumAttr) and a.name == name,
-        lambda a: decode(a.value),
+        cache(lambda a: decode(a.value)),
         lambda value: ir.EnumAttr(name, encode(value)),
     ).spelled(
         lambda p: body(p) if p.token == "<" else p.attribute(),
@@ -163,7 +168,6 @@ def flags(name: str, cases: str, *, every: str = "", separator: str = ", ") -> K
 ANY: Kind[Attribute] = instance_of("an attribute", Attribute)
 TYPED: Kind[ir.TypedAttr] = instance_of("an attribute with a type", ir.TypedAttr)
 ELEMENTS: Kind[ir.TypedAttr] = instance_of("elements", ir.DenseElements, ir.DenseResource, ir.OpaqueElements)
-ARRAY = array_of(ANY)
 UNIT: Kind[bool] = Kind("a unit attribute", lambda a: a is ir.UNIT, lambda a: True, lambda value: ir.UNIT)
 BOOL: Kind[bool] = Kind(
     "true or false",
@@ -190,6 +194,7 @@ DICT: Kind[dict[str, Attribute]] = Kind(
     lambda a: dict(a.entries),
     lambda entries: ir.DictAttr(tuple(entries.items())),
 )
+ARRAY = array_of(ANY)
 SYMBOL_NAME: Kind[str] = _wrapper("a string", ir.StringAttr).spelled(
     lambda p: ir.StringAttr(p.symbol()),
     lambda a, show: show(ir.SymbolRef((a.value,))),

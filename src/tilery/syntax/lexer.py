@@ -15,13 +15,14 @@ _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
 _NAME = r"[A-Za-z_][\w$.]*+"
 _TOKEN = re.compile(
     rf"""(?:\s++|//[^\n]*+)*+
-    ( {_NAME} | \#-\}} | [%^\#!](?:\d++|[\w$.\-]++) | 0x[0-9a-fA-F]++ | \d++(?:\.\d*+(?:[eE][-+]?\d++)?)?
+    ( [,:=<>()\[\]] | \#-\}} | [%^\#!](?:\d++|[\w$.\-]++) | {_NAME} | 0x[0-9a-fA-F]++ | \d++(?:\.\d*+(?:[eE][-+]?\d++)?)?
     | {_STRING} | @(?:{_NAME}|{_STRING}) | -> | \.\.\. | \{{-\# | . | \Z )""",
     re.VERBOSE | re.ASCII | re.DOTALL,
 )
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
 _SIMPLE_ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
-_BRACKETED = re.compile(rf"{_STRING}|->|>=|[<(\[{{>)\]}}]")
+_BRACKETED = re.compile(rf"{_STRING}|->|>=|[<(\[{{>)\]}}\"]")
+_UNCLOSED_STRING = "this string has no closing quote on its line"
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 
 
@@ -30,28 +31,32 @@ class Lexer:
 
     def __init__(self, source: Source) -> None:
         self.source, self.text = source, source.text
-        self.token = ""
-        self.start = self.end = self.previous_end = 0
-        self.depth = self.deepest = 0
-        self.advance()
+        self.depth = self.deepest = self.expanded = 0
+        self.seek(0)
 
     def advance(self) -> str:
         """Consumes the token and returns it."""
         consumed = self.token
-        self.previous_end = self.end
-        match = _TOKEN.match(self.text, self.end)
-        assert match is not None
+        self.match = match = next(self._matches, self.match)
         self.token = match[1]
-        self.start, self.end = match.span(1)
         return consumed
 
     def seek(self, offset: int) -> None:
-        self.end = offset
-        self.advance()
+        self._matches = _TOKEN.finditer(self.text, offset)
+        self.match: re.Match[str] = next(self._matches)  # the token, with the space before it
+        self.token: str = self.match[1]
+
+    @property
+    def start(self) -> int:
+        return self.match.start(1)
+
+    @property
+    def previous_end(self) -> int:
+        return self.match.start()
 
     def peek(self) -> str:
         """The token after this one."""
-        match = _TOKEN.match(self.text, self.end)
+        match = _TOKEN.match(self.text, self.match.end())
         return match[1] if match else ""
 
     def location(self, offset: int | None = None) -> Location:
@@ -64,7 +69,7 @@ class Lexer:
         if not self.token:
             return self.error(f"expected {what}, but the text ends here", self.previous_end)
         if self.token == '"':
-            return self.error("this string has no closing quote on its line")
+            return self.error(_UNCLOSED_STRING)
         found = self.token if len(self.token) <= 40 else self.token[:40] + "..."
         return self.error(f"expected {what}, but found {found!r}")
 
@@ -87,6 +92,14 @@ class Lexer:
             self.deepest = self.depth
             if self.depth > limits.NESTING:
                 raise self.error(f"the text is nested more than {limits.NESTING} levels deep")
+
+    def expand(self, size: int, what: str, offset: int) -> None:
+        """Counts the bytes that a short piece of text stands for."""
+        self.expanded += size
+        if self.expanded > limits.EXPANSION and self.expanded > (most := limits.expansion(len(self.text))):
+            raise self.error(
+                f"{what} expand to more than {most} bytes, the limit for a text this long", offset
+            )
 
     @property
     def at_keyword(self) -> bool:
@@ -156,7 +169,8 @@ class Lexer:
     def separated(self, item: Callable[[], T]) -> list[T]:
         """One or more items with commas between."""
         items = [item()]
-        while self.accept(","):
+        while self.token == ",":
+            self.advance()
             items.append(item())
         return items
 
@@ -175,6 +189,10 @@ class Lexer:
             token = match[0]
             if token in _CLOSERS:
                 closers.append(_CLOSERS[token])
+                self.enter(len(closers))
+                self.depth -= len(closers)
+            elif token == '"':
+                raise self.error(_UNCLOSED_STRING, match.start())
             elif token in _CLOSERS.values() and (not closers or closers.pop() != token):
                 raise self.error(f"this '{token}' closes nothing", match.start())
             if not closers:

@@ -2,15 +2,20 @@
 
 import sys
 
-NESTING = 200  # regions, types, attributes and parentheses inside one another, through aliases too
+NESTING = 200  # regions, types, attributes, locations and brackets inside one another, through aliases too
 AFFINE_DEPTH = 500  # the height of an affine expression's tree; a sum of n terms has n - 1
-ALIAS_EXPANSION = 2**26  # characters that aliases may add, beyond 64 times the source's length
+EXPANSION = 2**26  # bytes that aliases, wide constants and inferred results may add to even the shortest text
 INTEGER_WIDTH = 2**16
 LITERAL_DIGITS = 4000
 RANK = 256
-RESULTS = 2**16  # in one group, `%name:count`
+RESULTS = 2**16  # that one name stands for, or that an op has without listing their types
 
 _FRAMES_PER_LEVEL = 25
+
+
+def expansion(length: int) -> int:
+    """How many bytes a text of that length may grow by."""
+    return min(EXPANSION + 64 * length, 2**30)
 
 
 def allow_deep_nesting() -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from tilery.ir import Block, Op, Operation, Region, Value
 
 
@@ -9,7 +11,7 @@ class Naming:
     """Sibling regions reuse names; a nested region goes on from the end of the one around it."""
 
     def __init__(self, root: Operation, *, use_hints: bool) -> None:
-        self.values: dict[Value, str] = {}
+        self.values: dict[Value, str] = defaultdict(lambda: "%<outside>")
         self.blocks: dict[Block, str] = {}
         self._use_hints = use_hints
         self._taken: dict[str, None] = {}
@@ -34,8 +36,9 @@ class Naming:
         results = op.results
         if not results:
             return
-        if self._use_hints and isinstance(op, Op) and op.result_name(results[0]):
-            for result in results:
+        if self._use_hints and isinstance(op, Op) and (hint := op.result_name(results[0])):
+            self.values[results[0]] = self._unique(hint)
+            for result in results[1:]:
                 self.values[result] = self._unique(op.result_name(result) or "result")
         elif len(results) == 1:
             self.values[results[0]] = self._numbered()

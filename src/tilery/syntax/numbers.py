@@ -80,6 +80,7 @@ def typed_number(p: Lexer, literal: Literal, type: Type) -> IntegerAttr | FloatA
 def dense_array(p: Lexer, literals: list[Literal], element: Type) -> DenseArray:
     if not isinstance(element, IntegerType | FloatType) or (element.bits % 8 and element is not I1):
         raise p.error(f"an array needs elements of i1 or of whole bytes, not {element}", p.previous_end)
+    p.expand(element.bits // 8 * len(literals) if element.bits > 64 else 0, "wide constants", p.previous_end)
     numbers = (typed_number(p, literal, element) for literal in literals)
     return DenseArray(element, tuple(n.bits if isinstance(n, FloatAttr) else n.value for n in numbers))
 
@@ -147,6 +148,7 @@ def parse_dense(p: Lexer, parse_type: Callable[[], Type]) -> Attribute:
     if hexadecimal:
         return DenseElements(_hex_data(p, hexadecimal[3:-1], type, start), type)
     size = storage_bytes(part)
+    p.expand(size * len(reader.literals) if size > 8 else 0, "wide constants", start)
     words = (literal_bits(p, literal, part).to_bytes(size, "little") for literal in reader.literals)
     return DenseElements(b"".join(words), type)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 
 from tilery import ir
 from tilery.ir import Block, Op, Operation, Region, Source, Type, Value, plural, registry
@@ -13,6 +12,7 @@ from tilery.syntax.attribute_parser import AttributeParser
 from tilery.syntax.resources import parse_resources
 
 _UNKNOWN = ir.OpaqueType("<unknown>")  # the type of a value that is used before its definition
+_FEW_RESULTS, _BYTES_PER_VALUE = 16, 128
 
 
 class Argument:
@@ -66,7 +66,7 @@ class Parser(AttributeParser):
 
     @property
     def at_operand(self) -> bool:
-        return self.token.startswith("%")
+        return self.token[:1] == "%"
 
     def _value_name(self) -> str:
         if len(self.token) < 2 or self.token[0] != "%":
@@ -74,20 +74,22 @@ class Parser(AttributeParser):
         return self.advance()
 
     def operand(self) -> Value:
-        start, name, index = self.start, self._value_name(), 0
-        if self.token.startswith("#") and self.token[1:].isdigit():
+        match = self.match
+        group = self._names.values.get(self.token)
+        name, index = self._value_name() if group is None else self.advance(), 0
+        if self.token[:1] == "#" and self.token[1:].isdigit():
             index = int(self.advance()[1:12])
-        group = self._names.values.get(name)
         if group is None:
             pending = self._names.pending.setdefault(name, {})
-            return pending.setdefault(index, (Value(_UNKNOWN, None, index), start))[0]
+            return pending.setdefault(index, (Value(_UNKNOWN, None, index), match.start(1)))[0]
         if index >= len(group):
-            raise self.error(f"{name} has {plural(len(group), 'result')}, so there is no #{index}", start)
+            message = f"{name} has {plural(len(group), 'result')}, so there is no #{index}"
+            raise self.error(message, match.start(1))
         return group[index]
 
     def operands(self) -> list[Value]:
         """Any number of operands with commas between. A comma before anything else is left unread."""
-        if not self.at_operand:
+        if self.token[:1] != "%":
             return []
         values = [self.operand()]
         while self.token == "," and self.peek().startswith("%"):
@@ -172,9 +174,10 @@ class Parser(AttributeParser):
 
     def undefined_operand(self, operands: Sequence[Value]) -> ir.Error | None:
         """The error for the first of the operands that has no definition or type so far."""
+        used = set(operands)
         for name, uses in self._names.pending.items():
             for stand_in, offset in uses.values():
-                if stand_in in operands and stand_in.type is _UNKNOWN:
+                if stand_in in used and stand_in.type is _UNKNOWN:
                     return self.error(f"{name} is not defined here", offset)
         return None
 
@@ -216,11 +219,12 @@ class Parser(AttributeParser):
             raise self.error("this region's arguments are named above, so its first block takes no label")
         if arguments or not (self.token == "}" or self.token.startswith("^")):
             self._add_arguments(region.append(Block()), arguments)
-        while not self.accept("}"):
-            if self.token.startswith("^"):
+        while self.token != "}":
+            if self.token[:1] == "^":
                 self._block_label(region)
             else:
                 self.operation(region.blocks[-1])
+        self.advance()
         return region
 
     def _block_label(self, region: Region) -> None:
@@ -237,22 +241,29 @@ class Parser(AttributeParser):
         for argument, value in zip(arguments, block.args):
             self._define(argument.name, (value,), argument.start)
 
-    def _result_group(self) -> tuple[str, int, int]:
-        start, name = self.start, self._value_name()
-        count = self.natural() if self.accept(":") else 1
-        if not 1 <= count <= limits.RESULTS:
-            raise self.error(f"a name stands for 1 to {limits.RESULTS} results", start)
-        return name, count, start
+    def _result_groups(self) -> tuple[list[tuple[str, int, int]], int]:
+        """`%a, %b:2 =`: the name, size and offset of each group, and the sum of the sizes."""
+        groups, total = [], 0
+        while True:
+            start, name, count = self.match.start(1), self._value_name(), 1
+            if self.token == ":":
+                self.advance()
+                count = self.natural()
+                if not 1 <= count <= limits.RESULTS:
+                    raise self.error(f"a name stands for 1 to {limits.RESULTS} results", start)
+            groups.append((name, count, start))
+            total += count
+            if self.token != ",":
+                self.expect("=")
+                return groups, total
+            self.advance()
 
     def operation(self, block: Block) -> None:
-        groups = []
-        if self.at_operand:
-            groups = self.separated(self._result_group)
-            self.expect("=")
-        start = self.op_start = self.start
-        count = self.result_count = sum([count for _, count, _ in groups])
+        groups, count = self._result_groups() if self.token[:1] == "%" else ((), 0)
+        start = self.op_start = self.match.start(1)
+        self.result_count = count
         try:
-            op = self.generic_op() if self.at_string else self.custom_op(block)
+            op = self.generic_op() if self.token[:1] == '"' else self.custom_op(block)
         except UNFORESEEN as cause:
             raise self.error(
                 f"this op is malformed: its parts don't fit together ({cause})", start
@@ -262,6 +273,8 @@ class Parser(AttributeParser):
         if self.token == "loc":
             location.written = self.location_text()
             self._located.append(location)
+        if len(op.results) > _FEW_RESULTS:
+            self.expand(_BYTES_PER_VALUE * len(op.results), "the results of ops", start)
         if groups and count != len(op.results):
             raise op.error(f"has {plural(len(op.results), 'result')}, but is given {plural(count, 'name')}")
         first = 0
@@ -271,16 +284,18 @@ class Parser(AttributeParser):
 
     def custom_op(self, block: Block) -> Operation:
         """Reads an op from its name on. It goes at the end of `block`, after any that this puts there."""
+        op_class = registry.OPS.get(self.token) or self._op_class_at_hand()
+        self.advance()
+        return self.custom_form(op_class)
+
+    def _op_class_at_hand(self) -> type[Op]:
         if not self.at_keyword:
             raise self.expected("an op")
         name = self.token
-        op_class = ir.lookup_op(name) if "." in name else None
-        if op_class is None and self.default_dialect and "." not in name:
-            op_class = ir.lookup_op(f"{self.default_dialect}.{name}")
+        op_class = ir.lookup_op(name if "." in name else f"{self.default_dialect}.{name}")
         if op_class is None:
             raise self._unknown_op(name, self.start)
-        self.advance()
-        return self.custom_form(op_class)
+        return op_class
 
     def custom_form(self, op_class: type[Op]) -> Operation:
         """Reads what follows the name."""
@@ -288,6 +303,8 @@ class Parser(AttributeParser):
         return formats.syntax_of(op_class).parse(self)
 
     def _unknown_op(self, name: str, start: int) -> ir.Error:
+        from difflib import get_close_matches
+
         dialect = name.partition(".")[0]
         if "." in name and dialect not in registry.DIALECTS:
             return self.unregistered(dialect, name, start)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from tilery import ir
 from tilery.ir import Attribute, Block, Op, Operation, Region, Type, Value, types_of
 from tilery.ir.attributes import Resource, bare_or_quoted, dictionary_text, quoted
-from tilery.ir.interning import Interned
+from tilery.ir.interning import Interned, Show
 from tilery.ir.types import result_list_text
 from tilery.syntax import formats, limits
 from tilery.syntax.naming import Naming
@@ -24,6 +24,15 @@ def print_ir(
     return printer.finish()
 
 
+class _Spellings(dict[Interned, str]):
+    def __init__(self, spell: Show) -> None:
+        self._spell = spell
+
+    def __missing__(self, item: Interned) -> str:
+        text = self[item] = self._spell(item)
+        return text
+
+
 class Printer:
     """Methods that return a string only spell something; `write` and those that return nothing emit."""
 
@@ -32,7 +41,8 @@ class Printer:
         self._parts: list[str] = []
         self.write = self._parts.append
         self._naming = Naming(root, use_hints=not generic)
-        self._spellings: dict[Interned, str] = {}
+        self.show: Show = _Spellings(self._spell).__getitem__  # a type or an attribute
+        self.value: Callable[[Value], str] = self._naming.values.__getitem__
         self._aliases: dict[str, list[str]] = {"map": [], "set": []}
         self._resources: dict[Resource, str] = {}
         self._indent = "\n"
@@ -42,13 +52,6 @@ class Printer:
         definitions = [line for lines in self._aliases.values() for line in lines]
         resources = resources_text((name, resource) for resource, name in self._resources.items())
         return "".join([*definitions, *self._parts, "\n", resources])
-
-    def show(self, item: Interned) -> str:
-        """A type or an attribute."""
-        text = self._spellings.get(item)
-        if text is None:
-            text = self._spellings[item] = self._spell(item)
-        return text
 
     def _spell(self, item: Interned) -> str:
         if isinstance(item, ir.DenseResource):
@@ -70,11 +73,8 @@ class Printer:
             self._resources[resource] = name
         return self._resources[resource]
 
-    def value(self, value: Value) -> str:
-        return self._naming.values.get(value, "%<outside>")
-
     def values(self, values: Iterable[Value]) -> str:
-        return ", ".join([self.value(value) for value in values])
+        return ", ".join(map(self.value, values))
 
     def successor(self, block: Block) -> str:
         return self._naming.blocks.get(block, "^<outside>")
@@ -130,8 +130,9 @@ class Printer:
     def operation(self, op: Operation) -> None:
         if op.results:
             name = self.value(op.results[0])
-            grouped = name.endswith("#0")
-            self.write(f"{name[:-2]}:{len(op.results)} = " if grouped else f"{self.values(op.results)} = ")
+            if len(op.results) > 1:
+                name = f"{name[:-2]}:{len(op.results)}" if name.endswith("#0") else self.values(op.results)
+            self.write(f"{name} = ")
         assert isinstance(op, Op)
         syntax = formats.syntax_of(type(op))
         if self._generic or not syntax.is_custom:
