@@ -215,7 +215,7 @@ def _fill(
     pad = rewriter.clone(op, mapping)
     tile = views.transposed(rewriter, pad.result, transpose).result if transpose else pad.result
     if not loops:
-        rewriter.erase_if_dead(packed.op if rewriter.block is packed.block else None)
+        rewriter.erase_if_dead(packed.op)
         return Packing(pad, pad, tile, [])
     sizes = [tensor.dim(rewriter, packed, d) for d in range(len(loops), packed.type.rank)]
     offsets = [*(_iteration(rewriter, loop) for loop in loops), *[0] * len(sizes)]
