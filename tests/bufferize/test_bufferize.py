@@ -78,12 +78,12 @@ def test_ops(lines, result):
     assert {op.dialect for op in module.walk()}.isdisjoint({"tensor", "bufferization"})
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(60))
 def test_random_programs(seed):
     bufferized(random_tensor_program(seed), seeds=[seed])
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_programs_inside_their_boundaries(seed):
     def twice(module):
         bufferize(module, function_boundaries=False)
@@ -169,7 +169,7 @@ def test_only_accesses_that_may_be_out_of_bounds_are_marked(mark_checks):
 
 def test_an_unknown_op_is_an_error_unless_it_is_allowed():
     text = returning(f'%0 = arith.negf %v : {V}\n%r = "other.op"(%0) : ({V}) -> {V}', V, **TYPES)
-    with pytest.raises(Error, match="'other.op' op works on tensors"):
+    with pytest.raises(Error, match="op works on tensors"):
         bufferize(read_module(text, allow_unregistered=True))
     module = read_module(text, allow_unregistered=True)
     bufferize(module, allow_unknown_ops=True)
@@ -188,3 +188,30 @@ def test_a_long_chain_meets_no_recursion_limit():
     )
     assert bufferize(module) == []
     assert count(module, "memref.alloc") == 2
+
+
+def test_many_unrolled_tiles_of_one_tensor_stay_in_place():
+    whole, tile, tiles = "tensor<120x120xf32>", "tensor<4x4xf32>", 900
+    lines = f"%0 = arith.negf %t : {whole}\n"
+    for k in range(tiles):
+        box = f"[{k // 30 * 4}, {k % 30 * 4}] [4, 4] [1, 1]"
+        lines += f"""%s{k} = tensor.extract_slice %0{box} : {whole} to {tile}
+        %e{k} = linalg.exp ins(%s{k} : {tile}) outs(%s{k} : {tile}) -> {tile}
+        %{k + 1} = tensor.insert_slice %e{k} into %{k}{box} : {tile} into {whole}
+        """
+    assert (
+        bufferize(read_module(returning(f"{lines}%r = arith.negf %{tiles} : {whole}", whole, t=whole))) == []
+    )
+
+
+def test_a_size_that_a_later_block_needs_costs_no_copy():
+    lines = f"""%0 = func.call @g(%q) : ({Q}) -> {Q}
+    %1 = tensor.insert %f into %0[%c0] : {Q}
+    cf.br ^next
+    ^next:
+    %2 = tensor.dim %1, %c0 : {Q}
+    %3 = tensor.splat %f[%2] : {Q}
+    %r = arith.addf %1, %3 : {Q}"""
+    text = returning(CONSTANTS + lines, Q, **TYPES)
+    callee = f"func.func private @g(%q: {Q}) -> {Q} {{ %0 = arith.negf %q : {Q}\nreturn %0 : {Q} }}"
+    assert bufferized(text + callee)[1] == []

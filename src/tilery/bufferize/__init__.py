@@ -42,6 +42,6 @@ def bufferize(root: Operation, rewriter: Rewriter | None = None, **choices: bool
 
 
 def _fresh_tensors(root: Operation) -> list[Value]:
-    """Those with undefined elements and one use. With more, one use might free what another then reads."""
-    made = [*root.walk(tensor.Empty), *(op for op in root.walk(bufferization.AllocTensor) if op.copy is None)]
-    return [op.result for op in made if op.result.has_one_use]
+    """Those with undefined elements. Of several uses of an alloc_tensor, one might free it for another."""
+    allocated = [op for op in root.walk(bufferization.AllocTensor) if not op.copy and op.result.has_one_use]
+    return [op.result for op in (*root.walk(tensor.Empty), *allocated)]

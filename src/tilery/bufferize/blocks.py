@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilery.dialects import cf
+from tilery.dialects import arith, cf, tensor
 from tilery.ir import Block, Operation, Region, Value, is_tensor
 from tilery.ir.dominance import reverse_post_order, successors
 from tilery.rewrite import Rewriter
@@ -66,7 +66,17 @@ def _live_tensors(region: Region) -> dict[Block, dict[Value, None]]:
     return live
 
 
+def _ask_sizes_early(region: Region, rewriter: Rewriter) -> None:
+    """So that no tensor has to be kept, and perhaps copied, only for its sizes."""
+    for dim in [op for block in region.blocks for top in block for op in top.walk(tensor.Dim)]:
+        home = dim.source.block
+        if dim.position is not None and home.parent is region and home.ancestor_of(dim) is None:
+            early = rewriter.after_value(dim.source)
+            rewriter.replace(dim, early.value(tensor.Dim(dim.source, arith.constant(early, dim.position))))
+
+
 def _close(region: Region, rewriter: Rewriter) -> None:
+    _ask_sizes_early(region, rewriter)
     siblings = _split_edges(region, rewriter)
     region.blocks = reverse_post_order(region)
     live = _live_tensors(region)

@@ -33,6 +33,7 @@ def number(constant: int) -> Sum:
     return Sum(frozenset(), constant)
 
 
+_ONE = number(1)
 _MOST_TERMS = 8
 
 
@@ -41,17 +42,26 @@ class Span(NamedTuple):
 
     offset: Sum
     size: Sum
-    stride: Sum = number(1)
+    stride: Sum
+    end: Sum | None  # a position past the last element, if the stride is a positive constant
 
-    @property
-    def end(self) -> Sum | None:
-        """A position past the last element, if the stride is a positive constant."""
-        step = self.stride.constant
-        return (
-            None
-            if self.stride.terms or step < 1
-            else self.offset.plus(self.size, step).plus(number(1 - step))
-        )
+    @staticmethod
+    def of(offset: Sum, size: Sum, stride: Sum = _ONE) -> Span:
+        step = stride.constant
+        end = None if stride.terms or step < 1 else offset.plus(size, step).plus(number(1 - step))
+        return Span(offset, size, stride, end)
+
+    def joined(self, other: Span) -> Span:
+        """A span that holds both. It has no known end unless they are a constant distance apart."""
+        if not (
+            self.end
+            and other.end
+            and (self.offset.terms, self.end.terms) == (other.offset.terms, other.end.terms)
+        ):
+            return self._replace(end=None)
+        first = self.offset if self.offset.is_at_most(other.offset) else other.offset
+        end = other.end if self.end.is_at_most(other.end) else self.end
+        return Span(first, end.plus(first, -1), _ONE, end)
 
     def is_before(self, other: Span) -> bool:
         end = self.end
@@ -59,7 +69,7 @@ class Span(NamedTuple):
 
     def holds(self, other: Span) -> bool:
         end, other_end = self.end, other.end
-        if self.stride != number(1) or end is None or other_end is None:
+        if self.stride != _ONE or end is None or other_end is None:
             return self == other
         return self.offset.is_at_most(other.offset) and other_end.is_at_most(end)
 
@@ -69,6 +79,10 @@ Box = tuple[Span, ...]
 
 def are_disjoint(first: Box, second: Box) -> bool:
     return any(a.is_before(b) or b.is_before(a) for a, b in zip(first, second))
+
+
+def hull(first: Box, second: Box) -> Box:
+    return tuple(a.joined(b) for a, b in zip(first, second))
 
 
 def holds(outer: Box, inner: Box) -> bool:
@@ -127,10 +141,10 @@ class Boxes:
 
     def _box(self, op: Operation) -> Box | None:
         if isinstance(op, Slice):
-            return tuple(Span(*map(self.sum, span)) for span in zip(*op.mixed_lists))
+            return tuple(Span.of(*map(self.sum, span)) for span in zip(*op.mixed_lists))
         if isinstance(op, tensor.Extract | tensor.Insert):
-            return tuple(Span(self.sum(index), number(1)) for index in op.indices)
+            return tuple(Span.of(self.sum(index), _ONE) for index in op.indices)
         if isinstance(op, vector.Transfer) and op.base.type.element is op.vector_type.element:
-            spans = (Span(self.sum(index), number(size)) for index, size in zip(op.indices, op.window))
+            spans = (Span.of(self.sum(index), number(size)) for index, size in zip(op.indices, op.window))
             return None if op.vector_type.scalable else tuple(spans)
         return None

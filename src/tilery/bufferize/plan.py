@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
-from tilery.bufferize.boxes import Box
+from tilery.bufferize.boxes import Box, hull
 from tilery.bufferize.places import Buffer, Part, Place
 from tilery.bufferize.uses import Read, Uses, statement_of
 from tilery.dialects import linalg, tensor
@@ -50,6 +52,7 @@ class Plan:
         self.carried_in_place: dict[Operation, dict[int, int]] = {}  # for results of loops, their inits
         self.first_seen: dict[Place, float] = {}  # the position at which a place got its first tensor
         self.shared_until = -1  # buffers born up to this position are shared with other threads
+        self._hulls: dict[Value, list[Box | None]] = {}  # for each read, a box around it and all later ones
         self._claims: dict[Operation, list[Part]] = {}
 
     def new_place(self, op: Operation) -> Place:
@@ -152,17 +155,31 @@ class Plan:
             return Obstacle("another result of the op goes to the same buffer")
         budget = _MOST_READS_EXAMINED
         for value, held in list(buffer.tenants.items()):
-            reads = self.uses.reads_of(value)
-            if reads[0].until < now:
+            if self.uses.reads_of(value)[0].until < now:
                 del buffer.tenants[value]
-            budget -= reads[0].until >= now
-            for read in () if held.is_disjoint_from(part) else reads:
-                if read.until < now:
-                    break
+                continue
+            budget -= 1
+            for read in () if held.is_disjoint_from(part) else self._reads_that_may_meet(value, part, now):
                 budget -= 1
                 if budget < 0 or self._clobbers(op, position, part, value, read, ignoring):
                     return Obstacle("the old elements are still needed", read.op.loc)
         return None
+
+    def _reads_that_may_meet(self, value: Value, part: Part, now: int) -> Iterator[Read]:
+        """The reads from now on, earliest first, until all the rest are seen to keep clear of `part`."""
+        reads, place = self.uses.reads_of(value), self.places[value]
+        if value not in self._hulls:
+            boxes = (self._box_read_by(read) if read.loop is None else None for read in reads)
+            self._hulls[value] = list(accumulate(boxes, lambda a, b: a and b and hull(a, b)))
+        for i in reversed(range(bisect_right(reads, -now, key=lambda read: -read.until))):
+            if place.buffer is part.buffer and place.boxed(self._hulls[value][i]).is_disjoint_from(part):
+                return
+            yield reads[i]
+
+    def _box_read_by(self, read: Read) -> Box | None:
+        """None if the op may read all of the tensor."""
+        is_boxed = read.position == 0 and not isinstance(read.op, tensor.InsertsSlice)
+        return self.box_of(read.op) if is_boxed else None
 
     def _clobbers(
         self, op: Operation, position: int, part: Part, value: Value, read: Read, ignoring: Sequence[int]
@@ -186,9 +203,7 @@ class Plan:
             return False  # an iteration writes only within the slices that it inserts in the end
         if isinstance(read.op, tensor.InsertSlice) and read.position == 1:
             return not self._is_overwritten(read.op, place, part)
-        if read.position == 0 and self.boxes.of(read.op) and not isinstance(read.op, tensor.InsertsSlice):
-            return not self.accessed_part(read.op, place).is_disjoint_from(part)
-        return True
+        return not place.boxed(self._box_read_by(read)).is_disjoint_from(part)
 
     def _is_overwritten(self, insertion: tensor.InsertSlice, place: Place, part: Part) -> bool:
         """Whether a chain of insertions into the tensor at `place` replaces `part` before any read of it."""

@@ -52,7 +52,9 @@ class AllocTensor(ReifiesSizes, name="bufferization.alloc_tensor"):
     def parse(cls, p: Parser) -> Self:
         sizes, copy, hint = p.delimited("()", p.operand), None, None
         if p.accept("copy"):
-            _, copy, _ = p.expect("("), p.operand(), p.expect(")")
+            p.expect("(")
+            copy = p.operand()
+            p.expect(")")
         if p.accept("size_hint"):
             p.expect("=")
             hint = p.operand()

@@ -163,8 +163,12 @@ class DmaStart(Op, name="memref.dma_start"):
         def place() -> list[Value]:
             return [p.operand(), *p.delimited("[]", p.operand)]
 
-        source, _, target, _ = place(), p.expect(","), place(), p.expect(",")
-        count, _, tag = p.operand(), p.expect(","), place()
+        def before_comma(values: list[Value]) -> list[Value]:
+            p.expect(",")
+            return values
+
+        source, target = before_comma(place()), before_comma(place())
+        (count,), tag = before_comma([p.operand()]), place()
         stride = p.separated(p.operand) if p.accept(",") else []
         attrs = p.attr_dict()
         p.expect(":")

@@ -32,7 +32,8 @@ def subview(
 ) -> Value:
     """`dropped` lists dimensions of size 1 to leave out."""
     lists = valid_lists(rewriter, source.type, offsets, sizes, strides)
-    type = layouts.subview_type(source.type, *(split_mixed(indices)[1] for indices in lists), dropped=dropped)
+    static = [split_mixed(indices)[1] for indices in lists]
+    type = layouts.subview_type(source.type, static[0], static[1], static[2], dropped)
     return rewriter.value(SubView.of(*lists, source=source, result=type))
 
 

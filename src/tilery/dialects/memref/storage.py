@@ -137,7 +137,9 @@ def _parse_untyped_elements(p: Parser, type: Type) -> Attribute:
     if p.token == "dense":
         return numbers.parse_dense(p, lambda: type)
     if p.accept("dense_resource"):
-        _, name, _ = p.expect("<"), p.name(), p.expect(">")
+        p.expect("<")
+        name = p.name()
+        p.expect(">")
         return ir.DenseResource(p.resource(name), type)
     if p.token == "sparse":
         return ir.OpaqueElements(p.advance() + p.bracketed_text(), type)
