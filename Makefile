@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint conformance clean
+.PHONY: demo test lint bench conformance clean
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -14,6 +14,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.installed-bench
+	$(BIN)/python -m benchmarks.race --chart docs/speed.svg
 
 CORPUS ?= ../shared/corpus
 conformance: .venv/.installed

@@ -41,7 +41,7 @@ def main():
             print(json.dumps({"kernel": kernel.name, "error": str(error)[:200]}))
             continue
         lap = {"kernel": kernel.name, "compile": time.perf_counter() - started}
-        laps.append((kernel, lap | {"time": median_time(call, options.seconds)}, np.array(call())))
+        laps.append((kernel, lap | {"time": median_time(call, options.seconds)}, np.asarray(call()).copy()))
     for kernel, lap, result in laps:  # afterwards, since NumPy's threads go on spinning after a product
         print(
             json.dumps(

@@ -56,19 +56,29 @@ def compile(
     `schedule` replaces the schedule in the source, and False ignores that one. With `auto`, Tilery schedules
     whatever is left. `threads` limits the threads, and `strict` keeps the order of floating-point arithmetic.
     """
-    from tilery import pipeline, runtime
+    from dataclasses import replace
 
-    if threads is not None and (
-        isinstance(threads, bool) or not hasattr(threads, "__index__") or threads < 1
-    ):
+    from tilery import pipeline, program_cache, runtime
+
+    is_count = hasattr(threads, "__index__") and not isinstance(threads, bool)
+    if threads is not None and not (is_count and threads >= 1):
         raise Error(f"expected threads to be a positive integer or None, but got {threads!r}")
-    chosen = (
-        schedule is not False if schedule is None or isinstance(schedule, bool) else _own_module(schedule)
-    )
     count = min(int(threads or runtime.available_cpus()), runtime.available_cpus())
-    options = pipeline.Options(runtime.host_target(), count, chosen, auto, strict)
-    with collector_paused():
-        generated = pipeline.lower(_own_module(source), options)
+    options = pipeline.Options(runtime.host_target(), count, schedule is not False, bool(auto), bool(strict))
+    given = [source] if schedule is None or isinstance(schedule, bool) else [source, schedule]
+    inputs = [each if isinstance(each, Module) else _as_source(each) for each in given]
+    texts = [each for each in inputs if isinstance(each, Source)]
+    key = program_cache.key_for(texts, options) if len(texts) == len(inputs) else None
+    generated = program_cache.restore(key, texts) if key else None
+    if generated is None:
+        with collector_paused():
+            payload, *separate = modules = list(map(_own_module, inputs))
+            is_repeatable = key and all(map(program_cache.is_repeatable, modules))
+            generated = pipeline.lower(
+                payload, replace(options, schedule=separate[0]) if separate else options
+            )
+        if key and is_repeatable:
+            program_cache.store(key, generated, texts)
     return pipeline.load(generated, runtime.compile_object(generated.native.llvm, options.target), options)
 
 

@@ -22,6 +22,7 @@ from tilery.ir import FALSE, Attribute, Error, is_memref, is_tensor
 from tilery.rewrite import canonicalize
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
 from tilery.transforms.cse import eliminate_common_subexpressions
+from tilery.transforms.full_tiles import add_unmasked_versions
 from tilery.transforms.guards import insert_guards
 from tilery.transforms.kernels import build_planned_kernels
 from tilery.transforms.linalg_to_loops import linalg_to_loops
@@ -52,6 +53,7 @@ def lower(module: Module, options: Options) -> Generated:
     canonicalize(module)
     eliminate_common_subexpressions(module)
     bufferize(module, mark_checks=True)
+    add_unmasked_versions(module)
     build_planned_kernels(module, strict=options.strict)
     linalg_to_loops(module)
     lower_affine_control(module)

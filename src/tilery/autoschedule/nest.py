@@ -18,7 +18,7 @@ UNKNOWN_SIZE = 1024
 _UNKNOWN_VOLUME = 2**20
 
 # In the time of one vector addition.
-_COSTS = {"arith.divf": 8, "math.sqrt": 10, "math.rsqrt": 18, "arith.maximumf": 4, "arith.minimumf": 4}
+_COSTS = {"arith.divf": 8, "math.sqrt": 10, "math.rsqrt": 18, "arith.maximumf": 3, "arith.minimumf": 3}
 _COSTS |= {"arith.maxnumf": 3, "arith.minnumf": 3, "math.fma": 1, "math.absf": 1, "math.powf": 115}
 _MATH_COST, _DIVISION_COST, _GATHER_COST, _ROUNDING_COST = 20, 60, 30, 6
 

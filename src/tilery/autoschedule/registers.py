@@ -88,7 +88,11 @@ def _cycles(nest: Nest, lanes: int, sizes: tuple[int, ...]) -> float:
         spare = sum(pieces(s.loops) if lanes in s.loops else 1 for s in shared) + min(int(nest.work) - 1, 6)
         if lanes in nest.reduced and len(shared) > 1:
             spare = pieces(max(shared, key=lambda s: max(s.loops - {lanes}, default=0)).loops) + 1
-        if total > 1 and total * len(nest.outputs) + spare > nest.target.vector_registers:
+        if (
+            total > 1
+            and total * len(nest.outputs) + max(spare, 4 * (not nest.is_contraction))
+            > nest.target.vector_registers
+        ):
             return math.inf
         step = max(work / 2, loads / 2, (work + loads + 3) / 4, _LATENCY) + loads / 8
         results = math.prod([sizes[loop] for loop in nest.parallel])
@@ -125,7 +129,7 @@ def _trips(nest: Nest, loop: int, step: int, grain: int) -> float:
     """A partial tile of static size costs less than a whole one, but more than its share."""
     whole, rest = divmod(nest.sizes[loop], step)
     if not nest.is_static[loop]:
-        return nest.sizes[loop] / step + (step > 1) / 2 * bool(rest or step > grain)
+        return whole + 1.5 * bool(rest)
     if not rest or loop in nest.reduced:
         return whole + bool(rest)
     return whole + min(0.35 + -(-rest // grain) * grain / step, 1.1)

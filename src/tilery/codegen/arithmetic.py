@@ -131,6 +131,15 @@ def _shift(opcode: str) -> Rule:
     return lambda site, a, b: site.frozen(site.binary(opcode, a, b))
 
 
+def _extreme(name: str) -> Rule:
+    def emit(site: Site, a: str, b: str) -> str:
+        flags = "nsz " if site.op is not None and "nsz" in getattr(site.op, "fastmath", ()) else ""
+        callee = f"llvm.{name}.{lanes.suffix(site.element, site.count)}"
+        return site.code.pure(site.code.call(site.type, callee, (site.type, a), (site.type, b), flags=flags))
+
+    return emit
+
+
 def intrinsic(name: str) -> Rule:
     return lambda site, *operands: site.intrinsic(name, *operands)
 
@@ -140,7 +149,7 @@ for _name in ("add", "sub", "mul", "and", "or", "xor"):
 for _name in ("max", "min"):
     for _sign in "su":
         rule(f"arith.{_name}{_sign}i", f"index.{_name}{_sign}")(intrinsic(_sign + _name))
-    float_rule(f"arith.{_name}imumf")(intrinsic(f"{_name}imum"))
+    float_rule(f"arith.{_name}imumf")(_extreme(f"{_name}imum"))
     float_rule(f"arith.{_name}numf")(intrinsic(f"{_name}num"))
 for _name, _opcode in (("shl", "shl"), ("shrs", "ashr"), ("shru", "lshr")):
     rule(f"arith.{_name}i", f"index.{_name}")(_shift(_opcode))

@@ -10,7 +10,7 @@ from tilery.codegen.lanes import byte_size, container, llvm_type
 from tilery.codegen.offsets import ONE, ZERO, Offset, Point, moved, register
 from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, Vec, lane_axis, pieces, uniform
 from tilery.codegen.writer import Code
-from tilery.ir import I1, I32, I64, Type
+from tilery.ir import I1, I32, Type
 
 _WIDEST_RUN = 1024  # bytes
 
@@ -28,12 +28,12 @@ def leading_lanes(code: Code, remaining: Offset, count: int) -> str:
     if remaining.static is not None or count == 1:
         return lanes.pack(code, I1, [offsets.less(code, Offset(i), remaining) for i in range(count)])
     clamped = offsets.minimum(code, offsets.maximum(code, remaining, ZERO), Offset(count))
-    bound = lanes.splat(
-        code, I32, lanes.resize(code, register(code, clamped), I64, I32, 1, signed=True), count
-    )
-    return code.pure(
-        f"icmp slt <{count} x i32> {lanes.pack(code, I32, list(map(str, range(count))))}, {bound}"
-    )
+    # A window on a table of signs. LLVM would redo a comparison in every iteration of a loop.
+    signs = ", ".join(["i32 -1"] * count + ["i32 0"] * count)
+    code.unit.define(f"@leading{count} = private constant [{2 * count} x i32] [{signs}], align 64")
+    start = address(code, f"@leading{count}", I32, Offset(count).minus(clamped))
+    row = code.pure(f"load <{count} x i32>, ptr {start}, align 4")
+    return code.pure(f"icmp slt <{count} x i32> {row}, zeroinitializer")
 
 
 def box_mask(code: Code, shape: Sequence[int], bounds: Sequence[Offset]) -> Vec:

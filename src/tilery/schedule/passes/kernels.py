@@ -8,8 +8,8 @@ from tilery.schedule.passes import register_pass
 
 @register_pass("tilery-prepare")
 def prepare(root: Operation) -> None:
-    """Inlines calls, spells everything out as structured ops, fuses the elementwise ones, and numbers them."""
-    from tilery.bufferize.decompose import decompose as decompose_tensor_ops
+    """Inlines calls, spells everything out as structured ops, fuses elementwise ones, and numbers them."""
+    from tilery.bufferize.decompose import decompose_tensor_ops
     from tilery.rewrite import Rewriter
     from tilery.transforms.inline import inline_calls
     from tilery.transforms.kernels import preparation

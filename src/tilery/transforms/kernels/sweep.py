@@ -67,7 +67,11 @@ def sweep(
 
     if step == 1 or (isinstance(total, int) and total % step == 0):
         return repeat(stop, lambda here, at: Spot(at, step, step))
-    if isinstance(total, Value) and any(isinstance(spot.size, Value) for spot in placed.values()):
+    if (
+        isinstance(total, Value)
+        and not same_lanes
+        and any(isinstance(spot.size, Value) for spot in placed.values())
+    ):
         return repeat(stop, masked)
     whole = affine.apply(rewriter, dim(0) - dim(0) % step, total)
     values = repeat(

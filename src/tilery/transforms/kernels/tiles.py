@@ -46,6 +46,9 @@ class Tiles:
         self.accumulations = accumulations_of(op) if self.reduced and (is_split or not keeps_order) else None
         if self.accumulations:
             allow_reordered_accumulation(op)
+            for link in (link for found in self.accumulations for link in found.ops):
+                if isinstance(link, arith.MaximumF | arith.MinimumF) and not strict:
+                    link.fastmath |= {"nsz"}  # telling the zeros apart would double the work
 
     def build(
         self, rewriter: Rewriter, spots: dict[int, Spot], inner: Sequence[tuple[int, Stretch, int]]

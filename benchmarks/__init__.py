@@ -1,0 +1,1 @@
+"""Speed measurements. Each reports ratios from one run."""

@@ -1,0 +1,82 @@
+"""Keeps what the pipeline made of a source on disk, so that compiling it again skips all the way to linking."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from functools import cache as once
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilery.arrays.signature import Signature
+from tilery.codegen.abi import Entry, Fault, NativeModule
+from tilery.codegen.module import Generated
+from tilery.ir import Location, Operation, Source
+from tilery.runtime import cache
+
+
+@once
+def _installation() -> str:
+    """Changes when any of Tilery's files does, as they do in a checkout while the version stays."""
+    stats = (path.stat() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return repr([(stat.st_size, stat.st_mtime_ns) for stat in stats])
+
+
+def key_for(sources: Sequence[Source], settings: object) -> str | None:
+    """None if the cache is off. `settings` shows the options and the processor in its repr."""
+    if cache.folder() is None:
+        return None
+    return cache.key("program", _installation(), repr(settings), *(source.text for source in sources))
+
+
+def is_repeatable(module: Operation) -> bool:
+    """Whether skipping the module's compilation loses nothing: it prints nothing, and uses only our code."""
+    for op in module.walk():
+        is_foreign = not type(op).__module__.startswith("tilery.")
+        if is_foreign or op.name.startswith(("transform.print", "transform.debug.")):
+            return False
+        if "pass_name" in op.attrs and "tilery-" not in str(op.attrs["pass_name"]):
+            return False  # a pass may be anybody's
+    return True
+
+
+def store(key: str, generated: Generated, sources: Sequence[Source]) -> None:
+    native = generated.native
+    if generated.printouts or generated.refused:
+        return
+    blobs = [np.ascontiguousarray(constant).reshape(-1).view(np.uint8) for constant in native.constants]
+    if sum(blob.size for blob in blobs) > cache.LIMIT_BYTES:
+        return
+
+    def place(location: Location | None) -> list[int] | None:
+        known = location is not None and location.source in sources
+        return [sources.index(location.source), location.offset] if known and location else None
+
+    header = {
+        "llvm": native.llvm,
+        "entries": {
+            name: [entry.symbol, entry.signature.to_json()] for name, entry in native.entries.items()
+        },
+        "faults": [[fault.message, place(fault.location)] for fault in native.faults],
+        "constants": [blob.size for blob in blobs],
+    }
+    cache.put(key, b"".join([json.dumps(header).encode(), b"\n", *(blob.tobytes() for blob in blobs)]))
+
+
+def restore(key: str, sources: Sequence[Source]) -> Generated | None:
+    data = cache.get(key)
+    if data is None:
+        return None
+    text, _, rest = data.partition(b"\n")
+    header, start = json.loads(text), 0
+    constants: list[Any] = []
+    for size in header["constants"]:
+        constants.append(rest[start : start + size])
+        start += size
+    entries = {
+        name: Entry(symbol, Signature.from_json(each)) for name, (symbol, each) in header["entries"].items()
+    }
+    faults = [Fault(message, at and Location(sources[at[0]], at[1])) for message, at in header["faults"]]
+    return Generated(NativeModule(header["llvm"], entries, constants, faults), [], {})
