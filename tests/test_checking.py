@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tilery
-from tilery import api, ir
+from tilery import api, checking, ir
 from tilery.checking import check
 from tilery.cli.main import main
 from tilery.dialects import arith, cf, func, linalg, tensor, transform
@@ -87,6 +87,25 @@ def test_a_wrong_step_is_named(type, combiner, harm, sabotage):
         in str(report)
     )
     assert not check(text, SCHEDULE, inputs=report.failure.inputs)
+
+
+def test_slow_steps_are_run_compiled(sabotage, monkeypatch):
+    monkeypatch.setattr(checking, "_STEPS_BEFORE_COMPILING", 5)
+    report = check(payload(combiner="mulf"), SCHEDULE, trials=2)
+    assert report and "is slow to interpret" in str(report)
+    sabotage(start_from_zero)
+    assert "split_reduction" in check(payload(combiner="mulf"), SCHEDULE).failure.culprit
+
+
+def test_positive_inputs_stand_in_for_those_that_the_program_refuses():
+    text = """func.func @f(%x: vector<20xf32>) {
+      %least = vector.reduction <minimumf>, %x : vector<20xf32> into f32
+      %zero = arith.constant 0.0 : f32
+      %fine = arith.cmpf oge, %least, %zero : f32
+      cf.assert %fine, "negative"
+      return
+    }"""
+    assert check(text, compiled=False).trials == 3
 
 
 def test_a_step_that_faults_or_breaks_the_ir(sabotage):

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 from tilery import api, interpreter
 from tilery.arrays.functions import defined_functions
+from tilery.arrays.program import Program
 from tilery.arrays.random import Flavour, random_arguments
 from tilery.dialects.builtin import Module
-from tilery.interpreter import AssertionFailed, Unsupported
-from tilery.interpreter.comparison import UNDEFINED_PATTERNS, Reference, observe
+from tilery.dialects.func import Func
+from tilery.interpreter import AssertionFailed, OutOfSteps, Unsupported
+from tilery.interpreter.comparison import UNDEFINED_PATTERNS, DependsOnUndefined, Reference, observe
 from tilery.ir import Diagnostic, Error, Location, Operation, plural, verify
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
 
 _FLAVOURS: tuple[Flavour, ...] = ("ordinary", "exact", "extreme")
+_STEPS_BEFORE_COMPILING = 150_000
 _DYNAMIC_SIZES = ((5, 9), (1, 3), (17, 40), (4, 4))  # four, so that each meets every flavour in turn
 
 
@@ -44,6 +48,7 @@ class Report:
         notes = "".join(f"\nnote: {note}" for note in self.notes)
         if self.failure is None:
             stages = plural(self.steps, "step") + " and compilation" * self.compiled
+            stages = stages.removeprefix("0 steps and ")
             return (
                 f"ok: the results are unchanged by {stages}, on {plural(self.trials, 'set')} of inputs{notes}"
             )
@@ -73,7 +78,7 @@ def check(
     schedule is refused, or if there is nothing that can be run.
     """
     original = api.parse(source)
-    checker, payload = _Checker(original), original.clone()
+    checker, payload = _Checker(original, compiled), original.clone()
     checker.choose_trials(entry, inputs, trials, seed)
     try:
         steps = None if schedule is None or isinstance(schedule, bool) else api.parse(schedule)
@@ -88,11 +93,12 @@ def check(
 
 
 class _Checker:
-    def __init__(self, original: Module) -> None:
+    def __init__(self, original: Module, may_compile: bool) -> None:
         self.original, self.report = original.clone(), Report()
         remove_schedule(self.original, unmark=False)
         self.references: list[Reference] = []
-        self._text = str(self.original)
+        self._text, self._may_compile = str(self.original), may_compile
+        self._slow: list[str] = []
 
     def choose_trials(
         self, entry: str | None, inputs: Sequence[Any] | None, trials: int | None, seed: int
@@ -108,20 +114,27 @@ class _Checker:
             types = functions[name].function_type.inputs
             usual = 1 if not types else 3 if all(type.is_static for type in types) else 6
             for trial in range(1 if inputs is not None else trials or usual):
-                flavour, sizes = _FLAVOURS[trial % 3], _DYNAMIC_SIZES[trial % 4]
                 try:
-                    given = (
-                        random_arguments(functions[name], seed + trial, flavour, sizes)
-                        if inputs is None
-                        else inputs
-                    )
-                    self.references.append(Reference(self.original, name, given))
+                    if inputs is None:
+                        self.references.append(self._seeded(functions[name], seed, trial))
+                    else:
+                        self.references.append(Reference(self.original, name, inputs))
                 except Error as error:
                     faults.append(error)
                     self._note(f"@{name} was not checked on inputs where, before any step, {error.message}")
         if not self.references:
             error = Error("there is nothing to check: no public function runs and has a defined result")
             raise error.note(faults[0].message, faults[0].location) if faults else error
+
+    def _seeded(self, function: Func, seed: int, trial: int) -> Reference:
+        def attempt(flavour: Flavour) -> Reference:
+            arguments = random_arguments(function, seed + trial, flavour, _DYNAMIC_SIZES[trial % 4])
+            return Reference(self.original, function.sym_name, arguments)
+
+        try:
+            return attempt(_FLAVOURS[trial % 3])
+        except (AssertionFailed, DependsOnUndefined):
+            return attempt("positive")
 
     def after_step(self, payload: Operation, step: Operation) -> None:
         culprit = f"'{step.name}'"
@@ -133,11 +146,12 @@ class _Checker:
             return
         self._text = text
         self.report.steps += 1
+        program = cache(lambda: api.compile(payload, schedule=False, auto=False))
         for position, reference in reversed(list(enumerate(self.references))):
             is_alone = sum(other.name == reference.name for other in self.references) == 1
             patterns = UNDEFINED_PATTERNS if is_alone else [UNDEFINED_PATTERNS[position % 2]]
             try:
-                reason = reference.difference_in(payload, patterns)
+                reason = self._after_step(reference, payload, patterns, program, culprit)
             except (AssertionFailed, Unsupported) as error:
                 self._note(
                     f"@{reference.name} was not checked on inputs where, after {culprit}, {error.message}"
@@ -150,6 +164,27 @@ class _Checker:
                 reason = error.message
             if reason:
                 self._fail(Failure(culprit, step.loc, reason, reference.name, reference.args))
+
+    def _after_step(
+        self,
+        reference: Reference,
+        payload: Module,
+        patterns: Sequence[int],
+        program: Callable[[], Program],
+        culprit: str,
+    ) -> str | None:
+        """Many small tiles are slow to interpret. Compiled code may clear a step, but not convict it."""
+        if self._may_compile and reference.name not in self._slow:
+            try:
+                return reference.difference_in(payload, patterns, max_steps=_STEPS_BEFORE_COMPILING)
+            except OutOfSteps:
+                self._slow.append(reference.name)
+                self._note(
+                    f"from {culprit} on, @{reference.name} is slow to interpret, so it was run compiled"
+                )
+        if self._may_compile and _difference(reference, payload, program()[reference.name]) is None:
+            return None
+        return reference.difference_in(payload, patterns)
 
     def compare_compiled(self, payload: Module) -> None:
         program = api.compile(payload, schedule=False)

@@ -38,6 +38,13 @@ PROGRAMS = {
         %s = tensor.extract_slice %z[12, 1] [1, 20] [1, 2] : M to tensor<20xf32>
         return %r, %s : tensor<?x4xf32>, tensor<20xf32>
       }""",
+    "a lookup": """
+      func.func @f(%table: tensor<?xf32>, %row: i32, %rows: tensor<?xi32>) -> f32 {
+        %whole = tensor.extract_slice %table[0] [4] [1] : tensor<?xf32> to tensor<4xf32>
+        %i = arith.index_cast %row : i32 to index
+        %r = tensor.extract %whole[%i] : tensor<4xf32>
+        return %r : f32
+      }""",
     "a step": "func.func @f(%a: index, %b: index, %s: index) { scf.for %i = %a to %b step %s {}\n return }",
 }
 

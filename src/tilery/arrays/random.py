@@ -15,7 +15,7 @@ from tilery.arrays.sizes import Sizes
 from tilery.dialects.func import Func
 from tilery.ir import Error
 
-Flavour = Literal["ordinary", "exact", "extreme"]
+Flavour = Literal["ordinary", "exact", "extreme", "positive"]
 
 _MOST_ELEMENTS = 2**31
 
@@ -27,10 +27,11 @@ def random_arguments(
 
     Integers are small and not zero, and indices are not negative. Ordinary floats are normally distributed.
     Exact ones are small whole numbers, whose sums no order changes. Among extreme numbers are zero, the ends
-    of each integer type, infinities and NaN.
+    of each integer type, infinities and NaN. Positive ones suit programs that take roots or logarithms.
     """
     random = np.random.default_rng(seed)
     solved = Sizes(function, lambda: int(random.integers(sizes[0], sizes[1] + 1)))
+    indexing = _indexing_types(function) if flavour != "extreme" else [ir.INDEX]
     arguments: list[Any] = []
     for value, parameter in zip(function.body.block.args, signature_of(function).parameters):
         if value.type is ir.INDEX:
@@ -42,10 +43,26 @@ def random_arguments(
         )
         if np.prod(shape, dtype=float) > _MOST_ELEMENTS:
             raise Error(f"a {parameter.text} is too large to fill with random numbers", function.loc)
-        is_index = value.type.element is ir.INDEX or parameter.text.startswith("!shape")
-        array = random.integers(0, 4, shape) if is_index else _numbers(parameter, shape, flavour, random)
+        is_index = value.type.element in indexing or parameter.text.startswith("!shape")
+        array = (
+            np.asarray(random.integers(0, 4, shape), numpy_dtype(parameter.dtype))
+            if is_index
+            else _numbers(parameter, shape, flavour, random)
+        )
+        if flavour == "positive":
+            np.abs(array, out=array)
         arguments.append(array[()] if parameter.kind == "scalar" else array)
     return arguments
+
+
+def _indexing_types(function: Func) -> list[ir.Type]:
+    """`index`, and the integer types that the function looks elements up with."""
+    ops = function.walk()
+    looks_up = any(op.name in ("tensor.extract", "memref.load") for op in ops)
+    sources = [op.operands[0] for op in ops if looks_up and op.name.startswith("arith.index_cast")]
+    sources += [op.operands[1] for op in ops if op.name == "tensor.gather"]
+    sources += [op.operands[-3] for op in ops if op.name in ("vector.gather", "vector.scatter")]
+    return [ir.INDEX, *(source.type.element for source in sources if source.type.bits >= 8)]
 
 
 def _any_shape(parameter: Parameter, random: np.random.Generator) -> list[int]:

@@ -11,7 +11,6 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,6 +58,7 @@ class Reference:
         self, module: Operation, name: str, args: Sequence[Any], options: Options | None = None
     ) -> None:
         self.name, self.args, self._module, self._options = name, args, module, options or Options()
+        self._noisy: dict[int, Outcome] = {}
         self.outcome = self.interpret(module)
         for pattern in UNDEFINED_PATTERNS:
             try:
@@ -72,9 +72,11 @@ class Reference:
     def interpret(self, module: Operation, **changes: Any) -> Outcome:
         return observe(interpreter.load(module, replace(self._options, **changes))[self.name], self.args)
 
-    def difference_in(self, module: Operation, patterns: Sequence[int] = UNDEFINED_PATTERNS) -> str | None:
+    def difference_in(
+        self, module: Operation, patterns: Sequence[int] = UNDEFINED_PATTERNS, **changes: Any
+    ) -> str | None:
         """Interprets another version of the function, with each of these patterns of undefined values."""
-        outcomes = (self.interpret(module, undefined=pattern) for pattern in patterns)
+        outcomes = (self.interpret(module, undefined=pattern, **changes) for pattern in patterns)
         return next(filter(None, (self.difference(outcome, module) for outcome in outcomes)), None)
 
     def difference(self, outcome: Outcome, module: Operation | None = None) -> str | None:
@@ -97,8 +99,9 @@ class Reference:
             if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
                 return f"{part} is {_kind(actual)}, but should be {_kind(expected)}"
             wrong = _differing(actual, expected)
-            if wrong.any():
-                wrong = wrong & ~self._is_rounding(part, actual)
+            for runs in range(1, _NOISY_RUNS + 1):
+                if wrong.any():
+                    wrong = wrong & ~self._is_rounding(part, actual, runs)
             if wrong.any():
                 index = tuple(np.argwhere(wrong)[0])
                 place = f"{part} at {[int(i) for i in index]}" if index else part
@@ -106,17 +109,17 @@ class Reference:
                 return f"{place} is {actual[index]!s}, but should be {expected[index]!s}{count}"
         return None
 
-    @cached_property
-    def _noisy_outcomes(self) -> list[Outcome]:
-        outcomes = []
-        for seed in range(1, _NOISY_RUNS + 1):
+    def _noisy_outcome(self, seed: int) -> Outcome:
+        if seed not in self._noisy:
+            self._noisy[seed] = self.outcome
             with suppress(Error):
-                outcomes.append(self.interpret(self._module, rounding_noise=seed))
-        return outcomes
+                self._noisy[seed] = self.interpret(self._module, rounding_noise=seed)
+        return self._noisy[seed]
 
-    def _is_rounding(self, part: str, actual: Array) -> Any:
+    def _is_rounding(self, part: str, actual: Array, runs: int) -> Any:
         expected = self.outcome[part]
-        samples = [noisy[part] for noisy in self._noisy_outcomes if noisy[part].shape == expected.shape]
+        noisy = (self._noisy_outcome(seed)[part] for seed in range(1, runs + 1))
+        samples = [sample for sample in noisy if sample.shape == expected.shape]
         moved = np.any([_differing(sample, expected) for sample in samples], axis=0)
         if not is_float(expected.dtype) or not moved.any():
             return moved  # an integer that rounding can change came from comparing or truncating floats

@@ -29,6 +29,7 @@ OpT = TypeVar("OpT", bound=Operation)
 RuleT = TypeVar("RuleT", bound=Rule)
 
 _ELEMENTS_PER_STEP = 512
+_NOISE_OFFSETS = 4096
 _MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 _RULES: dict[str, Rule] = {}
 
@@ -104,6 +105,7 @@ class Machine:
         self.points: dict[Operation, list[Any]] = {}  # where each running structured op is in its loops
         self.steps_left = options.max_steps
         self.random = np.random.default_rng([options.undefined, options.rounding_noise])
+        self._noise = np.empty(0, np.float32)  # drawn once and read at random offsets, which is quicker
 
     def __getitem__(self, value: Value) -> Any:
         return self.values[value]
@@ -168,10 +170,11 @@ class Machine:
         """A float result, with the noise that the options ask for: relative to itself or to `magnitude`."""
         if not self.options.rounding_noise:
             return value
-        exact = np.asarray(value, np.float64)
-        noise = self.random.uniform(-2, 2, exact.shape) * float(float_info(value.dtype).eps)
-        noisy = exact + noise * (exact if magnitude is None else magnitude)
-        return np.where(np.isfinite(noisy), noisy.astype(value.dtype), value)[()]
+        if len(self._noise) < value.size + _NOISE_OFFSETS:
+            self._noise = self.random.uniform(-2, 2, value.size + _NOISE_OFFSETS).astype(np.float32)
+        noise = self._noise[self.random.integers(_NOISE_OFFSETS) :][: value.size].reshape(value.shape)
+        error = noise * np.float32(float_info(value.dtype).eps) * (value if magnitude is None else magnitude)
+        return np.where(np.isfinite(error), value + error, value).astype(value.dtype, copy=False)[()]
 
     def spend(self, elements: int) -> None:
         """Charges the budget for work on this many elements."""
