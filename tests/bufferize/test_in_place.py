@@ -34,6 +34,11 @@ def forall(init, body):
     scf.forall.in_parallel {{ tensor.parallel_insert_slice %e into %x[%k] [4] [1] : {H} into {V} }} }}\n"""
 
 
+def masked_write(lanes):
+    write = f"vector.transfer_write %x, %v[%c0] : vector<16xf32>, {V}"
+    return f"%x = vector.broadcast %f : f32 to vector<16xf32>\n%on = vector.create_mask %c{lanes} : vector<16xi1>\n%r = vector.mask %on {{ {write} }} : vector<16xi1> -> {V}"
+
+
 TILE = half("%s", "%x", "%k") + exp("%e", "%s", "%s", H)
 OVERWRITTEN_TILE = half("%s", "%x", "%k") + half("%in", "%w", "%k") + exp("%e", "%in", "%s", H)
 
@@ -136,6 +141,18 @@ CASES = {
         ["the old elements are still needed"],
         2,
     ),
+    "undefined tile used twice": (
+        f"%0 = tensor.empty() : {V}\n"
+        + forall(
+            "%0",
+            half("%s", "%x", "%k")
+            + f"%a = tensor.insert %f into %s[%c0] : {H}\n%g = arith.negf %f : f32\n%b = tensor.insert %g into %s[%c0] : {H}\n%y = tensor.extract %b[%c0] : {H}\n%z = tensor.extract %a[%c0] : {H}\n%e = linalg.fill ins(%z : f32) outs(%a : {H}) -> {H}",
+        ),
+        [],
+        2,
+    ),
+    "masked write of everything": (masked_write(8), [], 1),
+    "masked write of half": (masked_write(4), ["it is an argument"], 1),
     "update in one branch": (
         OWN
         + f"%r = scf.if %p -> {V} {{ {exp('%e', '%own', '%own')} scf.yield %e : {V} }} else {{ scf.yield %own : {V} }}",
@@ -258,3 +275,10 @@ def test_a_scheduled_matmul_copies_nothing(sizes, more):
     assert copies == []
     assert count(module, "memref.copy") == 0
     assert count(module, "memref.alloc") == 2
+
+
+def test_a_pad_that_must_stay_becomes_a_copy_that_no_fold_removes():
+    lines = (
+        f"%r = tensor.pad %v nofold low[0] high[0] {{ ^bb0(%k: index): tensor.yield %f : f32 }} : {V} to {V}"
+    )
+    assert count(bufferized(returning(lines, V, **TYPES))[0], "linalg.copy") == 1

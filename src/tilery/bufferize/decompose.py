@@ -16,7 +16,7 @@ from tilery.transforms.layout.lower_pack import lower_pack, lower_unpack
 from tilery.transforms.loop_indices import loop_index
 from tilery.transforms.restructure.destination_style import outer_padding_value, to_destination_style
 from tilery.transforms.restructure.softmax import decompose_softmax
-from tilery.transforms.restructure.views import empty_for
+from tilery.transforms.restructure.views import empty_for, empty_like
 
 
 def decompose(root: Operation, rewriter: Rewriter) -> None:
@@ -86,6 +86,8 @@ def _computed(rewriter: Rewriter, body: Block, dest: Value, offsets: Sequence[In
 
 def _pad(op: tensor.Pad, rewriter: Rewriter) -> Value:
     """Writes each element once: the source in the middle, and slabs on both sides of each dimension."""
+    if op.nofold and all(as_static(amount) == 0 for amount in (*op.mixed_low, *op.mixed_high)):
+        return linalg.copy(rewriter, op.source, empty_like(rewriter, op.source)).result
     low, inner = op.mixed_low, tensor.sizes(rewriter, op.source)
     outer, rank = tensor.sizes(rewriter, op.result), len(inner)
     result = tensor.insert_slice(rewriter, op.source, empty_for(rewriter, op), low, inner)

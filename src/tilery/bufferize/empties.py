@@ -11,8 +11,6 @@ from tilery.dialects.shaped import Reassociating
 from tilery.ir import Operation, Trait, Value, is_tensor
 from tilery.rewrite import Rewriter
 
-_MOST_INSERTIONS_SKIPPED = 1000
-
 
 def separate_fills(root: Operation, rewriter: Rewriter) -> None:
     """Each op that updates a newly filled tensor gets its own: to fill again is cheaper than to copy."""
@@ -72,6 +70,9 @@ class Elimination:
         self.rewriter = rewriter
         self.undefined: list[Value] = []
         self._seen: set[Value] = set()
+        self._earlier_dests: dict[
+            Operation, Value
+        ] = {}  # how far back a chain of insertions has been followed
 
     def run(self, root: Operation, *, into_loops: bool = False) -> None:
         """An outer destination goes first, so that the inner ones become parts of it."""
@@ -127,11 +128,12 @@ class Elimination:
     def _into_slice(self, op: tensor.InsertsSlice) -> None:
         if not (found := self._trace(op.source, op)):
             return
-        empty, dest = found[0], op.dest
-        for _ in range(_MOST_INSERTIONS_SKIPPED):
-            if is_available(dest, empty) or not isinstance(dest.op, tensor.InsertSlice):
-                break
+        empty, dest = found[0], self._earlier_dests.get(op, op.dest)
+        dest = dest if dest.users else op.dest  # it may have been an empty tensor that is gone now
+        while not is_available(dest, empty) and isinstance(dest.op, tensor.InsertSlice):
             dest = dest.op.dest
+        if dest is not op.dest and op.dest.op is not None:
+            self._earlier_dests[op.dest.op] = dest
         if make_available(self.rewriter, [dest, *op.operands[2:]], empty, _is_cheap):
             part = tensor.ExtractSlice.of(*op.mixed_lists, source=dest, result=op.source.type)
             self._replace(*found, self.rewriter.before(empty).value(part))

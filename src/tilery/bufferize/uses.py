@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tilery.bufferize.boxes import Boxes
 from tilery.bufferize.coverage import is_tiled_over
-from tilery.dialects import affine, bufferization, linalg, scf, tensor, vector
+from tilery.dialects import affine, bounds, bufferization, linalg, scf, tensor, vector
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Operation, Value, as_static, is_tensor
 
@@ -34,17 +34,32 @@ def overwrites_all(op: Operation, position: int) -> bool:
         sizes = op.static_loop_sizes if len(indexing.results) < indexing.num_dims else ()
         return all(size > 0 for loop, size in enumerate(sizes) if loop not in indexing.positions)
     if isinstance(op, vector.TransferWrite):
-        type = op.base.type
-        if op.active_mask or op.vector_type.scalable or type.element is not op.vector_type.element:
-            return False
-        return all(
-            as_static(i) == 0 and 0 <= size <= n for i, size, n in zip(op.indices, type.shape, op.window)
-        )
+        return _fills_its_tensor(op)
     if isinstance(op, tensor.InsertsSlice):
         return tensor.covers_whole(op)
     if isinstance(op, tensor.Insert):
         return op.dest.type.num_elements == 1
     return isinstance(op, bufferization.MaterializeInDestination)
+
+
+def _fills_its_tensor(op: vector.TransferWrite) -> bool:
+    """Whether the vector starts at the origin and reaches every end, and no lane before one is masked off."""
+    base, mask = op.base, op.active_mask
+    if op.vector_type.scalable or base.type.element is not op.vector_type.element:
+        return False
+    if any(as_static(index) != 0 for index in op.indices):
+        return False
+    for dim, length in enumerate(op.window):
+        most = bounds.size_bounds(base, dim)[1]
+        if most is None or most > length:
+            return False
+    if mask is None:
+        return True
+    if isinstance(mask.op, vector.CreateMask | vector.ConstantMask):
+        sizes = mask.op.sizes if isinstance(mask.op, vector.CreateMask) else mask.op.mask_dim_sizes
+        dims = sorted(dim for dim in op.base_dims if dim is not None)
+        return bool(dims) and all(tensor.has_size(base, dim, size) for dim, size in zip(dims, sizes))
+    return False
 
 
 class Read(NamedTuple):
@@ -70,6 +85,10 @@ class Uses:
         for op in ops:
             if isinstance(op, VIEWS) and op.operands[0] in self.undefined:
                 self.undefined.add(op.results[0])
+            elif isinstance(op, scf.Forall):
+                self.undefined.update(
+                    arg for arg, init in zip(op.iter_args, op.inits) if init in self.undefined
+                )
         for op in reversed(ops):
             last = next((b.last for r in reversed(op.regions) for b in reversed(r.blocks) if b.last), None)
             self.end[op] = self.start[op] if last is None else self.end[last]
