@@ -7,7 +7,7 @@ from support.text import assert_rejected, canonicalized, op_names
 
 from tilery.dialects.reader import read_module
 from tilery.ir import Error, Source
-from tilery.syntax import limits
+from tilery.syntax import limits, print_ir
 from tilery.transforms.cse import eliminate_common_subexpressions
 from tilery.transforms.dce import eliminate_dead_code
 
@@ -32,6 +32,10 @@ PROGRAM = """func.func @f(%x: i32, %t: tensor<4x?xf32>) -> i32 {
         ('"text"', '"text', 3, '"text', "no closing quote"),
         ("br ^end", "br ^other", 4, "^other", "no block ^other"),
         ("[1, 2]", "[1, 300]", 2, "300", "i8"),
+        ("2xi8", f"{10**30}xi8", 2, "1000", "doesn't fit in 64 bits"),
+        ('"text"} : i32', '"text"} : i32 loc(callsite("a" "b"))', 3, '"b"', "expected 'at'"),
+        ('"text"} : i32', '"text"} : i32 loc(#missing)', 3, "arith", "undefined alias '#missing'"),
+        ('"text"', '#gpu.x<"a>', 3, '"a', "no closing quote"),
     ],
 )
 def test_the_caret_is_under_the_fault(right, wrong, line, at, message):
@@ -83,6 +87,8 @@ LIMITS = {
     "attributes": (lambda n: attribute("[" * n + "]" * n), NEARLY, "levels deep"),
     "dense": (lambda n: attribute(f"dense<{'[' * n}1{']' * n}> : tensor<{'1x' * n}i8>"), NEARLY, ""),
     "parentheses": (lambda n: attribute(f"affine_map<(i) -> ({'(' * n}i{')' * n})>"), NEARLY, "levels deep"),
+    "locations": (lambda n: "module {} loc(" + '"a"(' * n + "unknown" + ")" * (n + 1), NEARLY, "levels deep"),
+    "opaque": (lambda n: attribute(f"#gpu.x{'<' * n}{'>' * n}"), NEARLY, "levels deep"),
     "nested aliases": (lambda n: alias_chain(n, 1), NEARLY, "levels deep"),
     "doubling aliases": (lambda n: alias_chain(n, 2), 12, "aliases expand"),
     "affine": (
@@ -103,6 +109,50 @@ def test_limits(name):
     assert str(read_module(text(allowed))).startswith(("module", "#map"))
     for excess in (2 * allowed + 20, allowed + 20_000):
         assert_rejected(text(excess), message)
+
+
+def test_short_text_cannot_stand_for_gigabytes():
+    assert_rejected(attribute(f"dense<[{'1,' * 19_999}1]> : tensor<20000xi65536>"), "wide constants expand")
+    lanes = "vector.to_elements %v : vector<{0}xi8>\n" * 1000
+    function = "func.func @f(%v: vector<{0}xi8>) {{\n" + lanes + "return }}"
+    assert_rejected(function.format(limits.RESULTS), "the results of ops expand")
+    assert_rejected(function.format(10**12), "can't have results for these operands")
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        '"f":1',
+        '"f":1:2 to :5',
+        '"f":1:2 to 3:4',
+        'fused<{a = 1}>["x"("f":1:2), unknown]',
+        'callsite("a" at callsite("b" at "c"))',
+    ],
+)
+def test_locations_are_kept(location):
+    assert f"loc({location})" in print_ir(read_module(f"module {{}} loc({location})"), debug_info=True)
+
+
+def test_an_op_cannot_use_a_value_of_its_own_region():
+    assert_rejected("func.func @f() { affine.for %i = 0 to %i {} return }", "does not dominate")
+
+
+def test_an_optional_operand_needs_its_type():
+    text = "transform.sequence failures(propagate) { ^bb0(%h: !transform.any_op): transform.print %h }"
+    assert_rejected(text, "1 operand but 0 types")
+
+
+def test_alike_ops_are_each_verified():
+    """The verifier checks the fields once for ops of one signature."""
+    first = '%0 = "arith.cmpi"(%x, %x) <{predicate = 1 : i64}> : (i8, i8) -> i1'
+    for right, wrong in [
+        ("1 : i64", "99 : i64"),
+        ("-> i1", "-> i8"),
+        ("cmpi", "cmpf"),
+        ("predicate", "other"),
+    ]:
+        second = first.replace("%0", "%1").replace(right, wrong)
+        assert_rejected(f"func.func @f(%x: i8) {{\n{first}\n{second}\nreturn }}", "'arith.cmp")
 
 
 def test_a_huge_splat_stays_a_splat():

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from tilery.ir.diagnostics import Error
 from tilery.ir.float_formats import FLOAT_FORMATS, FloatFormat
 from tilery.ir.interning import Attribute, Interned, Show
 
@@ -60,7 +61,7 @@ class Type(Interned):
     def bits(self) -> int:
         """The width of the element, which must be a number. An index has 64 bits."""
         if self.element is self:
-            raise TypeError(f"{self} has no bit width")
+            raise Error(f"{self} has no bit width")
         return self.element.bits
 
     def with_element(self, element: Type) -> Type:

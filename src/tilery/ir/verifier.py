@@ -48,6 +48,9 @@ def verify(root: Operation) -> None:
         for op in ops:
             _verify_reach(op, dominance)
             op.verify()
+    except Error as error:
+        error.location = error.location or op.loc
+        raise
     except UNFORESEEN as cause:
         raise malformed(op, cause) from cause
 

@@ -29,7 +29,7 @@ _PLAIN_TYPE = re.compile(
     r"(?:tensor|vector|memref)<[\w?*]{1,200}(?:, strided<\[[\d?, ]{0,200}\](?:, offset: [\d?]+)?>)?>"
 )
 _PLAIN_MAP = re.compile(r"affine_map<[\w,()\[\] ]{2,200}->[\w,() +*-]{2,200}>")
-_DIMENSION = re.compile(r"\s*(?:(\d{1,19}|\?)|\[\s*(\d{1,19})\s*\])\s*x", re.ASCII)
+_DIMENSION = re.compile(r"\s*(?:(\d++|\?)|\[\s*(\d++)\s*\])\s*x", re.ASCII)
 _ALIAS_USE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[#!][\w$\-]++(?![.<])')
 _known_types: dict[str, Type] = {"index": ir.INDEX, "none": ir.NoneType()}
 _known_types |= {name: ir.FloatType(name) for name in FLOAT_FORMATS}
@@ -200,7 +200,7 @@ class AttributeParser(Lexer):
         shape, scalable = [], []
         offset = self.start
         while match := _DIMENSION.match(self.text, offset):
-            shape.append(DYNAMIC if match[1] == "?" else int(match[1] or match[2]))
+            shape.append(DYNAMIC if match[1] == "?" else int((match[1] or match[2])[:40]))
             scalable.append(match[2] is not None)
             if len(shape) > limits.RANK:
                 raise self.error(f"a type may have at most {limits.RANK} dimensions", offset)

@@ -67,11 +67,13 @@ def assemble(p: Parser, op_class: type[Op], fields: dict[str, Any], attrs: dict[
     op = op_class.__new__(op_class)
     try:
         op._assemble(fields, attrs)
-    except UNFORESEEN:
+    except UNFORESEEN as cause:
         op.loc = p.location(p.op_start)
         if error := p.undefined_operand(op.operands):
             raise error from None
         verify_inputs(op)
+        if isinstance(cause, ValueError):  # a rule for a result's type gives its own reason
+            raise op.error(f"can't have results for these operands: {cause}") from None
         raise
     return op
 

@@ -29,6 +29,7 @@ class _Names:
     def __init__(self) -> None:
         self.values: dict[str, Sequence[Value]] = {}
         self.pending: dict[str, dict[int, tuple[Value, int]]] = {}  # stand-ins, and where each was used
+        self.resolved: dict[Value, Value] = {}  # what stand-ins turned out to be
 
 
 class Parser(AttributeParser):
@@ -53,7 +54,7 @@ class Parser(AttributeParser):
                 self.define_alias()
             else:
                 self.operation(block)
-        self._check_all_defined()
+        self._resolve_names()
         for location in self._located:
             location.written = self.resolved_location(location.written or "", location.offset)
         if isinstance(block.first, Op) and block.first is block.last and block.first.name == "builtin.module":
@@ -160,12 +161,15 @@ class Parser(AttributeParser):
                 if stand_in.type not in (_UNKNOWN, values[index].type):
                     message = f"{name} has the type {values[index].type}, but is used here as {stand_in.type}"
                     raise self.error(message, offset)
-                stand_in.replace_all_uses(values[index])
+                names.resolved[stand_in] = values[index]
 
-    def _check_all_defined(self) -> None:
+    def _resolve_names(self) -> None:
         for name, uses in self._names.pending.items():
             raise self.error(f"{name} is not defined here", min(offset for _, offset in uses.values()))
         self._check_blocks_defined()
+        resolved = self._names.resolved
+        for user in dict.fromkeys(user for stand_in in resolved for user in stand_in.users):
+            user.set_operands([resolved.get(value, value) for value in user.operands])
 
     def _check_blocks_defined(self) -> None:
         for name, (block, offset) in self._blocks.items():
@@ -204,7 +208,7 @@ class Parser(AttributeParser):
             while len(self._names.values) > visible:
                 self._names.values.popitem()
         else:
-            self._check_all_defined()
+            self._resolve_names()
         self._names, self._blocks, self.default_dialect, self.op_class, self.op_start, self.result_count = (
             outer
         )
@@ -264,6 +268,9 @@ class Parser(AttributeParser):
         self.result_count = count
         try:
             op = self.generic_op() if self.token[:1] == '"' else self.custom_op(block)
+        except ir.Error as error:
+            error.location = error.location or self.location(start)
+            raise
         except UNFORESEEN as cause:
             raise self.error(
                 f"this op is malformed: its parts don't fit together ({cause})", start

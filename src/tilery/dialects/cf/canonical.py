@@ -137,9 +137,12 @@ def _use_known_outcomes(region: Region, rewriter: Rewriter) -> None:
 
 def _assume(value: Value, outcome: int, target: Block, rewriter: Rewriter) -> None:
     is_signless = constraints.SIGNLESS.accepts(value.type)
-    if is_signless and any(value in op.operands for op in target):
+    users = [op for op in target if value in op.operands]
+    if is_signless and users:
         known = arith.constant(rewriter, outcome, value.type)
-        rewriter.replace_uses(value, known, lambda user: user.parent is target)
+        for user in users:
+            user.set_operands([known if operand is value else operand for operand in user.operands])
+            rewriter.modified(user)
 
 
 def _drop_cases_ruled_out(
