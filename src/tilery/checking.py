@@ -146,7 +146,7 @@ class _Checker:
             return
         self._text = text
         self.report.steps += 1
-        program = cache(lambda: api.compile(payload, schedule=False, auto=False))
+        program = cache(lambda: api.compile(payload, schedule=False))
         for position, reference in reversed(list(enumerate(self.references))):
             is_alone = sum(other.name == reference.name for other in self.references) == 1
             patterns = UNDEFINED_PATTERNS if is_alone else [UNDEFINED_PATTERNS[position % 2]]
