@@ -123,8 +123,8 @@ class _Checker:
                     faults.append(error)
                     self._note(f"@{name} was not checked on inputs where, before any step, {error.message}")
         if not self.references:
-            error = Error("there is nothing to check: no public function runs and has a defined result")
-            raise error.note(faults[0].message, faults[0].location) if faults else error
+            refusal = Error("there is nothing to check: no public function runs and has a defined result")
+            raise refusal.note(faults[0].message, faults[0].location) if faults else refusal
 
     def _seeded(self, function: Func, seed: int, trial: int) -> Reference:
         def attempt(flavour: Flavour) -> Reference:
@@ -136,7 +136,7 @@ class _Checker:
         except (AssertionFailed, DependsOnUndefined):
             return attempt("positive")
 
-    def after_step(self, payload: Operation, step: Operation) -> None:
+    def after_step(self, payload: Module, step: Operation) -> None:
         culprit = f"'{step.name}'"
         try:
             verify(payload)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -25,6 +27,9 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIG
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None and sys.argv[1:2] == ["opt"]:
+        gc.disable()  # the process ends with the command, so collecting the IR would only take time
+        atexit.register(gc.freeze)
     try:
         status = _report_errors(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
@@ -41,7 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def opt_main() -> int:
     """`tilery-opt`."""
-    return main(["opt", *sys.argv[1:]])
+    sys.argv.insert(1, "opt")
+    return main()
 
 
 def _report_errors(argv: list[str]) -> int:

@@ -7,7 +7,6 @@ memref is a `memory.MemRef`. The dtypes are those of `dtype_of`, and narrow inte
 from __future__ import annotations
 
 import math
-import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ import numpy as np
 from tilery import ir
 from tilery.arrays.arguments import Array
 from tilery.arrays.dtypes import dtype_of, float_info
+from tilery.arrays.memory import PHYSICAL_MEMORY
 from tilery.ir import Block, Error, Index, Operation, Region, Trait, Type, Value
 
 Rule = Callable[[Any, "Machine"], Any]
@@ -30,7 +30,6 @@ RuleT = TypeVar("RuleT", bound=Rule)
 
 _ELEMENTS_PER_STEP = 512
 _NOISE_OFFSETS = 4096
-_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 _RULES: dict[str, Rule] = {}
 
 
@@ -243,7 +242,7 @@ class Machine:
 
 def _checked_count(element: Type, shape: Sequence[int]) -> int:
     check_sizes(shape)
-    if math.prod(shape) * dtype_of(element).itemsize > _MEMORY:
+    if math.prod(shape) * dtype_of(element).itemsize > PHYSICAL_MEMORY:
         raise MemoryError
     return math.prod(shape)
 
