@@ -8,9 +8,13 @@ from support.text import assert_rejected
 from tilery.dialects.reader import read_module
 from tilery.schedule import apply_schedule
 
-ARGUMENTS = "%i: index, %n: i32, %x: f32, %c: i1, %t: tensor<?x4xf32>, %m: memref<4xf32>, %v: vector<4xf32>, %s: tensor<4x4xf32>, %p: tensor<2x2x2x2xf32>"
+ARGUMENTS = "%i: index, %n: i32, %x: f32, %c: i1, %t: tensor<?x4xf32>, %m: memref<4xf32>, %v: vector<4xf32>, %s: tensor<4x4xf32>, %p: tensor<2x2x2x2xf32>, %w: tensor<4xf32>"
 SQUARE = "ins(%s, %s : tensor<4x4xf32>, tensor<4x4xf32>) outs(%s : tensor<4x4xf32>) -> tensor<4x4xf32>"
 PACK = "%s inner_dims_pos = [0, 1] inner_tiles = [2, 2] into %p : tensor<4x4xf32> -> tensor<2x2x2x2xf32>"
+UNARY = "ins(%w : tensor<4xf32>) outs(%w : tensor<4xf32>)"
+WITH_SCALAR = "ins(%w, %x : tensor<4xf32>, f32) outs(%w : tensor<4xf32>) -> tensor<4xf32>"
+PARALLEL = "scf.parallel (%j) = (%i) to (%i) step (%i)"
+FIRST = "{ ^bb0(%a: f32, %b: f32): scf.reduce.return %a : f32 }"
 PAYLOADS = [
     ("constant 1 : index", "arith.constant 1 : index"),
     ("zexti %n : i32 to i64", "arith.extui %n : i32 to i64"),
@@ -34,6 +38,22 @@ PAYLOADS = [
     ("vector.insertelement %x, %v[%n : i32] : vector<4xf32>", "%0 = arith.index_cast %n : i32 to index\nvector.insert %x, %v[%0] : f32 into vector<4xf32>"),
     ("linalg.init_tensor [%i, 4] : tensor<?x4xf32>", "tensor.empty(%i) : tensor<?x4xf32>"),
     ("linalg.fill(%m, %x) : memref<4xf32>, f32", "linalg.fill ins(%x : f32) outs(%m : memref<4xf32>)"),
+    ("memref.tensor_store %w, %m : memref<4xf32>", "bufferization.materialize_in_destination %w in writable %m : (tensor<4xf32>, memref<4xf32>) -> ()"),
+    ("vector.reduction <maxf>, %v : vector<4xf32> into f32", "vector.reduction <maxnumf>, %v : vector<4xf32> into f32"),
+    ("memref.atomic_rmw minf %x, %m[%i] : (f32, memref<4xf32>) -> f32", "memref.atomic_rmw minimumf %x, %m[%i] : (f32, memref<4xf32>) -> f32"),
+    ("shape.const_shape [1, 2]", "shape.const_shape [1, 2] : !shape.shape"),
+    ("%0 = alloc() : memref<f32>\nlinalg.dot(%m, %m, %0) : memref<4xf32>, memref<4xf32>, memref<f32>", "%0 = memref.alloc() : memref<f32>\nlinalg.dot ins(%m, %m : memref<4xf32>, memref<4xf32>) outs(%0 : memref<f32>)"),
+    (f"linalg.map {UNARY} (%a: f32) {{ linalg.yield %a : f32 }}", f"linalg.map {UNARY} (%a: f32, %b: f32) {{ linalg.yield %a : f32 }}"),
+    (f"linalg.elemwise_unary {UNARY} -> tensor<4xf32>", f"linalg.elementwise kind=#linalg.elementwise_kind<exp> {UNARY} -> tensor<4xf32>"),
+    (
+        f"linalg.elemwise_binary {{fun = #linalg.binary_fn<max_signed>}} {WITH_SCALAR}",
+        f"linalg.elementwise kind=#linalg.elementwise_kind<max_signed> indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> ()>, affine_map<(i) -> (i)>] {WITH_SCALAR}",
+    ),
+    (f"{PARALLEL} {{ scf.yield }}", f"{PARALLEL} {{ scf.reduce }}"),
+    (
+        f"{PARALLEL} init (%x, %x) -> (f32, f32) {{ scf.reduce(%x) : f32 {FIRST}\n%y = negf %x : f32\nscf.reduce(%y) : f32 {FIRST} }}",
+        f"{PARALLEL} init (%x, %x) -> (f32, f32) {{ %y = arith.negf %x : f32\nscf.reduce(%x, %y : f32, f32) {FIRST}, {FIRST} }}",
+    ),
     (f"tensor.pack {PACK}", f"linalg.pack {PACK}"),
     (f"linalg.matmul_transpose_a {SQUARE}", f"linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (k, m)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>] {SQUARE}"),
     (
@@ -45,6 +65,7 @@ PAYLOADS = [
 H = "!pdl.operation"
 STEPS = [
     ('transform.structured.match ops{["tensor.pack"]} in %h', 'transform.structured.match ops{["linalg.pack"]} in %h : (H) -> H'),
+    ('transform.structured.match ops{["linalg.elemwise_binary"]} attributes {fun = #linalg.binary_fn<add>} in %h', 'transform.structured.match ops{["linalg.elementwise"]} attributes {kind = #linalg.elementwise_kind<add>} in %h : (H) -> H'),
     ("%0 = transform.loop.get_parent_for %h {num_loops = 2}", 'transform.get_parent_op %h {op_name = "scf.for", nth_parent = 2, deduplicate} : (H) -> H'),
     ("%0:3 = transform.structured.split_reduction %h {split_factor = 4}\ntransform.print %0#0 : H", "%0:4 = transform.structured.split_reduction %h {split_factor = 4} : (H) -> (H, H, H, H)\ntransform.print %0#1 : H"),
     ("%0:3 = transform.structured.tile %h [4, 2] {interchange = [1, 0]}", "transform.structured.tile_using_for %h tile_sizes [4, 2] interchange = [1, 0] : (H) -> (H, H, H)"),
@@ -118,3 +139,27 @@ def test_the_inputs_of_the_patches():
     assert "shape.shape_of" in str(read_module(added_lines("shape-to-scf.txt", "+// Don't", "+// -----")))
     split = assert_preserves(added_lines("split-reduction.txt", "+// RUN", "\nmlir/test"), apply_schedule)
     assert "tensor<16x32x4xf32>" in str(split)
+
+
+def test_a_former_declaration_is_private():
+    assert "func.func private @g(i32)" in str(read_module("func @g(i32)"))
+    assert_rejected("func.func @g(i32)", "must be private")
+
+
+def test_a_schedule_that_is_old_only_in_the_names_that_it_matches():
+    text = """transform.sequence failures(propagate) {
+    ^bb0(%h: !transform.any_op):
+      transform.structured.match ops{["linalg.init_tensor"]} in %h : (!transform.any_op) -> !transform.any_op
+    }"""
+    assert 'ops{["tensor.empty"]}' in str(read_module(text))
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (f"scf.reduce(%x) : f32 {FIRST}", "directly inside an scf.parallel"),
+        ("linalg.elemwise_unary ins(%n : i32) outs(%m : memref<4xf32>)", "no longer converts its inputs"),
+    ],
+)
+def test_former_forms_with_no_equal_today(body, message):
+    assert_rejected(old_function(body), message)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import gc
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tilery.dialects.builtin import Module
-from tilery.ir import Error, Operation, Source, verify
+from tilery.ir import Error, Operation, Source, lookup_op, verify
 from tilery.syntax import Parser
+
+_PAYLOAD_OP_NAME = re.compile(r'"((?:arith|bufferization|linalg|math|memref|scf|std|tensor|vector)\.[\w.]+)"')
 
 
 @contextmanager
@@ -32,9 +35,17 @@ def read_module(source: Source | str, *, allow_unregistered: bool = False) -> Mo
     return module
 
 
+def _names_unknown_ops(text: str) -> bool:
+    """Whether there is a schedule, and a string that names an op which its dialect doesn't have."""
+    if "transform." not in text and "pdl." not in text:
+        return False
+    quoted = dict.fromkeys(_PAYLOAD_OP_NAME.findall(text))
+    return any(lookup_op(name) is None for name in quoted)
+
+
 def _read_as_current(source: Source, allow_unregistered: bool) -> Operation | None:
     """None if the text is faulty or old. A schedule can be old in nothing but the names that it matches."""
-    if '"tensor.pack"' in source.text or '"tensor.unpack"' in source.text:
+    if _names_unknown_ops(source.text):
         return None
     try:
         module = Parser(source, allow_unregistered=allow_unregistered).module()

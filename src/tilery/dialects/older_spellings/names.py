@@ -28,7 +28,7 @@ _STANDARD = """
     subtensor_insert=tensor.insert_slice tensor_load=bufferization.to_tensor
     tensor_to_memref=bufferization.to_buffer memref_cast=memref.cast memref_reshape=memref.reshape
     memref_reinterpret_cast=memref.reinterpret_cast global_memref=memref.global
-    get_global_memref=memref.get_global
+    get_global_memref=memref.get_global tensor_store=bufferization.materialize_in_destination
 """
 _QUALIFIED = """
     arith.maxf=arith.maximumf arith.minf=arith.minimumf math.abs=math.absf builtin.func=func.func
@@ -43,6 +43,8 @@ _QUALIFIED = """
     loop.parallel=scf.parallel scf.foreach_thread=scf.forall
     scf.foreach_thread.perform_concurrently=scf.forall.in_parallel vector.splat=vector.broadcast
     vector.extractelement=vector.extract vector.insertelement=vector.insert
+    linalg.elemwise_unary=linalg.elementwise linalg.elemwise_binary=linalg.elementwise
+    memref.tensor_store=bufferization.materialize_in_destination
 """
 _STEPS = """
     structured.tile=structured.tile_using_for structured.tile_to_scf_for=structured.tile_using_for
@@ -64,6 +66,9 @@ _BARE = {name: f"{dialect}.{name}" for dialect, names in _MOVED.items() for name
 _BARE |= _pairs(_STANDARD)
 RENAMED = _BARE | {f"std.{old}": new for old, new in _BARE.items()}
 RENAMED |= _pairs(_QUALIFIED) | _pairs(_STEPS, "transform.")
+
+COMBINING_KINDS = _pairs("maxf=maxnumf minf=minnumf")
+ATOMIC_KINDS = _pairs("maxf=maximumf minf=minimumf")
 
 
 def _maps(*operands: str) -> ArrayAttr:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from tilery import ir
-from tilery.dialects import transform
-from tilery.dialects.older_spellings.names import RENAMED, TRANSPOSED_MATMULS
-from tilery.dialects.older_spellings.payload_forms import FORMS, RETIRED_FORMS, Form
+from tilery.dialects import func, memref, scf, transform
+from tilery.dialects.older_spellings.names import ATOMIC_KINDS, COMBINING_KINDS, RENAMED, TRANSPOSED_MATMULS
+from tilery.dialects.older_spellings.payload_forms import FORMS, RETIRED_FORMS, Form, parse_lone_reduction
 from tilery.dialects.older_spellings.step_forms import parse_holder, step_forms
 from tilery.ir import Block, Error, Op, Operation
 from tilery.ir.verifier import UNFORESEEN
@@ -32,6 +34,11 @@ class OlderParser(Parser):
         self.expect(",", "strides", ":")
         return ir.StridedLayout(tuple(self.delimited("[]", self.size)), offset)
 
+    def keyword(self, choices: Collection[str] | None = None) -> str:
+        if choices is not None and self.token not in choices and COMBINING_KINDS.get(self.token) in choices:
+            self.token = COMBINING_KINDS[self.token]
+        return super().keyword(choices)
+
     def generic_op(self) -> Operation:
         written = self.token[1:-1]
         if "." in written and written in RENAMED:
@@ -47,10 +54,15 @@ class OlderParser(Parser):
         self.op_class = op_class
         if op_class in _HOLDERS:
             return parse_holder(self, op_class) or self.custom_form(op_class)
+        if op_class is memref.AtomicRMW:
+            self.token = ATOMIC_KINDS.get(self.token, self.token)
+        if op_class is scf.Reduce and (reduction := parse_lone_reduction(self)):
+            return reduction
         forms = self._forms(written, op_class)
         if not forms:
             return _with_former_meaning(written, self.custom_form(op_class))
-        return self._first_that_fits(forms, Rewriter(block=block, loc=self.location(self.op_start)))
+        rewriter = Rewriter(block=block, loc=self.location(self.op_start))
+        return _with_former_meaning(written, self._first_that_fits(forms, rewriter))
 
     def _written_name(self) -> str:
         """The op's name, with the prefix that the enclosing op lets it leave out."""
@@ -95,4 +107,6 @@ class OlderParser(Parser):
 def _with_former_meaning(written: str, op: Operation) -> Operation:
     if written in TRANSPOSED_MATMULS:
         op.attrs["indexing_maps"] = TRANSPOSED_MATMULS[written]
+    elif written in RENAMED and isinstance(op, func.Func) and not op.body.blocks:
+        op.attrs.setdefault("sym_visibility", ir.StringAttr("private"))
     return op

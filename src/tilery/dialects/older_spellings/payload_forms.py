@@ -7,8 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from tilery import ir
-from tilery.dialects import arith, bufferization, linalg, memref, tensor, vector
-from tilery.ir import DYNAMIC, Index, Op, Operation, Type, Value
+from tilery.affine import AffineMap
+from tilery.dialects import arith, bufferization, linalg, memref, shape, tensor, vector
+from tilery.dialects.linalg.operand_lists import parse_operand_lists
+from tilery.ir import DYNAMIC, Body, Index, Op, Operand, Operation, Type, Value
 from tilery.rewrite import Rewriter
 from tilery.syntax import Parser, assemble, kinds, parse_mixed_list
 
@@ -127,6 +129,76 @@ def _copy(p: Parser, rw: Rewriter) -> Operation:
     return op
 
 
+def _product(p: Parser, rw: Rewriter) -> Operation:
+    """`linalg.matmul(%a, %b, %c)` and its kin, on memrefs."""
+    op_class: Any = p.op_class
+    (*inputs, init), attrs = _parenthesized(p)
+    op: Operation = op_class(inputs, [init], attrs=attrs)
+    return op
+
+
+def elementwise_kind(function: ir.Attribute) -> ir.Attribute:
+    """The kind that stands for a `#linalg.unary_fn` or `#linalg.binary_fn`. Anything else stays."""
+    if not isinstance(function, ir.EnumAttr):
+        return function
+    return ir.EnumAttr("linalg.elementwise_kind", function.value)
+
+
+def _elemwise(default_function: str) -> Form:
+    """An input could be a scalar."""
+
+    def form(p: Parser, rw: Rewriter) -> Operation:
+        attrs: dict[str, ir.Attribute] = {}
+        inputs, inits = parse_operand_lists(p, attrs)
+        outputs, rank = p.arrow_types(), inits[0].type.rank
+        if any(linalg.element_of(value) is not inits[0].type.element for value in inputs):
+            raise p.error("linalg.elementwise no longer converts its inputs: use linalg.generic", p.op_start)
+        attrs.pop("cast", None)
+        kind = elementwise_kind(attrs.pop("fun")) if "fun" in attrs else default_function
+        ranks = [len(linalg.shape_of(value)) for value in (*inputs, *inits)]
+        if any(own != rank for own in ranks):
+            maps = (AffineMap.projection(rank, range(rank if own else 0)) for own in ranks)
+            attrs["indexing_maps"] = ir.ArrayAttr(tuple(map(ir.AffineMapAttr, maps)))
+        return linalg.Elementwise(inputs, inits, kind=kind, outputs=outputs, attrs=attrs)
+
+    return form
+
+
+def _tensor_store(p: Parser, rw: Rewriter) -> Operation:
+    source = p.operand()
+    p.expect(",")
+    dest = p.operand()
+    attrs = _typed(p, dest)
+    p.check_types([source], _tensor_like(dest.type))
+    return bufferization.MaterializeInDestination(source, dest, writable=True, attrs=attrs)
+
+
+def _const_shape(p: Parser, rw: Rewriter) -> Operation:
+    attrs, extents = p.attr_dict(), p.delimited("[]", p.integer)
+    return shape.ConstShape(shape.extents_attribute(extents), result=shape.SHAPE, attrs=attrs)
+
+
+class FormerReduction(Op):
+    """One of the reductions of an scf.parallel, until the upgrade gathers them in its terminator."""
+
+    name = "scf.reduce"
+    value = Operand()
+    body = Body()
+
+    def verify(self) -> None:
+        raise self.error("must be directly inside an scf.parallel")
+
+
+def parse_lone_reduction(p: Parser) -> Operation | None:
+    """`scf.reduce(%value) : type { ... }`; None, with nothing read, if the op has today's form."""
+    start = p.start
+    if p.accept("(") and p.at_operand and (value := p.operand()) and p.accept(")"):
+        _typed(p, value)
+        return FormerReduction(value, p.region())
+    p.seek(start)
+    return None
+
+
 def _position(p: Parser) -> dict[str, Any]:
     """`[0, 1]`, or `[%i : i32]`; the fields that hold it."""
 
@@ -171,6 +243,8 @@ FORMS: dict[str, Form] = {
     "bufferization.to_tensor": _to_tensor,
     "linalg.copy": _copy,
     "linalg.fill": _fill,
+    "shape.const_shape": _const_shape,
+    **{f"linalg.{name}": _product for name in ("batch_matmul", "dot", "matmul", "matvec")},
     "memref.expand_shape": _expand_shape,
     "tensor.expand_shape": _expand_shape,
     "vector.extract": _vector_extract,
@@ -180,7 +254,11 @@ FORMS: dict[str, Form] = {
 RETIRED_FORMS: dict[str, Form] = {
     "dim": _dim,
     "linalg.init_tensor": _init_tensor,
+    "linalg.elemwise_binary": _elemwise("add"),
+    "linalg.elemwise_unary": _elemwise("exp"),
+    "memref.tensor_store": _tensor_store,
     "rank": _rank,
+    "tensor_store": _tensor_store,
     "splat": _splat,
     "vector.extractelement": _vector_extract,
     "vector.insertelement": _insert_element,

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from tilery import ir
-from tilery.dialects import linalg, pdl, tensor, transform
+from tilery.dialects import linalg, pdl, scf, tensor, transform
 from tilery.dialects.builtin import Module
 from tilery.dialects.older_spellings.names import RENAMED, TRANSPOSED_MATMULS
+from tilery.dialects.older_spellings.payload_forms import FormerReduction, elementwise_kind
 from tilery.dialects.older_spellings.step_forms import FormerResults
 from tilery.ir import Block, Op, Operation
 from tilery.rewrite import Rewriter
@@ -25,11 +26,35 @@ def upgrade(module: Operation) -> None:
             Rewriter().replace(op, op.operands)
         elif isinstance(op, linalg.Yield) and isinstance(op.parent_op, tensor.Pad):
             Rewriter().replace(op, tensor.Yield.create(op.operands, loc=op.loc))
+        elif isinstance(op, scf.Parallel):
+            _gather_reductions(op)
+            _upgrade_attributes(op)
+        elif isinstance(op, linalg.Map):
+            _add_the_output_argument(op)
         elif not op.has(ir.Trait.UNKNOWN):
             _upgrade_attributes(op)
             _upgrade_op_names(op)
     for each in module.walk(Module):
         _name_the_entry_point(each)
+
+
+def _gather_reductions(loop: scf.Parallel) -> None:
+    """Each reduction was an op of its own, and the body ended in an scf.yield."""
+    for block in (block for region in loop.regions for block in region.blocks):
+        reductions, end = [op for op in block if isinstance(op, FormerReduction)], block.last
+        if end is None or end.operands or not (isinstance(end, scf.Yield) or reductions):
+            continue
+        gathered = scf.Reduce([op.value for op in reductions], [op.body.clone() for op in reductions])
+        Rewriter().replace(end, gathered)
+        for op in reductions:
+            op.erase()
+
+
+def _add_the_output_argument(op: linalg.Map) -> None:
+    """The body of a map had arguments for the inputs alone."""
+    for block in (block for region in op.regions for block in region.blocks):
+        if len(block.args) == len(op.operands) - 1:
+            block.add_arg(op.operands[-1].type.element)
 
 
 def _upgrade_attributes(op: Op) -> None:
@@ -55,6 +80,11 @@ def _upgrade_op_names(op: Op) -> None:
         for name, maps in TRANSPOSED_MATMULS.items():
             if op.attrs.get("ops") is transform.STRINGS.encode([name]):
                 op.op_attrs = {"indexing_maps": maps}
+    if isinstance(op, transform.Match) and isinstance(wanted := op.attrs.get("op_attrs"), ir.DictAttr):
+        entries = dict(wanted.entries)
+        if "fun" in entries and "linalg.elemwise_" in str(op.attrs.get("ops")):
+            entries["kind"] = elementwise_kind(entries.pop("fun"))
+            op.op_attrs = entries
     if isinstance(op, transform.Step | pdl.Operation):
         for key in ("ops", "op_name", "op_names", "opName"):
             if key in op.attrs:
