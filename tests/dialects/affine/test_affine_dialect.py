@@ -177,3 +177,15 @@ def test_a_remainder_that_the_step_decides():
       return
     }""")
     assert module.walk(affine.Store)[0].value.constant.value == 1
+
+
+@pytest.mark.parametrize(("flag", "word"), [("disjoint = false", ""), ("disjoint", "disjoint ")])
+def test_linearize_index_in_the_generic_form_that_mlir_prints(flag, word):
+    properties = f"{flag}, operandSegmentSizes = array<i32: 2, 0>, static_basis = array<i64: 3>"
+    text = f"""func.func @f(%i: index) -> index {{
+      %0 = "affine.linearize_index"(%i, %i) <{{{properties}}}> : (index, index) -> index
+      return %0 : index
+    }}"""
+    printed = str(read_module(text))
+    assert f"affine.linearize_index {word}[%arg0, %arg0] by (3) : index" in printed
+    assert str(read_module(printed)) == printed

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 from support.running import run
-from support.text import canonicalized, op_names
+from support.text import assert_rejected, canonicalized, op_names
 
 from tilery import ir
 from tilery.dialects import arith
@@ -203,3 +203,9 @@ def test_index_folds_agree_with_the_interpreter(name):
     folded = canonicalized(text)
     assert op_names(folded).count(f"index.{name}") < len(rows)
     assert run(folded, -5) == run(text, -5)
+
+
+def test_only_a_scalar_constant_must_be_signless():
+    text = "func.func @f() -> tensor<2xui8> {\n%0 = arith.constant dense<[255, 1]> : tensor<2xui8>\nreturn %0 : tensor<2xui8>\n}"
+    assert run(text).tolist() == [255, 1]
+    assert_rejected("%0 = arith.constant 1 : ui8", "needs a signless integer type")

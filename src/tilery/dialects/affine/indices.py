@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 from tilery.dialects.affine import syntax, validity
 from tilery.ir import (
     DYNAMIC,
+    FALSE,
     INDEX,
+    UNIT,
     Attr,
     Index,
     Op,
@@ -151,15 +153,29 @@ class DelinearizeIndex(MixedRadix, name="affine.delinearize_index"):
             raise self.error("has a size in its basis that is not positive")
 
 
+# MLIR holds this flag in a property, which the generic form prints as `false` when it is off.
+_DISJOINT = kinds.Kind[bool](
+    "a unit attribute, true or false",
+    lambda a: a is UNIT or kinds.BOOL.accepts(a),
+    lambda a: a is not FALSE,
+    lambda value: UNIT if value else FALSE,
+)
+directive(
+    "Disjoint",
+    lambda p: (p.accept("disjoint") or None,),
+    lambda out, op, disjoint: out.write("disjoint " if disjoint else ""),
+)
+
+
 class LinearizeIndex(MixedRadix, name="affine.linearize_index"):
     """Joins digits in a mixed radix into one index. With `disjoint`, each is promised to be in range."""
 
     multi_index = Operands(INDEX)
     dynamic_basis = Operands(INDEX)
     static_basis = Attr(kinds.I64_ARRAY)
-    disjoint = Attr(kinds.UNIT, False)
+    disjoint = Attr(_DISJOINT, False)
     result = Result(INDEX)
     format = (
-        "(`disjoint` $disjoint^)? ` ` `[` $multi_index `]` `by` custom<Basis>($dynamic_basis, $static_basis)"
+        "custom<Disjoint>($disjoint) `[` $multi_index `]` `by` custom<Basis>($dynamic_basis, $static_basis)"
         " attr-dict `:` type($result)"
     )

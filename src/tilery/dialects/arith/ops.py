@@ -32,7 +32,7 @@ class Constant(Op, name="arith.constant"):
 
     def verify(self) -> None:
         type = self.result.type
-        if isinstance(type.element, ir.IntegerType) and type.element.signedness:
+        if isinstance(type, ir.IntegerType) and type.signedness:
             raise self.error(f"needs a signless integer type, not {type}")
         if isinstance(type, ir.VectorType) and type.scalable and scalar_of(self.value) is None:
             raise self.error("of a scalable vector must be a splat")
