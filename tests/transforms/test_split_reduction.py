@@ -125,6 +125,9 @@ def selections():
         "f32",
         f"%g = arith.cmpf ogt, %x0, %a0 : f32\n{tie}\n%c = arith.ori %g, %t : i1\n{take.format('f32')}",
     )
+    for key in ("select %g, %x0, %a0", "maximumf %x0, %a0"):
+        decision = f"%g = arith.cmpf ogt, %x0, %a0 : f32\n{tie}\n%c = arith.ori %g, %t : i1"
+        yield "f32", f"{decision}\n%y0 = arith.{key} : f32\n{index}"
 
 
 @pytest.mark.parametrize(("element", "decision"), list(selections()))
@@ -219,3 +222,15 @@ def test_llvms_checks_pass(name):
     for module in modules:
         apply_schedule(module)
     filecheck("\n".join(map(str, modules)), path)
+
+
+@needs_mlir
+@needs_shared
+def test_the_checks_in_the_review_pass_as_written(tmp_path):
+    review = (SHARED / "patches/split-reduction.txt").read_text()
+    added = review[review.index("+// RUN:") :].partition("\nmlir/test/")[0]
+    path = tmp_path / "review.mlir"
+    path.write_text("\n".join(line[1:] for line in added.splitlines()))
+    module = read_module(path.read_text())
+    apply_schedule(module)
+    filecheck(str(module), path)

@@ -95,10 +95,11 @@ class Selection:
         """Combines the next part (its results, then its extra states) into the results so far."""
         extras = dict(zip(self.extra_states, parts[len(totals) :]))
         compare = arith.CmpF if self.is_float else arith.CmpI
-        wins = rewriter.value(compare(self.predicate, extras.get("best", parts[0]), totals[0]))
+        best = extras.get("best", parts[0])
+        wins = rewriter.value(compare(self.predicate, best, totals[0]))
         if self.tie_break is not None:
             order = self.tie_break.predicate[0] + "lt"
-            tie = rewriter.value(compare("oeq" if self.is_float else "eq", parts[0], totals[0]))
+            tie = rewriter.value(compare("oeq" if self.is_float else "eq", best, totals[0]))
             earlier = rewriter.value(arith.CmpI(order, parts[1], totals[1]))
             wins = rewriter.value(arith.OrI(wins, rewriter.value(arith.AndI(tie, earlier))))
         for name, join in (("reset", arith.OrI), ("taken", arith.AndI)):
@@ -158,14 +159,15 @@ def find_selection(op: linalg.StructuredOp, key: int) -> Selection | None:
     choices = {i: choice for i in range(len(op.inits)) if (choice := _as_choice(op, i))}
     reached = dependents([accumulator])
     members = {i: choice for i, choice in choices.items() if choice[0].op in reached}
-    if not members or len({choice[:2] for choice in members.values()}) != 1:
-        return None
-    condition, wins_if, _ = next(iter(members.values()))
     followers = [i for i in members if i != key]
+    decisions = {members[i][:2] for i in followers or members}
+    if len(decisions) != 1:
+        return None
+    ((condition, wins_if),) = decisions
     extremum = None if key in members else op.yielded[key].op
     assert condition.op is not None
     comparison, tie_break, deciders = condition.op, None, [condition.op]
-    for beats, equal, earlier, both in _split_tie_break(condition) if wins_if and not extremum else ():
+    for beats, equal, earlier, both in _split_tie_break(condition) if wins_if else ():
         ranked = [i for i in followers if _predicate(earlier, op.init_args[i]) in ("slt", "ult")]
         is_equality = getattr(equal, "predicate", "") in ("eq", "oeq") and set(equal.operands) == set(
             beats.operands
@@ -184,7 +186,9 @@ def find_selection(op: linalg.StructuredOp, key: int) -> Selection | None:
     candidate = _other_operand(comparison, accumulator)
     selection = Selection(key, followers, candidate, condition, wins_if, predicate, extremum, tie_break)
     new_values = [candidate, *(choice[2] for choice in members.values())]
-    updates_key = _is_extremum(op, selection) if key not in members else members[key][2] is candidate
+    # After a tie the key is the same whoever wins, so its own select may ask the comparison alone.
+    key_choices = [(decision, wins_if, candidate) for decision in (condition, comparison.result)]
+    updates_key = members[key] in key_choices if key in members else _is_extremum(op, selection)
     is_plain_order = tie_break is None or (predicate.endswith("t") and not selection.nan_wins)
     return (
         selection

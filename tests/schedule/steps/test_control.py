@@ -110,6 +110,12 @@ def test_definite_failures(steps, message):
     assert type(raised.value) is Error
 
 
+def test_a_scope_that_is_not_isolated_is_pointed_at():
+    with pytest.raises(Error) as raised:
+        marked_lines("transform.alternatives %adds : OP {\n^bb0(%h: OP):\n}")
+    assert [note.message for note in raised.value.notes] == ["this is the scope"]
+
+
 def test_a_refused_alternative_is_undone():
     def branch(name, end):
         return f'{{\n^bb0(%h: OP):\n%m = transform.structured.match ops{{["{name}"]}} in %h : (OP) -> OP{mark("%m")}{end}\n}}'

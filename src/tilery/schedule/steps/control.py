@@ -55,7 +55,8 @@ def alternatives(step: transform.Alternatives, state: State) -> None:
     scopes = [state.root] if step.scope is None else state.ops(step.scope)
     for scope in scopes:
         if not scope.has(Trait.ISOLATED):
-            raise Error("only isolated-from-above ops can be alternative scopes", scope.loc)
+            problem = step.error("failed: only isolated-from-above ops can be alternative scopes")
+            raise problem.note("this is the scope", scope.loc)
     failure = step.refusal("every alternative was refused")
     for i, region in enumerate(step.alternatives):
         backups = [scope.clone() for scope in scopes]
