@@ -118,7 +118,8 @@ class Mask(Op, name="vector.mask"):
         first = self.body.block.first
         assert isinstance(first, Op)
         out.write(f" {out.values(self.operands)} {{ {first.name}")
-        syntax_of(type(first)).print(first, out)
+        op_class: type = type(first)
+        syntax_of(op_class).print(first, out)
         out.write(f" }}{out.attr_dict(self.attrs)} : {out.show(self.mask.type)}")
         if self.results:
             out.write(f" -> {out.result_types(types_of(self.results))}")
