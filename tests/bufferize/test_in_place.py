@@ -151,6 +151,19 @@ CASES = {
         [],
         2,
     ),
+    "temporary that starts from the result's tile": (
+        OWN
+        + forall(
+            "%own",
+            half("%s", "%x", "%k")
+            + half("%in", "%w", "%k")
+            + exp("%a", "%in", "%s", H)
+            + f"%b = tensor.extract_slice %a[3] [4] [-1] : {H} to {H}\n"
+            + exp("%e", "%b", "%s", H),
+        ),
+        [],
+        2,
+    ),
     "masked write of everything": (masked_write(8), [], 1),
     "masked write of half": (masked_write(4), ["it is an argument"], 1),
     "update in one branch": (

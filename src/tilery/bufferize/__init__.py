@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilery.bufferize.analysis import Analysis
 from tilery.bufferize.blocks import close_blocks
-from tilery.bufferize.claims import claim_updated_inputs
+from tilery.bufferize.claims import stake_claims
 from tilery.bufferize.decompose import decompose
 from tilery.bufferize.emit import Rewriting, convert_signatures
 from tilery.bufferize.empties import Elimination, separate_empties, separate_fills
@@ -28,7 +28,7 @@ def bufferize(root: Operation, rewriter: Rewriter | None = None, **choices: bool
     separate_empties(root, rewriter)
     elimination = Elimination(rewriter)
     elimination.run(root, into_loops=True)
-    claims = claim_updated_inputs(root, rewriter)
+    claims = stake_claims(root, rewriter)
     close_blocks(root, rewriter)
     plan = Analysis(root, [*elimination.undefined, *_fresh_tensors(root)], claims, options)
     rewriting = Rewriting(plan, rewriter)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import cached_property
 
+from tilery.bufferize.claims import Claims
 from tilery.bufferize.control import BRANCHING, LOOPS, ControlFlow, tensor_positions
 from tilery.bufferize.foreign import Foreign, Reach, reach_of
 from tilery.bufferize.options import Options
 from tilery.bufferize.places import Buffer, Place
 from tilery.bufferize.plan import Obstacle
-from tilery.bufferize.uses import Uses
+from tilery.bufferize.uses import Uses, statement_of
 from tilery.dialects import arith, bufferization, cf, func, linalg, memref, scf, tensor, vector
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Block, MemRefType, Operation, Trait, Type, Value, is_memref, is_tensor, strided_layout
@@ -30,11 +31,11 @@ def _is_plain_type(type: Type) -> bool:
 
 class Analysis(ControlFlow):
     def __init__(
-        self, root: Operation, undefined: Collection[Value], claims: Collection[Operation], options: Options
+        self, root: Operation, undefined: Collection[Value], claims: Claims, options: Options
     ) -> None:
         ops = root.walk()
         super().__init__(Uses(ops, undefined))
-        self.options, self._claimed = options, set(claims)
+        self.options, self._claims = options, claims
         self.unknown: set[Operation] = set()  # the ops that stay on tensors
         self.snapshots: dict[Operation, None] = {}  # the ops that must copy their memref to make a tensor
         self.reaches: dict[Operation, Reach] = {}
@@ -58,6 +59,14 @@ class Analysis(ControlFlow):
     @cached_property
     def _foreign(self) -> Foreign:
         return Foreign(self.uses)
+
+    def write(self, op: Operation, position: int) -> Place:
+        """An op that needs only room leaves a slice to the later update that is bound for it."""
+        heir = self._claims.heirs.get(op.operands[position])
+        is_later = heir is not None and self.uses.start.get(heir, -1) > self.uses.end[statement_of(op)]
+        if is_later and not self.uses.is_read(op, position):
+            return self.relocate(op, position, Obstacle("a later update is bound for its slice"))
+        return super().write(op, position)
 
     def visit(self, block: Block) -> None:
         for op in block:
@@ -160,7 +169,7 @@ class Analysis(ControlFlow):
 
     def _view(self, op: Operation) -> Place:
         place = self.place_of(op, 0)
-        if op in self._claimed:
+        if op in self._claims.casts:
             return self.write(op, 0)
         if isinstance(op, tensor.ExtractSlice):
             return place.sliced(op, self.box_of(op))

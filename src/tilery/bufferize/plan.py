@@ -53,7 +53,7 @@ class Plan:
         self.first_seen: dict[Place, float] = {}  # the position at which a place got its first tensor
         self.shared_until = -1  # buffers born up to this position are shared with other threads
         self._hulls: dict[Value, list[Box | None]] = {}  # for each read, a box around it and all later ones
-        self._claims: dict[Operation, list[Part]] = {}
+        self._written: dict[Operation, list[Part]] = {}
 
     def new_place(self, op: Operation) -> Place:
         """All of a new buffer, made just before `op`."""
@@ -116,7 +116,7 @@ class Plan:
         part = self.accessed_part(op, place)
         if obstacle := self.obstacle(op, position, part):
             return self.relocate(op, position, obstacle)
-        self._claims.setdefault(op, []).append(part)
+        self._written.setdefault(op, []).append(part)
         return place
 
     def why_not_taken(self, op: Operation, place: Place) -> Obstacle | None:
@@ -151,7 +151,7 @@ class Plan:
             return Obstacle(buffer.read_only or "another value has taken its buffer")
         if buffer.birth <= self.shared_until:
             return Obstacle("other iterations share its buffer")
-        if not all(part.is_disjoint_from(claimed) for claimed in self._claims.get(op, ())):
+        if not all(part.is_disjoint_from(claimed) for claimed in self._written.get(op, ())):
             return Obstacle("another result of the op goes to the same buffer")
         budget = _MOST_READS_EXAMINED
         for value, held in list(buffer.tenants.items()):
