@@ -33,6 +33,8 @@ def plan_kernel(nest: Nest, threads: int) -> Plan:
         tasks, cache = _packed_blocks(nest, tile, packed, threads)
     else:
         parallel, steps = [loop for loop in order if loop in nest.parallel], _least_task(nest, tile)
+        if nest.is_contraction:  # few tiles must be shared out evenly
+            parallel.sort(key=lambda loop: _is_uneven(nest.sizes[loop], steps[loop], threads))
         tasks = task_sizes(nest, parallel, steps, nest.cycles, threads) if threads > 1 else [0] * len(order)
         cache = _streamed_blocks(nest, tile, tasks)
         if any(tasks) and not all(nest.is_static):  # only run time knows how much work there is to share
@@ -55,7 +57,7 @@ def _should_pack(nest: Nest, stream: Stream, tile: Tile) -> bool:
     passes = nest.reuse(stream) / math.prod(
         tile.sizes[loop] for loop in nest.parallel if loop not in stream.loops
     )
-    row_bytes = nest.sizes[tile.lanes] * stream.item_bytes
+    row_bytes = stream.row_length * stream.item_bytes
     # Short rows lie close together already. A sliding window would grow by being packed.
     is_spread = (
         row_bytes > 4 * nest.target.cache_line
@@ -72,6 +74,10 @@ def _loop_order(nest: Nest, tile: Tile, packed: Sequence[Stream]) -> list[int]:
     """Follows the largest operand through memory."""
     streams = sorted((*nest.outputs, *nest.inputs), key=lambda stream: -nest.volume(stream.loops))
     lead = nest.outputs[0] if nest.is_contraction or not nest.reduced else streams[0]
+    if not nest.reduced:  # a transposition reads in sequence, and writes whole cache lines
+        lead = next(
+            (s for s in nest.inputs if s.loops == lead.loops and s.contiguous != lead.contiguous), lead
+        )
     parallel = sorted(nest.parallel, key=lambda loop: lead.order.index(loop) if loop in lead.loops else -1)
     if packed:  # each panel in turn meets the same few rows of the other input
         parallel.sort(key=lambda loop: 2 if loop == tile.lanes else int(loop not in packed[0].loops))
@@ -81,10 +87,15 @@ def _loop_order(nest: Nest, tile: Tile, packed: Sequence[Stream]) -> list[int]:
     return parallel + reduced
 
 
+def _is_uneven(size: int, step: int, threads: int) -> bool:
+    """Whether the busiest thread would have much more than its share."""
+    return min(round_up(-(-size // threads), step), size) * threads > 1.12 * size
+
+
 def _least_task(nest: Nest, tile: Tile) -> list[int]:
     """Along rows a task takes several cache lines, so that threads don't share any and prefetching works."""
     steps = list(tile.sizes)
-    for stream in (*nest.inputs, *nest.outputs):
+    for stream in (*nest.inputs, *nest.outputs) if not nest.is_contraction else ():
         if stream.contiguous in nest.parallel and stream.contiguous is not None:
             least = (
                 (1 if stream in nest.outputs and nest.reduced else 4)
@@ -107,7 +118,9 @@ def task_sizes(
     longest: float = math.inf,
 ) -> list[int]:
     """Cuts the outer of `loops` until there are enough tasks, and each is short enough."""
-    wanted = max(min(threads * _TASKS_PER_THREAD, cycles / 2000), threads, cycles / longest)
+    wanted = max(
+        min(threads * _TASKS_PER_THREAD, cycles / LEAST_CYCLES_FOR_THREADS), threads, cycles / longest
+    )
     sizes = [0] * len(nest.sizes)
     for loop in loops:
         size, step = nest.sizes[loop], steps[loop]
@@ -136,9 +149,9 @@ def _streamed_blocks(nest: Nest, tile: Tile, tasks: Sequence[int]) -> list[int]:
     shared = list(filter(is_shared, nest.inputs))
     step_bytes = sum(s.item_bytes * math.prod(extents[d] for d in s.loops if d != loop) for s in shared)
     if shared and tile.lanes not in nest.reduced:
-        rows = max(nest.target.l1_bytes * 3 // 4 // step_bytes, 64 if nest.is_contraction else 8)
+        rows = max(nest.target.l1_bytes // 2 // step_bytes, 64 if nest.is_contraction else 8)
         rows = 1 << rows.bit_length() - 1
-        cache[loop] = round_up(rows, tile.sizes[loop]) if rows * 2 <= nest.sizes[loop] else 0
+        cache[loop] = round_up(rows, tile.sizes[loop]) if rows * 8 <= nest.sizes[loop] else 0
     return cache
 
 
@@ -171,13 +184,14 @@ def _packed_blocks(
         work = columns * (height * nest.volume(others) / nest.sizes[swept] + 16) + 4 * height
         number = batch * -(-nest.sizes[lanes] // columns) * -(-nest.sizes[swept] // height)
         # The second term favours short tasks, which matter when a thread is held up.
-        return work * (-(-number // threads) + 0.1 * (threads > 1))
+        return work * (-(-number // threads) + 0.25 * (threads > 1))
 
     least = -(-nest.sizes[lanes] // widest)
     widths = {
         round_up(-(-nest.sizes[lanes] // n), tile.sizes[lanes]) for n in range(least, least + 4 * threads)
     }
     heights = {round_up(-(-nest.sizes[swept] // n), tile.sizes[swept]) for n in range(1, 2 * threads + 1)}
+    widths = {width for width in widths if width <= widest} or {widest}
     tasks[lanes], tasks[swept] = min(
         ((w, h) for w in sorted(widths) for h in sorted(heights)), key=finish_time
     )

@@ -103,7 +103,7 @@ def _tile(root: Nest, members: Mapping[Nest, Loops], threads: int) -> list[int]:
             # The intermediate results of a tile should stay in the second-level cache.
             extents = {loop: tile[loop] or root.sizes[loop] for loop in loops}
             tallest = max(extents, key=lambda loop: extents[loop] * (loops[loop] != plan.lanes))
-            excess = math.prod(extents.values()) * nest.outputs[0].item_bytes / (target.l2_bytes / 2)
+            excess = math.prod(extents.values()) * nest.outputs[0].item_bytes / target.l2_bytes
             if excess > 1:
                 tile[tallest] = even_tile(
                     extents[tallest], int(extents[tallest] / excess), plan.registers[loops[tallest]]
@@ -121,4 +121,13 @@ def _tile(root: Nest, members: Mapping[Nest, Loops], threads: int) -> list[int]:
     footprint = max(
         nest.volume(s.loops) * s.item_bytes for nest in members for s in (*nest.inputs, *nest.outputs)
     )
-    return task_sizes(root, shared, steps, cycles, threads, cycles * target.l1_bytes / 4 / footprint)
+    tile = task_sizes(root, shared, steps, cycles, threads, cycles * target.l1_bytes / 2 / footprint)
+    return [
+        _dividing(size, root.sizes[loop], steps[loop]) if root.is_static[loop] else size
+        for loop, size in enumerate(tile)
+    ]
+
+
+def _dividing(tile: int, size: int, step: int) -> int:
+    """A somewhat smaller tile that divides the size, if there is one: then the tiles' shapes are static."""
+    return next((each for each in range(tile, tile // 4, -step) if size % each == 0), tile)

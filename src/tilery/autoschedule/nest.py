@@ -10,6 +10,7 @@ from functools import cached_property
 from tilery.affine import AffineMap, Linear
 from tilery.codegen.target import Target
 from tilery.dialects import arith, bounds, linalg, tensor
+from tilery.dialects.slices import Slice
 from tilery.ir import BF16, DYNAMIC, F16, FloatType, Operation, Value
 from tilery.transforms.kernels.tiles import accumulations_of, reduced_loops
 from tilery.transforms.kernels.versions import ASSUMED, SIZES
@@ -32,6 +33,7 @@ class Stream:
     order: tuple[int, ...]  # those loops, from the slowest in memory to the fastest
     contiguous: int | None  # the loop along which the elements are neighbours
     item_bytes: int
+    row_length: int  # the elements from one row to the next in memory: more than a row has, in a slice
 
 
 def _stream(position: int, value: Value, map: AffineMap, sizes: list[int]) -> Stream:
@@ -42,7 +44,19 @@ def _stream(position: int, value: Value, map: AffineMap, sizes: list[int]) -> St
             unit = [atom.value for atom, step in Linear.of(expr).terms.items() if atom.is_dim and step == 1]
             contiguous = max(unit, key=sizes.__getitem__, default=None)
             break
-    return Stream(position, frozenset(order), order, contiguous, max(value.type.bits // 8, 1))
+    row_length = _row_length(value) or (1 if contiguous is None else sizes[contiguous])
+    return Stream(position, frozenset(order), order, contiguous, max(value.type.bits // 8, 1), row_length)
+
+
+def _row_length(value: Value) -> int | None:
+    """Of what the value is a slice of; None if it is none, or keeps whole rows."""
+    length = None
+    while isinstance(value.op, Slice) and value.op.whole.type.rank:
+        whole, kept = value.op.whole, value.op.mixed_sizes[-1]
+        if not tensor.has_size(whole, whole.type.rank - 1, kept):
+            length = UNKNOWN_SIZE if whole.type.shape[-1] == DYNAMIC else whole.type.shape[-1]
+        value = whole
+    return length
 
 
 def _cost(op: Operation) -> float:

@@ -94,7 +94,10 @@ def _cycles(nest: Nest, lanes: int, sizes: tuple[int, ...]) -> float:
             > nest.target.vector_registers
         ):
             return math.inf
-        step = max(work / 2, loads / 2, (work + loads + 3) / 4, _LATENCY) + loads / 8
+        step = max(work / 2, loads / 2, (work + loads + 3) / 4, _LATENCY)
+        step += (
+            loads + 1.3 * sum(pieces(s.loops) for s in nest.inputs if lanes in s.loops)
+        ) / 8  # cache traffic
         results = math.prod([sizes[loop] for loop in nest.parallel])
         finish = 8 + stores + total / 2 + (3 * results if lanes in nest.reduced else 0)
 
@@ -122,7 +125,9 @@ def _scattering(nest: Nest, stream: Stream, sizes: tuple[int, ...]) -> float:
     if sizes[along] >= nest.sizes[along]:
         rows = math.prod([sizes[loop] for loop in stream.order[:-2]])
     run = sizes[along] * stream.item_bytes
-    return (rows - 1) * (1.5 if run >= nest.target.cache_line else 4)
+    # Half a line that is read is soon followed by the other half, but a half-written one may be evicted first.
+    is_short = run < nest.target.cache_line and (stream in nest.outputs or nest.reduced)
+    return (rows - 1) * (4 if is_short else 1.5) + max(rows - 16, 0) * 4
 
 
 def _trips(nest: Nest, loop: int, step: int, grain: int) -> float:
@@ -132,4 +137,4 @@ def _trips(nest: Nest, loop: int, step: int, grain: int) -> float:
         return whole + 1.5 * bool(rest)
     if not rest or loop in nest.reduced:
         return whole + bool(rest)
-    return whole + min(0.35 + -(-rest // grain) * grain / step, 1.1)
+    return whole + min(max(-(-rest // grain) * grain / step + 0.05, 0.7 if nest.reduced else 0.3), 1.05)

@@ -53,7 +53,8 @@ class _Driver(Listener):
         self.rewriter = rewriter.with_listener(self)
         self.worklist: dict[Operation, None] = {}  # the last goes first
         self.constants: dict[object, Operation] = {}
-        self.changes = 0
+        self.changes = self.applications = 0
+        self.grew = False  # whether the visit at hand inserted an op
 
     def sweep(self) -> None:
         for op in self.root.walk():
@@ -62,12 +63,16 @@ class _Driver(Listener):
         ops = self.root.walk()[1:]
         self.worklist = dict.fromkeys(reversed(ops))
         self.constants = {}
-        limit = self.changes + _MOST_REWRITES_PER_OP * (len(ops) + 100)
+        limit = self.applications + _MOST_REWRITES_PER_OP * (len(ops) + 100)
         while self.worklist:
             op, _ = self.worklist.popitem()
             if op.parent is not None and op is not self.root and self.root.contains(op):
+                before = self.changes
                 self._visit(op)
-            if self.changes > limit:
+                # Only what may go on for ever counts: an op that stays, or one that is replaced by new ops.
+                self.applications += self.changes != before and (op.parent is not None or self.grew)
+                self.grew = False
+            if self.applications > limit:
                 raise op.error("is rewritten again and again: some of the patterns undo each other")
 
     def _visit(self, op: Operation) -> None:
@@ -125,6 +130,7 @@ class _Driver(Listener):
                 self.worklist[op] = None
 
     def inserted(self, op: Operation) -> None:
+        self.grew = True
         self.changes += 1
         self._enqueue(reversed(op.walk()) if op.regions else (op,))
 
