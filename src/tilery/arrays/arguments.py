@@ -48,6 +48,8 @@ def convert_arguments(signature: Signature, args: Sequence[Any]) -> Arguments:
         memrefs = [(p, array) for p, array in zip(parameters, arrays) if p.kind == "memref"]
         for position, parameter in enumerate(parameters):
             array = arrays[position]
+            if parameter.is_exclusive:
+                _check_exclusive(position, parameters, arrays)
             if parameter.kind == "scalar":
                 converted.append(numpy_dtype(parameter.dtype).type(array[()]))
             elif _fits(parameter, array) and (parameter.kind == "memref" or not _overlaps(array, memrefs)):
@@ -183,6 +185,12 @@ def _fits(parameter: Parameter, array: Array) -> bool:
 
 def _overlaps(array: Array, memrefs: list[tuple[Parameter, Array]]) -> bool:
     return any(np.may_share_memory(array, memref) for _, memref in memrefs)
+
+
+def _check_exclusive(position: int, parameters: Sequence[Parameter], arrays: Sequence[Array]) -> None:
+    for other, (parameter, array) in enumerate(zip(parameters, arrays)):
+        if other != position and parameter.kind == "memref" and _share_elements(arrays[position], array):
+            raise _Mismatch(f"an array that overlaps argument {other + 1}, though it is marked llvm.noalias")
 
 
 def _stand_in(

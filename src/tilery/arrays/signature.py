@@ -18,6 +18,7 @@ class Parameter:
     strides: tuple[int | None, ...] | None = None  # in elements; None is C order, a None entry is any stride
     bits: int = 0  # an integer's width, which may be less than its container's
     text: str = ""  # the MLIR type, for messages
+    is_exclusive: bool = False  # a memref that the code takes to overlap no other
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> Parameter:

@@ -293,6 +293,14 @@ def _integer_to_float(site: Site, value: str) -> str:
     opcode = site.op.name.removeprefix("arith.")
     if site.result is not BF16:
         return site.convert(opcode, value, site.result)
+    if site.element.bits > 53:  # rounds to odd first, so that no f64 rounds it to a tie
+        size = site.intrinsic("abs", value, extra=[("i1", "false")]) if opcode == "sitofp" else value
+        zeros = site.intrinsic("ctlz", site.binary("or", size, site.number(1)), extra=[("i1", "false")])
+        low = site.binary("lshr", site.number(2 ** (site.element.bits - 50) - 1), zeros)
+        carried = site.binary("add", site.binary("and", value, low), low)
+        value = site.binary(
+            "and", site.binary("or", value, carried), site.binary("xor", low, site.number(-1))
+        )
     exact = F32 if site.element.bits <= 24 else F64
     return narrow(site.on(exact), site.convert(opcode, value, exact), BF16)
 

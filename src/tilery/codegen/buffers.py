@@ -144,7 +144,8 @@ def dense(code: Code, element: Type, block: str, base: str, sizes: Sequence[Offs
     return Buffer(element, block, base, ZERO, tuple(sizes), offsets.row_major(code, sizes))
 
 
-def allocate(code: Code, element: Type, sizes: Sequence[Offset]) -> Buffer:
+def allocate(code: Code, element: Type, sizes: Sequence[Offset], on_stack: int = 0) -> Buffer:
+    """A buffer of at most `on_stack` bytes lies in the function's frame, and has no block."""
     static = math.prod(size.constant for size in sizes if not size.terms) * element_bytes(element)
     total = str(static if 0 <= static < 2**63 else -1)
     for size in sizes:
@@ -156,9 +157,20 @@ def allocate(code: Code, element: Type, sizes: Sequence[Offset]) -> Buffer:
             )
             low, overflows = (code.pure(f"extractvalue {{i64, i1}} {pair}, {i}") for i in (0, 1))
             total = code.select(overflows, "i64", "-1", low)
-    block = code.emit(f"call ptr @tilery_alloc(ptr %ctx, i64 {total})")
+    if not (on_stack and code.has_stack_for(on_stack)):
+        block = _new_block(code, total)
+        return dense(code, element, block, block, sizes)
+    is_small, cell = code.pure(f"icmp ule i64 {total}, {on_stack}"), code.scratch(8)
+    for small in code.arms(is_small):
+        code.do(f"store ptr {'null' if small else _new_block(code, total)}, ptr {cell}")
+    block = code.emit(f"load ptr, ptr {cell}")
+    return dense(code, element, block, code.select(is_small, "ptr", code.scratch(on_stack), block), sizes)
+
+
+def _new_block(code: Code, size: str) -> str:
+    block = code.emit(f"call ptr @tilery_alloc(ptr %ctx, i64 {size})")
     code.require(code.emit(f"icmp ne ptr {block}, null"), "cannot allocate this much memory")
-    return dense(code, element, block, block, sizes)
+    return block
 
 
 def free(code: Code, buffer: Buffer | Unranked) -> None:

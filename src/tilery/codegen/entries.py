@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
 from tilery.codegen import abi, buffers, cells, lanes
 from tilery.codegen.buffers import Buffer, Unranked, load_word, store_word
@@ -12,6 +14,7 @@ from tilery.codegen.vectors.window import Window, address
 from tilery.codegen.writer import Code, Unit
 from tilery.dialects import func
 from tilery.ir import DYNAMIC, Type, VectorType
+from tilery.transforms.hoisting.aliasing import NO_ALIAS
 
 
 def emit_entry(unit: Unit, function: func.Func, callee: str, signature: Signature) -> abi.Entry:
@@ -31,7 +34,16 @@ def emit_entry(unit: Unit, function: func.Func, callee: str, signature: Signatur
     symbol = unit.new_symbol("entry")
     code.jump("done")
     code.finish(symbol, "ptr noalias %frame", linkage="")
-    return abi.Entry(symbol, signature)
+    return abi.Entry(symbol, _with_exclusive_memrefs(signature, function))
+
+
+def _with_exclusive_memrefs(signature: Signature, function: func.Func) -> Signature:
+    attributes = function.arg_attrs or [{}] * len(signature.parameters)
+    parameters = (
+        replace(parameter, is_exclusive=parameter.kind == "memref" and NO_ALIAS in own)
+        for parameter, own in zip(signature.parameters, attributes)
+    )
+    return replace(signature, parameters=tuple(parameters))
 
 
 def _argument(code: Code, parameter: Parameter, type: Type, slots: str) -> Held:

@@ -159,10 +159,13 @@ class Code:
         self.branch(self.emit(f"icmp eq i32 {self.emit(call)}, 0"), passed, "fault")
         self.begin(passed)
 
+    def has_stack_for(self, size: int) -> bool:
+        return self._stack_bytes + size <= _STACK_BUDGET
+
     def scratch(self, size: int) -> str:
         """Memory that lasts as long as this call of the function."""
         name = self.name()
-        if size > 256 and self._stack_bytes + size > _STACK_BUDGET:
+        if size > 256 and not self.has_stack_for(size):
             self._heap.append((name, size))
         else:
             self._stack_bytes += size

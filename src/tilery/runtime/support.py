@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 from string import Template
 
+from tilery.arrays.memory import PHYSICAL_MEMORY
 from tilery.arrays.signature import MAX_UNRANKED_RANK
 from tilery.codegen.target import MIB
 from tilery.ir.diagnostics import Error
@@ -63,11 +64,10 @@ def _build() -> dict[str, int]:
     key = ctypes.c_uint64(0)
     if host.libc.pthread_key_create(ctypes.byref(key), None):
         raise Error("cannot start the runtime: the process has no thread-local keys left")
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for name, value in (
         ("tilery_stack_key", key.value),
         ("tilery_find_stack_limit", id(_marked_stack_limit)),
-        ("tilery_pool_limit", min(1024 * MIB, memory // 8)),
+        ("tilery_pool_limit", min(1024 * MIB, PHYSICAL_MEMORY // 8)),
     ):
         ctypes.c_int64.from_address(addresses[name]).value = value
     for name in ("tilery_reset_memory_after_fork", "tilery_reset_threads_after_fork"):

@@ -52,7 +52,8 @@ class FunctionTable:
         words = [address, program.constants, program.threads]
         words += map(self._object, (program.host, program.raise_fault, converter))
         mixed = {"tensor", "memref"} <= {parameter.kind for parameter in arguments}
-        words += [self._frame_slots, len(arguments), len(results), mixed, *values]
+        overlaps = 2 if any(parameter.is_exclusive for parameter in arguments) else int(mixed)
+        words += [self._frame_slots, len(arguments), len(results), overlaps, *values]
         self.data = struct.pack(f"{len(words)}q", *words)
 
     def _argument(self, parameter: Parameter, slot: int) -> list[int]:

@@ -7,13 +7,15 @@ construction, so tiled loops carry no checks, and a check that can be proved is 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from tilery.affine import Expr, Kind, Linear, dim
-from tilery.dialects import affine, bounds, bufferization, linalg, scf, tensor, vector
+from tilery.dialects import affine, arith, bounds, bufferization, linalg, scf, tensor, vector
 from tilery.dialects.slices import Slice
+from tilery.dialects.vector.windows import mask_sizes
 from tilery.ir import (
     DYNAMIC,
+    I1,
     INDEX,
     Attr,
     Effect,
@@ -24,6 +26,7 @@ from tilery.ir import (
     TensorType,
     Trait,
     Value,
+    VectorType,
     as_static,
     join_mixed,
     split_mixed,
@@ -31,11 +34,18 @@ from tilery.ir import (
 from tilery.rewrite import Listener, Rewriter
 from tilery.syntax import kinds
 
+_PREDICATES = ("eq", "sle", "ult", "mul")
+_GREATEST_PADDING = 2**62  # two of these and a size can't add up to a small number by wrapping around
+_PLAIN_WEIGHT = 2**12  # no size of an array in memory overflows when multiplied by this
+
 
 class Guard(Op, name="tilery.guard"):
-    """Faults unless the first two indices compare as the predicate says, or one of the others is zero."""
+    """Faults unless the first two indices compare as the predicate says, or one of the others is zero.
 
-    predicate = Attr(kinds.STRING.where("eq, sle or ult", lambda name: name in ("eq", "sle", "ult")))
+    The predicate "mul" holds if their product fits in an index.
+    """
+
+    predicate = Attr(kinds.STRING.where(f"one of {', '.join(_PREDICATES)}", _PREDICATES.__contains__))
     values = Operands(INDEX)
     static_values = Attr(kinds.I64_ARRAY)
     message = Attr(kinds.STRING)  # shows the two indices as {0} and {1}
@@ -72,10 +82,12 @@ class _Checker:
         self.rewriter, self.op = rewriter, op
 
     def _guard(self, predicate: str, indices: Sequence[Index], message: str) -> None:
-        values, static = split_mixed(map(as_static, indices))
-        if 0 not in static[2:]:
-            kept = (*static[:2], *(size for size in static[2:] if size == DYNAMIC))
-            guard = Guard(predicate, values, kept, f"'{self.op.name}' {message}")
+        first, second, *sizes = map(as_static, indices)
+        if 0 not in sizes:
+            # The least index is the mark of a dynamic entry, so it can't be a static one.
+            compared = (arith.as_value(self.rewriter, x) if x == DYNAMIC else x for x in (first, second))
+            kept = [*compared, *(size for size in sizes if isinstance(size, Value))]
+            guard = Guard(predicate, *split_mixed(kept), f"'{self.op.name}' {message}")
             guard.loc = self.op.loc
             self.rewriter.insert(guard)
 
@@ -83,14 +95,36 @@ class _Checker:
         if as_static(expected) != as_static(actual) and not bounds.prove_equal(expected, actual):
             self._guard("eq", [expected, actual], f"expected {what} to be {{0}}, but got {{1}}")
 
-    def at_least(self, least: Index, actual: Index, what: str) -> None:
+    def at_least(self, least: Index, actual: Index, what: str, unless_empty: Sequence[Index] = ()) -> None:
         if not bounds.prove_le(least, actual):
-            self._guard("sle", [least, actual], f"expected {what} to be at least {{0}}, but got {{1}}")
+            message = f"expected {what} to be at least {{0}}, but got {{1}}"
+            self._guard("sle", [least, actual, *unless_empty], message)
 
     def within(self, index: Index, size: Index, what: str, unless_empty: Sequence[Index] = ()) -> None:
-        if not (bounds.prove_le(0, index) and bounds.prove_le(affine.add(self.rewriter, index, 1), size)):
+        if not (bounds.prove_le(0, index) and bounds.prove_lt(index, size)):
             message = f"is out of bounds: it reaches index {{0}} in {what}, whose size is {{1}}"
             self._guard("ult", [index, size, *unless_empty], message)
+
+    def span(
+        self, start: Index, length: Index, size: Index, what: str, unless_empty: Sequence[Index]
+    ) -> None:
+        """Once the start is within the size, adding a length can't wrap around into it again."""
+        facts = bounds.Facts()
+        room = facts.of(size).minus(facts.of(start)).minus(facts.of(length))
+        if facts.least(facts.of(start)) < 0 or facts.least(room) < 0:
+            self.within(start, size, what, unless_empty)
+            if as_static(length) != 1:
+                last = affine.apply(self.rewriter, dim(0) + dim(1) - 1, start, length)
+                self.within(last, size, what, unless_empty)
+
+    def product(self, a: Index, b: Index, unless_empty: Sequence[Index] = ()) -> Index:
+        facts = bounds.Facts()
+        largest = [max(-facts.least(facts.of(x)), facts.greatest(facts.of(x))) for x in (a, b)]
+        if largest[0] * largest[1] >= 2**63 and min(largest) > 1:
+            self._guard(
+                "mul", [a, b, *unless_empty], "is out of bounds: {0} times {1} is too large for an index"
+            )
+        return affine.mul(self.rewriter, a, b)
 
     def size(self, value: Value, axis: int) -> Index:
         return tensor.dim(self.rewriter, value, axis)
@@ -101,7 +135,7 @@ class _Checker:
                 self.equal(size, self.size(value, axis), f"the size of dimension {axis} of {name}")
 
     def check(self) -> None:
-        op, rewriter = self.op, self.rewriter
+        op = self.op
         if isinstance(op, linalg.StructuredOp):
             self.structured(op)
         elif isinstance(op, Slice) and op.dialect == "tensor":
@@ -110,7 +144,7 @@ class _Checker:
             self.packing(op)
         elif isinstance(op, vector.Transfer) and isinstance(op.base.type, TensorType):
             self.transfer(op)
-        elif isinstance(op, tensor.Cast) and op.source.type.has_rank:
+        elif isinstance(op, tensor.Cast | tensor.Bitcast) and op.source.type.has_rank:
             self.same_sizes(op.result.type.shape, op.source, "its source")
         elif isinstance(op, tensor.Empty | tensor.Splat | tensor.Generate):
             for size in op.mixed_sizes:
@@ -119,7 +153,7 @@ class _Checker:
             for size in op.mixed_output_shape:
                 self.at_least(0, size, "a size")
             groups = ([op.mixed_output_shape[axis] for axis in group] for group in op.reassociation)
-            sizes = [reduce(lambda a, b: affine.mul(rewriter, a, b), group) for group in groups]
+            sizes = [reduce(partial(self.product, unless_empty=group), group) for group in groups]
             self.same_sizes(sizes, op.src, "its source")
         elif isinstance(op, tensor.Pad):
             self.padding(op)
@@ -162,6 +196,8 @@ class _Checker:
             else:
                 quotient = dim(0) // atom.rhs if atom.kind is Kind.FLOORDIV else dim(0).ceildiv(atom.rhs)
                 inner = [affine.apply(rewriter, quotient, end) for end in self.extremes(atom.lhs, loops)]
+            if abs(weight) > _PLAIN_WEIGHT:
+                self.product(inner[1], weight, loops)
             pairs = zip(ends, inner if weight > 0 else inner[::-1])
             ends = [affine.apply(rewriter, dim(0) + dim(1) * weight, end, term) for end, term in pairs]
         return ends[0], ends[1]
@@ -170,16 +206,13 @@ class _Checker:
         rewriter, sizes = self.rewriter, op.mixed_sizes
         for axis, (start, size, stride) in enumerate(zip(op.mixed_offsets, sizes, op.mixed_strides)):
             self.at_least(0, size, "a size")
-            limit = self.size(op.whole, axis)
-            if (
-                stride == 1
-                and bounds.prove_le(0, start)
-                and bounds.prove_le(affine.add(rewriter, start, size), limit)
-            ):
+            limit, place = self.size(op.whole, axis), f"dimension {axis}"
+            if as_static(stride) == 1:
+                self.span(start, size, limit, place, sizes)
                 continue
-            last = affine.add(rewriter, start, affine.mul(rewriter, affine.sub(rewriter, size, 1), stride))
-            for end in (start, last):
-                self.within(end, limit, f"dimension {axis}", sizes)
+            self.within(start, limit, place, sizes)
+            reach = self.product(affine.sub(rewriter, size, 1), stride, sizes)
+            self.within(affine.add(rewriter, start, reach), limit, place, sizes)
         if isinstance(op, tensor.InsertsSlice):
             self.same_sizes([sizes[axis] for axis in op.kept_dims], op.source, "its source")
 
@@ -196,26 +229,56 @@ class _Checker:
         )
 
     def transfer(self, op: vector.Transfer) -> None:
-        if op.active_mask is not None:
-            return
-        lengths = {
-            dim: n if inside else 0
-            for dim, n, inside in zip(op.base_dims, op.vector_type.shape, op.in_bounds)
-        }
+        rewriter, enabled = self.rewriter, self.enabled_lanes(op)
+        clipped = [
+            axis for axis, inside in zip(op.base_dims, op.in_bounds) if axis is not None and not inside
+        ]
+        counts = [count for _, count in enabled.values()] + [self.size(op.base, axis) for axis in clipped]
         for axis, index in enumerate(op.indices):
-            length = lengths.get(axis, 1)
-            self.at_least(0, index, f"the index in dimension {axis}")
-            if length:
-                self.within(
-                    affine.add(self.rewriter, index, length - 1),
-                    self.size(op.base, axis),
-                    f"dimension {axis}",
-                )
+            first, count = enabled.get(axis, (0, 1))
+            start = affine.add(rewriter, index, first)
+            if axis in clipped:
+                self.at_least(0, start, f"the index in dimension {axis}", counts)
+            else:
+                self.span(start, count, self.size(op.base, axis), f"dimension {axis}", counts)
+
+    def enabled_lanes(self, op: vector.Transfer) -> dict[int | None, tuple[Index, Index]]:
+        """By dimension of the base: the first lane that the mask enables, and how many reach to the last."""
+        rewriter, mask, window = self.rewriter, op.active_mask, op.window
+        axes = sorted(axis for axis in op.base_dims if axis is not None)
+        if mask is None or op.vector_type.scalable:
+            return {axis: (0, window[axis]) for axis in axes}
+        places = enumerate(axes or [None])
+        sizes = mask_sizes(mask)
+        if sizes is None:
+            return {axis: self.true_range(mask, i) for i, axis in places}
+        counts = [
+            affine.minimum(rewriter, [dim(0), most], size) for most, size in zip(mask.type.shape, sizes)
+        ]
+        counts = [n if bounds.prove_le(0, n) else affine.maximum(rewriter, [dim(0), 0], n) for n in counts]
+        return {axis: (0, counts[i]) for i, axis in places}
+
+    def true_range(self, mask: Value, axis: int) -> tuple[Index, Index]:
+        rewriter, size = self.rewriter, mask.type.shape[axis]
+        row, others = VectorType((size,), INDEX), tuple(i for i in range(mask.type.rank) if i != axis)
+        if others:
+            nothing = arith.constant(rewriter, 0, row.with_element(I1))
+            mask = rewriter.value(vector.MultiDimReduction("or", mask, nothing, others))
+        lanes = rewriter.value(vector.Step(result=row))
+
+        def extreme(kind: str, default: int) -> Value:
+            chosen = rewriter.value(arith.Select(mask, lanes, arith.constant(rewriter, default, row)))
+            return rewriter.value(vector.Reduction(kind, chosen))
+
+        first, last = extreme("minsi", size), extreme("maxsi", -1)
+        return first, affine.maximum(rewriter, [dim(1) - dim(0) + 1, 0], first, last)
 
     def padding(self, op: tensor.Pad) -> None:
         for axis, (low, high, total) in enumerate(zip(op.mixed_low, op.mixed_high, op.result.type.shape)):
-            self.at_least(0, low, "its padding")
-            self.at_least(0, high, "its padding")
+            for amount in (low, high):
+                self.at_least(0, amount, "its padding")
+                if not bounds.prove_le(amount, _GREATEST_PADDING):
+                    self._guard("sle", [amount, _GREATEST_PADDING], "can't allocate a padding of {0}")
             if total != DYNAMIC:
                 padded = affine.apply(
                     self.rewriter, dim(0) + dim(1) + dim(2), low, self.size(op.source, axis), high

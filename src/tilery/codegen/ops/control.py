@@ -18,12 +18,18 @@ from tilery.ir.dominance import reverse_post_order
 from tilery.transforms.guards import Guard
 
 
+def _cannot_overflow(lower: str, upper: str, step: str) -> bool:
+    """From a modest lower bound, a small step would take 2^46 iterations to reach the greatest index."""
+    is_modest = any(bound[0] != "%" and int(bound) < 2**62 for bound in (lower, upper))
+    return step == "1" or (is_modest and step.isdigit() and 0 < int(step) <= 2**16)
+
+
 @contextmanager
 def stepping(
     code: Code, type: Type, lower: str, upper: str, step: str, *, unsigned: bool = False
 ) -> Iterator[str]:
     """A loop from `lower` up to `upper`, whose counter never wraps around."""
-    if type.bits == 64 and not unsigned and step.isdigit() and 0 < int(step) < 2**32:
+    if type.bits == 64 and not unsigned and _cannot_overflow(lower, upper, step):
         with code.counting(Offset.of(lower), Offset.of(upper), int(step)) as counter:
             yield counter.terms[0][0]
         return
@@ -175,7 +181,13 @@ def emit_assert(f: Function, op: cf.Assert) -> None:
 def emit_guard(f: Function, op: Guard) -> None:
     code = f.code
     first, second, *sizes = (register(code, offset) for offset in f.offsets(op.indices))
-    holds = code.pure(f"icmp {op.predicate} i64 {first}, {second}")
+    if op.predicate == "mul":
+        pair = code.pure(
+            code.call("{i64, i1}", "llvm.smul.with.overflow.i64", ("i64", first), ("i64", second))
+        )
+        holds = code.pure(f"xor i1 {code.pure(f'extractvalue {{i64, i1}} {pair}, 1')}, true")
+    else:
+        holds = code.pure(f"icmp {op.predicate} i64 {first}, {second}")
     for size in sizes:
         holds = code.select(code.pure(f"icmp eq i64 {size}, 0"), "i1", "true", holds)
     code.require(holds, op.message, first, second)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import reduce
 
 from tilery.affine import Expr, Kind
-from tilery.arrays.constants import to_array
 from tilery.codegen import arithmetic, cells, lanes, math_functions, offsets
 from tilery.codegen.arithmetic import RULES, Site
 from tilery.codegen.cells import Held
@@ -48,7 +47,7 @@ def emit_constant(f: Function, op: Op) -> Held:
         return filled(type, lanes.literal(scalar))
 
     def in_memory(code: Code) -> Vec:
-        pointer = constant_pointer(f, value, lambda: to_array(value))
+        pointer = constant_pointer(f, value, type, value)
         return Window.dense(code, pointer, type.element, type.shape).read(private=True)
 
     if not isinstance(value, DenseElements) or type.num_elements > _MOST_INLINE_ELEMENTS:

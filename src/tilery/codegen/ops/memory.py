@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tilery.arrays.constants import to_array
-from tilery.arrays.dtypes import dtype_of
+from tilery.arrays.memory import PHYSICAL_MEMORY
 from tilery.arrays.signature import MAX_UNRANKED_RANK
 from tilery.codegen import buffers, cells, lanes, offsets
 from tilery.codegen.arithmetic import RULES, Site
@@ -22,7 +21,7 @@ from tilery.codegen.offsets import ONE, ZERO, Offset, Point, register
 from tilery.codegen.vectors.storage import settle
 from tilery.codegen.vectors.window import address
 from tilery.codegen.writer import Code
-from tilery.dialects import memref
+from tilery.dialects import bounds, memref, scf
 from tilery.dialects.shaped import CHECKED
 from tilery.ir import (
     DYNAMIC,
@@ -41,9 +40,23 @@ from tilery.ir import (
 )
 
 _LARGEST_ON_STACK = 32 * 1024
+_SMALL_ON_STACK = 16 * 1024  # for a size that only run time knows
 
 
-def constant_pointer(f: Function, owner: Operation | Attribute, data: Callable[[], Any]) -> str:
+def constant_pointer(f: Function, owner: Operation | Attribute, type: Type, value: Attribute | None) -> str:
+    """The address of the owner's elements, which are zeros unless `value` gives them."""
+
+    def data() -> Any:
+        size = buffers.element_bytes(type.element)
+        if size * type.num_elements > PHYSICAL_MEMORY:
+            raise Unsupported(f"a {type} is larger than this machine's memory")
+        if not isinstance(value, TypedAttr):
+            return np.zeros(size * type.num_elements, np.uint8)
+        array = to_array(value)
+        if array.dtype.hasobject:
+            return b"".join((number % 256**size).to_bytes(size, "little") for number in array.flat)
+        return array
+
     table = f.code.pure("load ptr, ptr %ctx")
     return f.code.pure(f"load ptr, ptr {cells.word(f.code, table, f.symbols.constant_index(owner, data))}")
 
@@ -68,6 +81,19 @@ def _escapes(value: Value) -> bool:
     return False
 
 
+def _most_bytes(op: memref.Alloc | memref.Alloca, shape: Point) -> int | None:
+    """A bound on an allocation's size, if it has one and is known not to be negative."""
+    ranges: list[tuple[int | None, int | None]] = [(size.static, size.static) for size in shape]
+    if getattr(op.result.type, "layout", None) is None:
+        ranges = list(map(bounds.constant_bounds, op.mixed_sizes))
+    highs = [high for low, high in ranges if low is not None and high is not None and low >= 0]
+    return (
+        math.prod(highs) * buffers.element_bytes(op.result.type.element)
+        if len(highs) == len(ranges)
+        else None
+    )
+
+
 @emits(memref.Alloc, memref.Alloca)
 def emit_allocation(f: Function, op: memref.Alloc | memref.Alloca) -> Held:
     code, type = f.code, op.result.type
@@ -79,10 +105,13 @@ def emit_allocation(f: Function, op: memref.Alloc | memref.Alloca) -> Held:
         last = offsets.dot(code, [size.plus(-1) for size in sizes], list(map(Offset, layout.strides)))
         shape = (offsets.maximum(code, last.plus(layout.offset + 1), ZERO),)
     is_local = not _escapes(op.result) and len(op.block.parent.blocks if op.block.parent else ()) == 1
-    size = math.prod(each.constant for each in shape) * buffers.element_bytes(type.element)
-    if is_local and not any(each.terms for each in shape) and 0 <= size <= _LARGEST_ON_STACK:
-        return buffers.dense(code, type.element, "null", code.scratch(size), sizes).refined(type)
-    block = buffers.allocate(code, type.element, shape)
+    most = _most_bytes(op, shape) if is_local else None
+    if most is not None and most <= _LARGEST_ON_STACK:
+        return buffers.dense(code, type.element, "null", code.scratch(most), sizes).refined(type)
+    # Threads would contend for the pool, and a loop would pay for it each time around.
+    repeats = f.is_threaded or any(isinstance(outer, scf.Loop | scf.While) for outer in op.ancestors())
+    may_be_small = is_local and repeats and any(each.terms for each in shape)
+    block = buffers.allocate(code, type.element, shape, _SMALL_ON_STACK * may_be_small)
     if is_local and isinstance(op, memref.Alloca):
         f.cleanups.setdefault(op.block, []).append(partial(buffers.free, code, block))
     return buffers.dense(code, type.element, block.block, block.base, sizes).refined(type)
@@ -109,15 +138,7 @@ def emit_global(f: Function, op: memref.GetGlobal) -> Held:
     initial = definition.initial_value
     if initial is None:
         raise Unsupported(f"the external global @{definition.sym_name} has no definition")
-
-    def data() -> Any:
-        return (
-            to_array(initial)
-            if isinstance(initial, TypedAttr)
-            else np.zeros(type.shape, dtype_of(type.element))
-        )
-
-    pointer = constant_pointer(f, definition, data)
+    pointer = constant_pointer(f, definition, type, initial)
     return buffers.dense(f.code, type.element, "null", pointer, list(map(Offset, type.shape)))
 
 

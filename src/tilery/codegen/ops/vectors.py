@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 
 from tilery.codegen import arithmetic, lanes, offsets
 from tilery.codegen.arithmetic import Site
+from tilery.codegen.buffers import load_word
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
 from tilery.codegen.offsets import ZERO, Offset, Point, moved, register
+from tilery.codegen.ops.memory import constant_pointer
 from tilery.codegen.vectors import views
-from tilery.codegen.vectors.recipe import CONTIGUOUS, Vec, pieces, uniform
+from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, Vec, pieces, uniform
 from tilery.codegen.vectors.reduction import combine, reduce
 from tilery.codegen.vectors.storage import evaluated, scratch_window
-from tilery.codegen.vectors.window import box_mask
+from tilery.codegen.vectors.window import address, box_mask
 from tilery.codegen.writer import Code
 from tilery.dialects import vector
-from tilery.ir import INDEX, Index, Op, Type, Value, VectorType, join_mixed, row_major_strides
+from tilery.ir import (
+    I64,
+    INDEX,
+    DenseElements,
+    Index,
+    Op,
+    Type,
+    Value,
+    VectorType,
+    join_mixed,
+    number,
+    row_major_strides,
+)
 
 
 def _as_vector(f: Function, value: Value) -> Vec:
@@ -39,11 +54,6 @@ def _origin(f: Function, positions: Sequence[Index], shape: Sequence[int]) -> Po
         return Offset.of(site.intrinsic("umin", register(f.code, position), str(size - 1)))
 
     return (*map(clamped, f.offsets(positions), shape), *[ZERO] * (len(shape) - len(positions)))
-
-
-def _tabulated(f: Function, type: Type, compute: Callable[[Code, Point, int, int], str]) -> Vec:
-    """For a recipe that can answer only for static positions."""
-    return evaluated(f.code, Vec(type.shape, type.element, [CONTIGUOUS] * type.rank, compute), unrolled=True)
 
 
 @emits(vector.Mask)
@@ -128,7 +138,7 @@ def emit_from_elements(f: Function, op: vector.FromElements) -> Held:
         first = sum(position.constant * stride for position, stride in zip(at, strides))
         return lanes.pack(code, type.element, scalars[first : first + count])
 
-    return _tabulated(f, type, compute)
+    return evaluated(f.code, Vec(type.shape, type.element, [CONTIGUOUS] * type.rank, compute), unrolled=True)
 
 
 @emits(vector.ToElements)
@@ -141,19 +151,26 @@ def emit_to_elements(f: Function, op: vector.ToElements) -> list[Held]:
 
 @emits(vector.Shuffle)
 def emit_shuffle(f: Function, op: vector.Shuffle) -> Held:
-    type, picks = op.result.type, op.mask
+    type, picks = op.result.type, [max(pick, 0) for pick in op.mask]
     first, second = (views.broadcast(v, v.shape or (1,)) for v in map(f.vector, op.operands))
+    both = uniform(
+        (first.shape[0] + second.shape[0], *type.shape[1:]), type.element, lanes.constant(0, type.element)
+    )
+    for part, row in ((first, 0), (second, first.shape[0])):
+        both = views.inserted(both, part, (Offset(row), *[ZERO] * (type.rank - 1)))
+    table = DenseElements.of([number(pick, I64) for pick in picks], VectorType((len(picks),), I64))
 
     def compute(code: Code, at: Point, axis: int, count: int) -> str:
         if count > 1 and axis == 0:
-            return lanes.pack(
-                code, type.element, [compute(code, moved(at, 0, i), 0, 1) for i in range(count)]
-            )
-        pick = max(picks[at[0].constant], 0)
-        source, row = (first, pick) if pick < first.shape[0] else (second, pick - first.shape[0])
-        return source.fetch(code, (Offset(row), *at[1:]), axis, count)
+            return result.fetch_by_lane(code, at, axis, count)
+        if at[0].terms:
+            row = load_word(code, address(code, constant_pointer(f, table, table.type, table), I64, at[0]))
+        else:
+            row = Offset(picks[at[0].constant])
+        return both.fetch(code, (row, *at[1:]), axis, count)
 
-    return _tabulated(f, type, compute)
+    result = Vec(type.shape, type.element, [SCATTERED, *both.costs[1:]], compute, [both])
+    return result
 
 
 @emits(vector.Interleave)
@@ -177,24 +194,25 @@ def emit_deinterleave(f: Function, op: vector.Deinterleave) -> list[Held]:
 
 @emits(vector.BitCast)
 def emit_bitcast(f: Function, op: vector.BitCast) -> Held:
-    type = op.result.type
-    source = views.broadcast(f.vector(op.source), op.source.type.shape or (1,))
-    shape = type.shape or (1,)
+    """`taken` lanes of the source make `given` lanes of the result."""
+    element, shape = op.result.type.element, op.result.type.shape or (1,)
+    source, last = views.broadcast(f.vector(op.source), op.source.type.shape or (1,)), len(shape) - 1
+    group = math.lcm(source.element.bits, element.bits)
+    taken, given = group // source.element.bits, group // element.bits
 
     def compute(code: Code, at: Point, axis: int, count: int) -> str:
-        if count > 1 and axis != len(shape) - 1:
-            return lanes.pack(
-                code, type.element, [compute(code, moved(at, axis, i), 0, 1) for i in range(count)]
-            )
-        row = source.fetch(code, (*at[:-1], ZERO), len(shape) - 1, source.shape[-1])
-        before, after = (
-            lanes.llvm_type(source.element, source.shape[-1]),
-            lanes.llvm_type(type.element, shape[-1]),
-        )
-        cast = code.pure(f"bitcast {before} {row} to {after}")
-        return lanes.part(code, type.element, cast, shape[-1], at[-1].constant, count)
+        position, lane = offsets.divide(code, at[last], given)
+        is_whole = lane == ZERO and count % given == 0
+        if count > 1 and not (axis == last and is_whole):
+            return result.fetch_by_lane(code, at, axis, count)
+        groups = count // given if is_whole else 1
+        run = source.fetch(code, (*at[:last], position.times(taken)), last, groups * taken)
+        after = lanes.llvm_type(element, groups * given)
+        cast = code.pure(f"bitcast {lanes.llvm_type(source.element, groups * taken)} {run} to {after}")
+        return cast if is_whole else code.pure(f"extractelement {after} {cast}, i64 {register(code, lane)}")
 
-    return views.reshaped(_tabulated(f, type.with_shape(shape), compute), type.shape)
+    result = Vec(shape, element, [*[SCATTERED] * last, CONTIGUOUS], compute, [source])
+    return views.reshaped(result, op.result.type.shape)
 
 
 @emits(vector.Reduction)

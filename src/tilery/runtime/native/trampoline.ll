@@ -11,7 +11,7 @@
   i64,  ; 6 slots in the frame
   i64,  ; 7 arguments
   i64,  ; 8 results
-  i64,  ; 9 non-zero if it takes both tensors and memrefs
+  i64,  ; 9 the overlaps that Python must see: 0 none, 1 of a tensor and a memref, 2 of two memrefs too
   [0 x %Value]  ; 10 the arguments, then the results
 }
 
@@ -53,8 +53,8 @@ done:
   ret i64 %address
 }
 
-; Whether the bytes of some tensor and some memref may overlap.
-define internal i1 @tensor_meets_memref(ptr %values, ptr %extents, i64 %count) {
+; Whether the bytes of some memref may overlap a tensor's, or with %overlaps 2, another memref's.
+define internal i1 @meets_memref(ptr %values, ptr %extents, i64 %count, i64 %overlaps) {
 entry:
   br label %pair
 pair:
@@ -65,8 +65,11 @@ pair:
   %kind_i = call i64 @word(ptr %value_i, i64 0)
   %kind_j = call i64 @word(ptr %value_j, i64 0)
   %kinds = add i64 %kind_i, %kind_j
-  %one_of_each = icmp eq i64 %kinds, 3
-  br i1 %one_of_each, label %compare, label %advance
+  %excess = sub i64 %kinds, 3  ; 0 for one of each, 1 for two memrefs
+  %kinds_matter = icmp ult i64 %excess, %overlaps
+  %are_two = icmp ne i64 %i, %j
+  %matters = and i1 %kinds_matter, %are_two
+  br i1 %matters, label %compare, label %advance
 compare:
   %extent_i = getelementptr [2 x i64], ptr %extents, i64 %i
   %extent_j = getelementptr [2 x i64], ptr %extents, i64 %j
@@ -121,12 +124,12 @@ advance:
   %next = add i64 %index, 1
   br label %loop
 all_read:
-  %mixed = call i64 @word(ptr %function, i64 9)
-  %is_mixed = icmp ne i64 %mixed, 0
-  %could_meet = and i1 %fit, %is_mixed
+  %overlaps = call i64 @word(ptr %function, i64 9)
+  %any_matter = icmp ne i64 %overlaps, 0
+  %could_meet = and i1 %fit, %any_matter
   br i1 %could_meet, label %check_overlap, label %done
 check_overlap:
-  %meet = call i1 @tensor_meets_memref(ptr %values, ptr %extents, i64 %count)
+  %meet = call i1 @meets_memref(ptr %values, ptr %extents, i64 %count, i64 %overlaps)
   %apart = xor i1 %meet, true
   ret i1 %apart
 done:
