@@ -32,8 +32,8 @@ def _described(error: Exception) -> str:
     if isinstance(error, Failure):
         return str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    message = getattr(error, "message", error)
-    return f"{type(error).__name__}: {message!s:.300} ({'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno})"
+    message, file = getattr(error, "message", error), "/".join(Path(frame.filename).parts[-2:])
+    return f"{type(error).__name__}: {message!s:.300} ({file}:{frame.lineno})"
 
 
 def check_seed(seed: int, optimize_every: int = 1) -> Report:

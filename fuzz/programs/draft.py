@@ -151,13 +151,13 @@ class Draft:
         name = self.parameter(tensor_type(dims, element), self._array([dim.size for dim in dims], element))
         return self.offer(Tensor(name, dims, element))
 
-    def operand(self, dims: Iterable[Dim], element: str) -> Tensor:
-        """An earlier tensor of these sizes, or a new argument, which may know more or less about them."""
+    def operand(self, dims: Iterable[Dim], element: str, *, is_loose: bool = False) -> Tensor:
+        """An earlier tensor of these sizes, or a new argument. A loose one may know more or less of them."""
         dims = tuple(dims)
         fitting = [tensor for tensor in self.tensors if (tensor.dims, tensor.element) == (dims, element)]
         if fitting and self.chance(0.5):
             return self.rng.choice(fitting)
-        return self.input((Dim(n, dynamic != self.chance(0.03)) for n, dynamic in dims), element)
+        return self.input((Dim(n, dynamic != self.chance(0.04 * is_loose)) for n, dynamic in dims), element)
 
     def empty(self, dims: Iterable[Dim], element: str) -> Tensor:
         dims = tuple(dims)

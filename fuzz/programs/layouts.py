@@ -89,11 +89,15 @@ def _slice_of(draft: Draft, x: Tensor) -> tuple[str, list[Dim]]:
 
 
 def extract_slice(draft: Draft, x: Tensor) -> Tensor:
+    if Dim(0) in x.dims:
+        return cast(draft, x)
     lists, dims = _slice_of(draft, x)
     return _moved(draft, f"tensor.extract_slice {x.name}{lists} : {x.type} to", x, dims)
 
 
 def insert_slice(draft: Draft, x: Tensor) -> Tensor:
+    if Dim(0) in x.dims:
+        return cast(draft, x)
     lists, dims = _slice_of(draft, x)
     earlier = [tensor for tensor in draft.tensors if tensor.type == tensor_type(dims, x.element)]
     part = next((tensor for tensor in earlier if list(tensor.dims) == dims), None) or draft.input(

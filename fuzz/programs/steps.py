@@ -15,8 +15,9 @@ from tilery.schedule.wiring import PATTERN_SETS
 ANY = "!transform.any_op"
 _MOST_LANES = 2048
 _PASSES = """canonicalize cse loop-invariant-code-motion lower-affine linalg-generalize-named-ops
-linalg-specialize-generic-ops linalg-fuse-elementwise-ops linalg-fold-unit-extent-dims eliminate-empty-tensors
-resolve-shaped-type-result-dims empty-tensor-to-alloc-tensor convert-linalg-to-loops fold-memref-alias-ops""".split()
+linalg-specialize-generic-ops linalg-fuse-elementwise-ops linalg-fold-unit-extent-dims
+eliminate-empty-tensors resolve-shaped-type-result-dims empty-tensor-to-alloc-tensor convert-linalg-to-loops
+fold-memref-alias-ops""".split()
 _PATTERN_SETS = sorted(kind.name for kind in PATTERN_SETS.everything())
 _STRATEGIES = {
     "lower_contraction": ["dot", "outerproduct", "parallelarith"],

@@ -84,7 +84,8 @@ def _generic(
     body = Body(draft, all(tensor.is_exact for tensor in (*ins, *outs)))
     draft.line(f"linalg.yield {listed(compute(body, args))} : {listed(out.element for out in outs)}")
     draft.line(f"}} -> ({listed(out.type for out in outs)})")
-    return [draft.offer(out._replace(name=name, is_exact=body.is_exact)) for out, name in zip(outs, names)][0]
+    results = [draft.offer(out._replace(name=name, is_exact=body.is_exact)) for out, name in zip(outs, names)]
+    return results[0]
 
 
 def _element_after(draft: Draft, element: str) -> str:
@@ -101,14 +102,14 @@ def _second_input(draft: Draft, loops: Sequence[Dim], element: str, order: Seque
     kept = order if draft.chance(0.4) else rng.sample(range(len(loops)), rng.randint(0, len(loops)))
     subscripts: list[object] = list(kept)
     dims = [loops[i] for i in kept]
-    if kept and draft.chance(0.25):
+    if kept and Dim(0) not in loops and draft.chance(0.25):  # MLIR's verifier misreads an empty loop
         axis, (text, greatest) = rng.randrange(len(kept)), rng.choice(_SUBSCRIPTS)
         a, b = kept[axis], rng.randrange(len(loops))
         last_a, last_b = (max(loops[i].size - 1, 0) for i in (a, b))
         extent = Dim(greatest(last_a, last_b) + 1, loops[a].is_dynamic or loops[b].is_dynamic)
         if volume([*dims, extent]) <= 4 * draft.most_points * max(dims[axis].size, 1):
             subscripts[axis], dims[axis] = text.format(a, b, last_a), extent
-    return draft.operand(dims, element), subscripts
+    return draft.operand(dims, element, is_loose=True), subscripts
 
 
 def generic(draft: Draft, x: Tensor) -> Tensor:
@@ -235,7 +236,7 @@ def contraction(draft: Draft, x: Tensor) -> Tensor:
     sizes = dict(zip(specs[side], x.dims))
     missing = [letter for letter in specs[1 - side] if letter not in sizes]
     sizes |= zip(missing, draft.dims(len(missing), x.dims))
-    other = draft.operand([sizes[letter] for letter in specs[1 - side]], x.element)
+    other = draft.operand([sizes[letter] for letter in specs[1 - side]], x.element, is_loose=True)
     inputs, out = [other, x] if side else [x, other], draft.accumulator([sizes[c] for c in specs[2]], element)
     if form == "named":
         return _named(draft, name, inputs, out, rounds=True)
