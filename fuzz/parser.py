@@ -2,9 +2,9 @@
 
     python -m fuzz.parser [--seconds 120] [--corpus ../shared/corpus] [libFuzzer's flags]
 
-It starts from the MLIR in docs/ and examples/, and from the corpus if one is given. Text that is accepted must
-print as text that is accepted too. An input that fails is saved under build/fuzz/, and giving that file as the
-argument runs it again.
+It starts from the MLIR in docs/ and examples/, and from the corpus if one is given. Text that is accepted
+must print as text that is accepted too. An input that fails is saved under build/fuzz/, and giving that file
+as the argument runs it again.
 """
 
 from __future__ import annotations

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from weakref import WeakValueDictionary
 
 from tilery.affine import AffineMap, IntegerSet
 from tilery.ir.interning import Attribute, Show
-from tilery.ir.types import F32, F64, I1, I64, ComplexType, FloatType, IntegerType, ShapedType, Type
+from tilery.ir.types import F64, I1, I64, ComplexType, FloatType, IntegerType, ShapedType, Type
 
 _BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
 _NEEDS_ESCAPE = re.compile(r"[^ !#-\[\]-~]")
@@ -303,8 +302,6 @@ def _bits(value: float | IntegerAttr | FloatAttr, type: Type) -> int:
         return value.bits if isinstance(value, FloatAttr) else value.unsigned
     if not isinstance(type, FloatType):
         return int(value) % (1 << type.bits)
-    if type is F32 and isinstance(value, float) and abs(value) < 1e38:
-        return int.from_bytes(struct.pack("<f", value), "little")
     return type.format.encode(value)
 
 

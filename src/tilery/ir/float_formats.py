@@ -40,8 +40,11 @@ class FloatFormat(NamedTuple):
 
     def encode(self, value: float) -> int:
         """The nearest value's bits, ties to even. An int is rounded once, not through a double."""
-        if self.width == 64 and isinstance(value, float):
-            return int.from_bytes(struct.pack("<d", value), "little")
+        if isinstance(value, float):
+            if self.fraction_bits == 52:
+                return int.from_bytes(struct.pack("<d", value), "little")
+            if self.fraction_bits == 23 and abs(value) < 1e38:
+                return int.from_bytes(struct.pack("<f", value), "little")
         negative = value < 0 or (not isinstance(value, int) and math.copysign(1.0, value) < 0)
         infinity = _ones(self.exponent_bits) << self.fraction_bits
         largest = infinity - 1 if self.nan == "ieee" else infinity + _ones(self.fraction_bits)

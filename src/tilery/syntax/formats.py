@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilery.ir import Op, Operation, Type, Value, plural
@@ -46,8 +45,14 @@ class Syntax(NamedTuple):
     is_custom: bool = True
 
 
-@cache
+_syntaxes: dict[type[Op], Syntax] = {}
+
+
 def syntax_of(op_class: type[Op]) -> Syntax:
+    return _syntaxes.get(op_class) or _syntaxes.setdefault(op_class, _declared_syntax(op_class))
+
+
+def _declared_syntax(op_class: type[Op]) -> Syntax:
     for base in op_class.__mro__:
         if "parse" in vars(base):
             own: Any = op_class

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tilery.ir import (
@@ -20,12 +20,14 @@ from tilery.ir import (
     OpaqueElements,
     ShapedType,
     Type,
-    number,
 )
 from tilery.ir.attributes import storage_bytes
 from tilery.syntax.lexer import Lexer
 
 _HEX_STRING = re.compile(r'"0x[0-9a-fA-F]*+"')
+_NUMBER = r"-?\d{1,40}+(?:\.\d*+(?:[eE][-+]?\d++)?)?+"
+_DECIMAL = re.compile(_NUMBER, re.ASCII)
+_DECIMAL_ROW = re.compile(rf"\[\s*+{_NUMBER}(?:\s*+,\s*+{_NUMBER})*+\s*+\]", re.ASCII)
 
 
 class Literal(NamedTuple):
@@ -53,9 +55,7 @@ def literal_bits(p: Lexer, literal: Literal, type: Type) -> int:
     value, kind, start = literal
     if isinstance(type, FloatType):
         if kind == "float":
-            attribute = number(value, type)
-            assert isinstance(attribute, FloatAttr)
-            return attribute.bits
+            return type.format.encode(value)
         if kind != "hex":
             raise p.error(f"a constant of type {type} needs a decimal point, or its bits in hex", start)
         if not 0 <= value < 1 << type.bits:
@@ -95,7 +95,9 @@ def parse_elements_type(p: Lexer, parse_type: Callable[[], Type]) -> Type:
 class _DenseReader:
     def __init__(self, p: Lexer) -> None:
         self.p = p
-        self.literals: list[Literal] = []
+        self._items: list[
+            Literal | re.Match[str]
+        ] = []  # a row of decimals stays text until the type is known
         self.counts = {"number": 0, "pair": 0, "string": 0}
 
     def nested(self) -> tuple[int, ...]:
@@ -105,6 +107,12 @@ class _DenseReader:
             self._element()
             return ()
         start = p.start
+        if row := _DECIMAL_ROW.match(p.text, start):
+            length = p.text.count(",", start, row.end()) + 1
+            self._items.append(row)
+            self.counts["number"] += length
+            p.seek(row.end())
+            return (length,)
         p.enter()
         shapes = p.delimited("[]", self.nested)
         p.depth -= 1
@@ -112,19 +120,32 @@ class _DenseReader:
             raise p.error("the items of this list differ in shape", start)
         return (len(shapes), *shapes[0]) if shapes else (0,)
 
+    def literals(self) -> Iterator[Literal]:
+        for item in self._items:
+            if isinstance(item, Literal):
+                yield item
+                continue
+            for match in _DECIMAL.finditer(self.p.text, *item.span()):
+                text, start = match[0], match.start()
+                yield (
+                    Literal(float(text), "float", start)
+                    if "." in text
+                    else Literal(int(text), "integer", start)
+                )
+
     def _element(self) -> None:
         p = self.p
         if p.at_string:
             p.string()
             self.counts["string"] += 1
         elif p.accept("("):
-            self.literals.append(parse_literal(p))
+            self._items.append(parse_literal(p))
             p.expect(",")
-            self.literals.append(parse_literal(p))
+            self._items.append(parse_literal(p))
             p.expect(")")
             self.counts["pair"] += 1
         else:
-            self.literals.append(parse_literal(p))
+            self._items.append(parse_literal(p))
             self.counts["number"] += 1
 
 
@@ -132,7 +153,9 @@ def parse_dense(p: Lexer, parse_type: Callable[[], Type]) -> Attribute:
     start = p.start
     p.expect("dense", "<")
     reader = _DenseReader(p)
-    hexadecimal = p.advance() if _HEX_STRING.fullmatch(p.token) else None
+    hexadecimal = p.match.span(1) if _HEX_STRING.fullmatch(p.token) else None  # not a copy: it may be huge
+    if hexadecimal:
+        p.advance()
     shape = None if hexadecimal or p.token == ">" else reader.nested()
     p.expect(">")
     end, type = p.previous_end, parse_elements_type(p, parse_type)
@@ -146,11 +169,12 @@ def parse_dense(p: Lexer, parse_type: Callable[[], Type]) -> Attribute:
     if not is_numeric:
         return OpaqueElements(p.text[start:end], type)
     if hexadecimal:
-        return DenseElements(_hex_data(p, hexadecimal[3:-1], type, start), type)
-    size = storage_bytes(part)
-    p.expand(size * len(reader.literals) if size > 8 else 0, "wide constants", start)
-    words = (literal_bits(p, literal, part).to_bytes(size, "little") for literal in reader.literals)
-    return DenseElements(b"".join(words), type)
+        return DenseElements(_hex_data(p, p.text[hexadecimal[0] + 3 : hexadecimal[1] - 1], type, start), type)
+    size, data = storage_bytes(part), bytearray()
+    p.expand(size * sum(reader.counts.values()) if size > 8 else 0, "wide constants", start)
+    for literal in reader.literals():
+        data += literal_bits(p, literal, part).to_bytes(size, "little")
+    return DenseElements(bytes(data), type)
 
 
 def _hex_data(p: Lexer, digits: str, type: Type, start: int) -> bytes:
