@@ -36,8 +36,7 @@ def bufferize(root: Operation, rewriter: Rewriter | None = None, **choices: bool
     rewriting.finish()
     if options.function_boundaries:
         convert_signatures(root)
-    if options.hoist_allocations:
-        hoist_allocations(root, rewriter)
+    hoist_allocations(root, rewriter)
     return plan.copies
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tilery.bufferize.boxes import Boxes
 from tilery.bufferize.coverage import is_tiled_over
 from tilery.dialects import affine, bounds, bufferization, linalg, scf, tensor, vector
 from tilery.dialects.shaped import Reassociating
-from tilery.ir import Operation, Value, as_static, is_tensor
+from tilery.ir import Index, Operation, Value, as_static, is_tensor
 
 VIEWS = (tensor.ExtractSlice, tensor.Cast, tensor.Reshape, Reassociating)
 """The ops whose result is their first operand, or part of it, seen in another way."""
@@ -56,7 +56,9 @@ def _fills_its_tensor(op: vector.TransferWrite) -> bool:
     if mask is None:
         return True
     if isinstance(mask.op, vector.CreateMask | vector.ConstantMask):
-        sizes = mask.op.sizes if isinstance(mask.op, vector.CreateMask) else mask.op.mask_dim_sizes
+        sizes: Sequence[Index] = (
+            mask.op.sizes if isinstance(mask.op, vector.CreateMask) else mask.op.mask_dim_sizes
+        )
         dims = sorted(dim for dim in op.base_dims if dim is not None)
         return bool(dims) and all(tensor.has_size(base, dim, size) for dim, size in zip(dims, sizes))
     return False

@@ -36,7 +36,6 @@ Groups = Sequence[Sequence[int]]
 
 CAST_FORMAT = "$source attr-dict `:` type($source) `to` type($result)"
 INDEX_OR_INTEGER = constraints.SIGNLESS | constraints.INDEX
-STATIC_SHAPE = constraints.Constraint("of static shape", lambda type: type.is_static)
 CHECKED = "tilery.checked"  # marks an access to a memref whose indices must be checked at run time
 
 
