@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench conformance clean
+.PHONY: demo test lint bench bench-examples bench-models bench-opt conformance fuzz-parser test-integration clean
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -17,6 +17,18 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.race --chart docs/speed.svg
+
+bench-examples: .venv/.installed
+	$(BIN)/python -m benchmarks.examples
+
+bench-models: .venv/.installed-models
+	$(BIN)/python -m benchmarks.models $(ARGS)
+
+bench-opt: .venv/.installed-bench
+	$(BIN)/python benchmarks/opt_speed.py --xdsl-opt $(BIN)/xdsl-opt
+
+fuzz-parser: .venv/.installed-fuzz
+	$(BIN)/python -m fuzz.parser --seconds 120
 
 CORPUS ?= ../shared/corpus
 conformance: .venv/.installed

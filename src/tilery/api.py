@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from tilery.dialects.builtin import Module
 from tilery.dialects.reader import collector_paused, read_module
 from tilery.ir import Error, Source, verify
+from tilery.portable import PortableFunction, Recipe
+from tilery.progress import showing_progress, stage
 from tilery.syntax.sources import decode_source, read_source, text_source
 
 if TYPE_CHECKING:
     from tilery.arrays.program import Program
 
-SourceLike = str | os.PathLike[str] | Module | Source
+
+@runtime_checkable
+class ModuleBuilder(Protocol):
+    def to_module(self) -> Module:
+        """A new, verified module."""
+
+
+SourceLike = str | os.PathLike[str] | Module | ModuleBuilder | Source
 
 
 def parse(source: SourceLike) -> Module:
     """Reads and verifies MLIR text, or the file at a `pathlib.Path`. A Module is verified and returned."""
+    if isinstance(source, ModuleBuilder):
+        return source.to_module()
     if isinstance(source, Module):
         verify(source)
         return source
@@ -38,10 +50,15 @@ def _as_source(source: object) -> Source:
     return text_source("<string>", source)
 
 
-def _own_module(source: SourceLike) -> Module:
-    """A module that nobody else holds."""
-    module = parse(source)
-    return module.clone() if module is source else module
+def _snapshot(source: SourceLike) -> Source | Module:
+    """The source as it is now, in a form that nobody else can change."""
+    if isinstance(source, ModuleBuilder):
+        return source.to_module()
+    return parse(source).clone() if isinstance(source, Module) else _as_source(source)
+
+
+def _own_module(source: Source | Module) -> Module:
+    return source.clone() if isinstance(source, Module) else read_module(source)
 
 
 def compile(
@@ -56,34 +73,55 @@ def compile(
     `schedule` replaces the schedule in the source, and False ignores that one. With `auto`, Tilery schedules
     whatever is left. `threads` limits the threads, and `strict` keeps the order of floating-point arithmetic.
     """
+    is_count = hasattr(threads, "__index__") and not isinstance(threads, bool)
+    if threads is not None and not (is_count and threads >= 1):
+        raise Error(f"expected threads to be a positive integer or None, but got {threads!r}")
+    given = [source] if schedule is None or isinstance(schedule, bool) else [source, schedule]
+    with showing_progress():
+        stage("reading")
+        flags = {"schedule": schedule is not False, "auto": bool(auto), "strict": bool(strict)}
+        return _compiled(
+            Recipe(_compiled, list(map(_snapshot, given)), threads=threads and int(threads), **flags)
+        )
+
+
+@showing_progress()
+def _compiled(recipe: Recipe) -> Program:
     from dataclasses import replace
 
     from tilery import pipeline, program_cache, runtime
 
-    is_count = hasattr(threads, "__index__") and not isinstance(threads, bool)
-    if threads is not None and not (is_count and threads >= 1):
-        raise Error(f"expected threads to be a positive integer or None, but got {threads!r}")
-    count = min(int(threads or runtime.available_cpus()), runtime.available_cpus())
-    options = pipeline.Options(runtime.host_target(), count, schedule is not False, bool(auto), bool(strict))
-    given = [source] if schedule is None or isinstance(schedule, bool) else [source, schedule]
-    inputs = [each if isinstance(each, Module) else _as_source(each) for each in given]
-    texts = [each for each in inputs if isinstance(each, Source)]
-    key = program_cache.key_for(texts, options) if len(texts) == len(inputs) else None
+    cpus = runtime.available_cpus()
+    threads = min(recipe.options["threads"] or cpus, cpus)
+    options = pipeline.Options(runtime.host_target(), **recipe.options | {"threads": threads})
+    texts = [each for each in recipe.sources if isinstance(each, Source)]
+    key = program_cache.key_for(texts, options) if len(texts) == len(recipe.sources) else None
     generated = program_cache.restore(key, texts) if key else None
     if generated is None:
         with collector_paused():
-            payload, *separate = modules = list(map(_own_module, inputs))
+            stage("parsing")
+            payload, *separate = modules = list(map(_own_module, recipe.sources))
             is_repeatable = key and all(map(program_cache.is_repeatable, modules))
             generated = pipeline.lower(
                 payload, replace(options, schedule=separate[0]) if separate else options
             )
         if key and is_repeatable:
             program_cache.store(key, generated, texts)
-    return pipeline.load(generated, runtime.compile_object(generated.native.llvm, options.target), options)
+    stage("running LLVM")
+    code = runtime.compile_object(generated.native.llvm, options.target)
+    stage("loading")
+    return pipeline.load(generated, code, options, partial(PortableFunction, recipe))
 
 
 def interpret(source: SourceLike) -> Program:
     """The reference: runs the payload as it is written, and ignores any schedule in it."""
-    from tilery import interpreter
+    return _interpreted(Recipe(_interpreted, [_snapshot(source)]))
 
-    return interpreter.load(_own_module(source))
+
+def _interpreted(recipe: Recipe) -> Program:
+    from tilery import interpreter
+    from tilery.arrays.program import Program
+
+    (source,) = recipe.sources
+    program = interpreter.load(source if isinstance(source, Module) else read_module(source))
+    return Program({name: PortableFunction(recipe, name, program[name]) for name in program})

@@ -19,6 +19,7 @@ from tilery.codegen.target import Target
 from tilery.dialects import func
 from tilery.dialects.builtin import Module
 from tilery.ir import FALSE, Attribute, Error, is_memref, is_tensor
+from tilery.progress import stage
 from tilery.rewrite import canonicalize
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
 from tilery.transforms.cse import eliminate_common_subexpressions
@@ -27,7 +28,9 @@ from tilery.transforms.guards import insert_guards
 from tilery.transforms.kernels import build_planned_kernels
 from tilery.transforms.linalg_to_loops import linalg_to_loops
 from tilery.transforms.lower_affine import lower_affine_control
+from tilery.transforms.lower_ml_program import lower_ml_program
 from tilery.transforms.lower_shape import lower_all_shapes
+from tilery.transforms.lower_tm_tensor import lower_tm_tensor
 
 
 @dataclass(frozen=True)
@@ -43,22 +46,24 @@ def lower(module: Module, options: Options) -> Generated:
     """Consumes the module."""
     signatures, refused = _signatures(module)
     public = [name for name, function in defined_functions(module).items() if function.is_public]
-    insert_guards(module)
-    _apply_users_schedule(module, options.schedule)
-    lower_all_shapes(module)
+    stage("scheduling")
+    _prepare(module, options)
     functions = {name: f for name, f in defined_functions(module).items() if name in signatures}
     signatures = {name: _after_schedule(signatures[name], function) for name, function in functions.items()}
     if options.auto:
         schedule_automatically(module, options.target, options.threads, strict=options.strict)
     canonicalize(module)
     eliminate_common_subexpressions(module)
+    stage("bufferizing")
     bufferize(module, mark_checks=True)
     add_unmasked_versions(module)
+    stage("building kernels")
     build_planned_kernels(module, strict=options.strict)
     linalg_to_loops(module)
     lower_affine_control(module)
     functions = defined_functions(module)
     entries = {name: (functions[name], signature) for name, signature in signatures.items()}
+    stage("writing LLVM IR")
     generated = generate(entries, options.target, strict=options.strict, parallel=options.threads > 1)
     generated.refused.update(refused)
     if public and all(name in generated.refused for name in public):
@@ -69,20 +74,25 @@ def lower(module: Module, options: Options) -> Generated:
 def whole_schedule(module: Module, options: Options) -> Module:
     """The user's schedule and then the automatic one, as one schedule. Consumes the module."""
     own = module.clone() if options.schedule is True else options.schedule or None
-    insert_guards(module)
-    _apply_users_schedule(module, options.schedule)
-    lower_all_shapes(module)
+    _prepare(module, options)
     return joined_schedule(
         own, schedule_automatically(module, options.target, options.threads, strict=options.strict)
     )
 
 
-def load(generated: Generated, object_code: bytes, options: Options) -> Program:
+def load(
+    generated: Generated,
+    object_code: bytes,
+    options: Options,
+    stand_in: Callable[[str], object] | None = None,
+) -> Program:
+    """A function pickles as `stand_in(name)`."""
+
     def host(site: int, cell: int) -> None:
         sys.stdout.write(generated.printouts[site].render(cell))
 
     functions: dict[str, Callable[..., Any]] = runtime.load(
-        generated.native, object_code, threads=options.threads, host=host
+        generated.native, object_code, threads=options.threads, host=host, stand_in=stand_in
     )
     return Program(functions | {name: partial(_refuse, error) for name, error in generated.refused.items()})
 
@@ -99,6 +109,15 @@ def _signatures(module: Module) -> tuple[dict[str, Signature], dict[str, Error]]
         except Error as error:
             refused[name] = error
     return signatures, refused
+
+
+def _prepare(module: Module, options: Options) -> None:
+    """Everything before the automatic schedule."""
+    lower_ml_program(module)
+    lower_tm_tensor(module)
+    insert_guards(module)
+    _apply_users_schedule(module, options.schedule)
+    lower_all_shapes(module)
 
 
 def _apply_users_schedule(module: Module, schedule: Module | bool) -> None:

@@ -15,6 +15,9 @@ from tilery.codegen.abi import Entry, Fault, NativeModule
 from tilery.codegen.module import Generated
 from tilery.ir import Location, Operation, Source
 from tilery.runtime import cache
+from tilery.syntax.sources import decoded_blobs
+
+_ENTRY_BYTES = cache.LIMIT_BYTES // 16
 
 
 @once
@@ -25,10 +28,11 @@ def _installation() -> str:
 
 
 def key_for(sources: Sequence[Source], settings: object) -> str | None:
-    """None if the cache is off. `settings` shows the options and the processor in its repr."""
-    if cache.folder() is None:
+    """None if the cache is off or too small. `settings` shows the options and the processor in its repr."""
+    parts = [part for source in sources for part in (source.text, *decoded_blobs(source).values())]
+    if cache.folder() is None or sum(map(len, parts)) > 2 * _ENTRY_BYTES:  # two digits for each byte
         return None
-    return cache.key("program", _installation(), repr(settings), *(source.text for source in sources))
+    return cache.key("program", _installation(), repr(settings), *parts)
 
 
 def is_repeatable(module: Operation) -> bool:
@@ -44,11 +48,10 @@ def is_repeatable(module: Operation) -> bool:
 
 def store(key: str, generated: Generated, sources: Sequence[Source]) -> None:
     native = generated.native
-    if generated.printouts or generated.refused:
+    size = sum(each.nbytes if isinstance(each, np.ndarray) else len(each) for each in native.constants)
+    if generated.printouts or generated.refused or size > _ENTRY_BYTES:
         return
     blobs = [np.ascontiguousarray(constant).reshape(-1).view(np.uint8) for constant in native.constants]
-    if sum(blob.size for blob in blobs) > cache.LIMIT_BYTES:
-        return
 
     def place(location: Location | None) -> list[int] | None:
         known = location is not None and location.source in sources

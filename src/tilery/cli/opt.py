@@ -49,7 +49,8 @@ class _Run:
 
     def whole_file(self) -> int:
         settings = self._settings
-        source, marker = read_source(settings.input), settings.flags.get("split-input-file")
+        marker = settings.flags.get("split-input-file")
+        source = read_source(settings.input, verbatim=bool(marker))
         outcomes = [self._checked(part) for part in (split_source(source, marker) if marker else [source])]
         succeeded = all(is_good for _, is_good in outcomes)
         output = settings.flags.get("o", "-")

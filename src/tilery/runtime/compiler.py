@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import functools
+import pickle
+import subprocess
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import llvmlite
@@ -15,6 +19,12 @@ from tilery.runtime import cache
 
 Output = TypeVar("Output")
 
+_LONG_TEXT = 1 << 19  # LLVM needs seconds for this much, so a child's start hardly counts
+_CHILD = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from tilery.runtime import compiler; "
+    "sys.stdout.buffer.write(pickle.dumps(compiler._object_code(*pickle.load(sys.stdin.buffer))))"
+)
+
 
 def compile_object(llvm: str, target: Target, *, optimize: bool = True) -> bytes:
     """Position-independent object code. Without `optimize` it is slower code, made several times sooner."""
@@ -22,9 +32,28 @@ def compile_object(llvm: str, target: Target, *, optimize: bool = True) -> bytes
     key = cache.key("object", llvm, target.triple, target.cpu, target.features, versions, str(optimize))
     code = cache.get(key)
     if code is None:
-        code = _compile(llvm, target, optimize, lambda machine, module: bytes(machine.emit_object(module)))
+        code = (_object_code if len(llvm) < _LONG_TEXT else _object_code_from_child)(llvm, target, optimize)
         cache.put(key, code)
     return code
+
+
+def _object_code(llvm: str, target: Target, optimize: bool) -> bytes:
+    return _compile(llvm, target, optimize, lambda machine, module: bytes(machine.emit_object(module)))
+
+
+def _object_code_from_child(llvm: str, target: Target, optimize: bool) -> bytes:
+    """Ctrl-C can't stop LLVM inside this process, but it can kill a child. LLVM's memory goes with it too.
+
+    If the child fails, as it does where Python is embedded in another program, this process does the work.
+    """
+    if sys.executable and not getattr(sys, "frozen", False):
+        request = pickle.dumps(sys.path) + pickle.dumps((llvm, target, optimize))
+        with suppress(OSError, subprocess.CalledProcessError, pickle.UnpicklingError, EOFError):
+            done = subprocess.run(
+                [sys.executable, "-P", "-c", _CHILD], input=request, capture_output=True, check=True
+            )
+            return bytes(pickle.loads(done.stdout))
+    return _object_code(llvm, target, optimize)
 
 
 def assembly(llvm: str, target: Target) -> str:

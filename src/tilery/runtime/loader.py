@@ -8,6 +8,7 @@ import re
 import struct
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -30,9 +31,16 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.py_ob
 
 
 class CompiledFunction(tuple[object, ...]):
-    """A builtin's `self`: its table's bytes, then everything else that must live as long as it does."""
+    """A builtin's `self`: its table's bytes, all else that must live as long, its name and its stand-in."""
 
     __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Python pickles a builtin as `getattr(its self, its name)`."""
+        name, stand_in = self[-2:]
+        if stand_in is None:
+            raise TypeError("this function was loaded without its source, so it can't be pickled")
+        return SimpleNamespace, (), {name: stand_in}
 
 
 def load(
@@ -41,8 +49,12 @@ def load(
     *,
     threads: int | None = None,
     host: Callable[[int, int], object] | None = None,
+    stand_in: Callable[[str], object] | None = None,
 ) -> dict[str, Callable[..., Any]]:
-    """One callable for each entry. They share one copy of the constants, and keep the code alive."""
+    """One callable for each entry. They share one copy of the constants, and keep the code alive.
+
+    A callable pickles as `stand_in(name)`.
+    """
     thread_count = _thread_count(threads)
     if not module.entries:
         return {}
@@ -56,7 +68,7 @@ def load(
     for name, entry in module.entries.items():
         table = partial(FunctionTable, program, library.addresses[entry.symbol], entry.signature)
         converter = partial(_convert_and_call, entry.signature, _builtin(entry.signature, table(None)))
-        functions[name] = _builtin(entry.signature, table(converter))
+        functions[name] = _builtin(entry.signature, table(converter), stand_in and stand_in(name))
     return functions
 
 
@@ -84,17 +96,14 @@ def _link(module: NativeModule, object_code: bytes) -> Library:
 
 
 def _aligned_copy(constant: Any) -> NDArray[np.uint8]:
-    if isinstance(constant, np.ndarray):
-        source = np.ascontiguousarray(constant).reshape(-1).view(np.uint8)
-    else:
-        source = np.frombuffer(bytes(constant), np.uint8)
-    storage = np.empty(source.size + ALIGNMENT, np.uint8)
+    source = constant if isinstance(constant, np.ndarray) else np.frombuffer(constant, np.uint8)
+    storage = np.empty(source.nbytes + ALIGNMENT, np.uint8)
     aligned = storage[-storage.ctypes.data % ALIGNMENT :]
-    aligned[: source.size] = source
+    aligned[: source.nbytes].view(source.dtype).reshape(source.shape)[...] = source
     return aligned
 
 
-def _builtin(signature: Signature, table: FunctionTable) -> Callable[..., Any]:
+def _builtin(signature: Signature, table: FunctionTable, stand_in: object = None) -> Callable[..., Any]:
     arguments, results = (
         ", ".join(p.text for p in side) for side in (signature.parameters, signature.results)
     )
@@ -103,7 +112,9 @@ def _builtin(signature: Signature, table: FunctionTable) -> Callable[..., Any]:
     name_address, doc_address = (_address_of(text) for text in (name, doc))
     trampoline = support.symbols()["tilery_trampoline"]
     method_def = struct.pack("PPiP", name_address, trampoline, _METH_FASTCALL, doc_address)
-    owner = CompiledFunction((table.data, table, method_def, name, doc))
+    owner = CompiledFunction(
+        (table.data, table, method_def, name, doc, name.partition(b"\0")[0].decode(), stand_in)
+    )
     builtin: Callable[..., Any] = _new_builtin(method_def, owner, None)
     return builtin
 

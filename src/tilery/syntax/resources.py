@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable
 
 from tilery.ir.attributes import Resource, bare_or_quoted
 from tilery.syntax.attribute_parser import AttributeParser
+from tilery.syntax.sources import decoded_blobs
+
+_LONGEST_STAND_IN = 100
 
 
 def parse_resources(p: AttributeParser) -> None:
@@ -26,17 +29,20 @@ def parse_resources(p: AttributeParser) -> None:
         p.delimited("{}", entries(blob if owner == "builtin" else lambda name: p.attribute()))
 
     def blob(name: str) -> None:
-        resource = p.resource(name)
-        try:
-            data = bytes.fromhex(p.token[3:-1]) if p.token.startswith('"0x') else b""
-        except ValueError:
-            data = b""
+        resource, start = p.resource(name), p.start
+        if p.token == '"':
+            raise p.error(f"the resource '{name}' is cut short: its data has no closing quote")
+        data = decoded_blobs(p.source).get(p.token) if len(p.token) < _LONGEST_STAND_IN else None
+        is_hex = p.advance().startswith('"0x')  # first, so that the token's copy of the digits is freed
+        if data is None:
+            try:
+                data = bytes.fromhex(p.text[start + 3 : p.previous_end - 1]) if is_hex else b""
+            except ValueError:
+                data = b""
         if len(data) < 4:
-            raise p.error(
-                f"the resource '{name}' is damaged: expected hex data that starts with an alignment"
-            )
+            message = f"the resource '{name}' is damaged: expected hex data that starts with an alignment"
+            raise p.error(message, start)
         resource.alignment, resource.data = int.from_bytes(data[:4], "little"), memoryview(data)[4:]
-        p.advance()
 
     p.expect("{-#")
     if p.token != "#-}":

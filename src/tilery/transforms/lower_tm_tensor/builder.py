@@ -1,0 +1,61 @@
+"""Shorthand for writing scalar loops over tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tilery.dialects import arith, scf, tensor
+from tilery.ir import Index, Operation, Value, split_mixed
+from tilery.rewrite import Rewriter
+from tilery.transforms.guards import Guard
+
+LoopBody = Callable[["Builder", list[Value], list[Value]], Sequence[Value]]
+"""Takes the induction variables and the carried values, and returns the next carried values."""
+
+
+@dataclass(frozen=True)
+class Builder:
+    rewriter: Rewriter
+    op: Operation  # the one that is being lowered
+
+    def __call__(self, kind: Callable[..., Operation], *operands: Index) -> Value:
+        return self.rewriter.value(kind(*arith.as_values(self.rewriter, operands)))
+
+    def compare(self, predicate: str, lhs: Index, rhs: Index) -> Value:
+        return self.rewriter.value(arith.CmpI(predicate, *arith.as_values(self.rewriter, (lhs, rhs))))
+
+    def sizes(self, value: Value) -> list[Index]:
+        return tensor.sizes(self.rewriter, value)
+
+    def read(self, source: Value, point: Sequence[Index]) -> Value:
+        return self.rewriter.value(tensor.Extract(source, arith.as_values(self.rewriter, point)))
+
+    def write(self, element: Value, dest: Value, point: Sequence[Index]) -> Value:
+        return self.rewriter.value(tensor.Insert(element, dest, arith.as_values(self.rewriter, point)))
+
+    def apply_body(self, *arguments: Value) -> Value:
+        return self.rewriter.clone_body(self.op.regions[0].block, arguments)[0]
+
+    def require(self, predicate: str, lhs: Index, rhs: Index, message: str) -> None:
+        if predicate != "eq" or lhs != rhs:
+            self.rewriter.insert(Guard(predicate, *split_mixed([lhs, rhs]), f"'{self.op.name}' {message}"))
+
+    def loop(
+        self, bounds: tuple[Index, Index, Index], carried: Sequence[Value], body: LoopBody
+    ) -> list[Value]:
+        loop = scf.For.build(self.rewriter, *bounds, carried)
+        end = loop.body.block.terminator
+        inside = Builder(self.rewriter.before(end), self.op)
+        end.set_operands(body(inside, [loop.induction_var], list(loop.iter_args)))
+        return list(loop.results)
+
+    def nest(self, sizes: Sequence[Index], carried: Sequence[Value], body: LoopBody) -> list[Value]:
+        """A loop from zero to each size, the last innermost."""
+        if not sizes:
+            return list(body(self, [], list(carried)))
+
+        def inner_loops(b: Builder, outer: list[Value], values: list[Value]) -> list[Value]:
+            return b.nest(sizes[1:], values, lambda b, inner, values: body(b, outer + inner, values))
+
+        return self.loop((0, sizes[0], 1), carried, inner_loops)
