@@ -156,3 +156,8 @@ def test_canonical_forms_keep_results(seed):
         expected = outcome(original, *inputs)
         if isinstance(expected, list):  # an unused op that fails may be erased
             assert outcome(folded, *inputs) == expected
+
+
+def test_a_constant_shape_has_a_bounded_rank():
+    huge = "dense<1> : tensor<1000000000000xindex>"
+    assert_rejected(f'"shape.const_shape"() {{shape = {huge}}} : () -> !shape.shape', "at most 256 extents")

@@ -30,7 +30,7 @@ from tilery.ir import (
     constraints,
 )
 from tilery.ir.constraints import exactly
-from tilery.syntax import Parser, Printer, kinds
+from tilery.syntax import Parser, Printer, kinds, limits
 
 _EXTENTS = constraints.RANKED_TENSOR.of(INDEX).of_rank(1)
 SHAPE_LIKE = exactly(SHAPE) | _EXTENTS
@@ -87,6 +87,8 @@ class ConstShape(Op, name="shape.const_shape"):
         return self.shape
 
     def verify(self) -> None:
+        if self.shape.type.num_elements > limits.RANK:
+            raise self.error(f"may have at most {limits.RANK} extents")
         exact = extent_tensor(self.shape.type.num_elements)
         if self.result.type not in (SHAPE, exact):
             raise self.error(f"needs its result to be {SHAPE} or {exact}, but it is {self.result.type}")
