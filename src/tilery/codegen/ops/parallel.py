@@ -1,4 +1,4 @@
-"""Parallel loops. The outermost becomes a function over a range of iterations, which the runtime shares out."""
+"""Parallel loops. The outermost becomes a function of a range of iterations, for the runtime to share."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ def _mask(f: Function, operand: Value | None) -> Vec | None:
 
 
 def _transfer_window(f: Function, op: Any, shape: Sequence[int]) -> tuple[Window, list[int | None]]:
-    """The memory, with its axes in the buffer's order, and the one that each axis of the vector runs along."""
+    """The memory, with its axes in the buffer's order, and the one that each vector axis runs along."""
     code, outer, indices = f.code, f.buffer(op.base), f.offsets(op.indices)
     buffer = outer.of_scalars()
     dims = [expr.value if expr.is_dim else None for expr in op.permutation_map.results]
