@@ -37,6 +37,11 @@ class Module(Op, name="builtin.module"):
     def __str__(self) -> str:
         return print_ir(self)
 
+    def _repr_html_(self) -> str:
+        from tilery.syntax.highlight import highlighted_block
+
+        return highlighted_block(str(self))
+
 
 class UnrealizedConversionCast(Op, name="builtin.unrealized_conversion_cast"):
     """Stands between values of two type systems while one is being converted to the other."""

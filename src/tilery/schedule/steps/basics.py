@@ -10,6 +10,7 @@ from tilery.ir import (
     IntegerAttr,
     Op,
     Operation,
+    Refusal,
     Region,
     Trait,
     TypeAttr,
@@ -24,6 +25,8 @@ from tilery.syntax import print_ir
 
 _LOOPS = ("affine.for", "affine.parallel", "scf.for", "scf.forall", "scf.parallel", "scf.while")
 _TILEABLE = ("linalg.pack", "linalg.softmax", "linalg.unpack", "tensor.pad")
+
+REQUIRED_MATCH = "tilery.required"  # marks a match that is refused if it finds nothing
 
 
 def _implements(op: Operation, interface: str) -> bool:
@@ -56,6 +59,10 @@ def match(step: transform.Match, state: State) -> None:
         and has_operand_types(op)
     )
     state.set(step.result, dict.fromkeys(found))
+    if REQUIRED_MATCH in step.attrs and not state.ops(step.result):
+        inside = (op for target in state.ops(step.target) for op in target.walk())
+        present = sorted({op.name for op in inside if op.regions and op.dialect in ("linalg", "scf")})
+        raise Refusal("nothing matches" + f"; there are {', '.join(present)}" * bool(present))
 
 
 @applies(transform.Cast)
