@@ -1,5 +1,6 @@
 """Tilery compiles tensor programs in MLIR to fast machine code, under schedules that keep the answer."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tilery.api import compile, interpret, parse
@@ -7,16 +8,23 @@ from tilery.dialects.builtin import Module
 from tilery.ir import Error
 from tilery.version import __version__
 
+# These import NumPy or the transform dialect, so they wait until they are used.
+_HOMES = {"Schedule": "schedule.builder", "check": "checking", "einsum": "frontends.einsum"}
+
 if TYPE_CHECKING:
     from tilery.checking import check
+    from tilery.frontends.einsum import einsum
+    from tilery.schedule.builder import Schedule
 else:
 
     def __getattr__(name):
-        if name != "check":
+        if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from tilery.checking import check  # on first use, since it imports NumPy
+        globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
 
-        return check
+    def __dir__():
+        return sorted({*globals(), *_HOMES})
 
 
-__all__ = ["Error", "Module", "__version__", "check", "compile", "interpret", "parse"]
+__all__ = ["Error", "Module", "Schedule", "__version__", "check", "compile", "einsum", "interpret", "parse"]

@@ -1,0 +1,1 @@
+"""Ways into Tilery that do not start from MLIR text."""
