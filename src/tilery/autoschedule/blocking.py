@@ -29,14 +29,14 @@ def plan_kernel(nest: Nest, threads: int) -> Plan:
     packed = [stream for stream in nest.inputs if _should_pack(nest, stream, tile)]
     order = _loop_order(nest, tile, packed)
     merging = {}
-    if packed:
-        tasks, cache = _packed_blocks(nest, tile, packed, threads)
+    if packed and nest.volume(_swept_loops(nest, packed)) > 1:
+        tasks, cache = _packed_blocks(nest, tile, packed, order, threads)
     else:
         parallel, steps = [loop for loop in order if loop in nest.parallel], _least_task(nest, tile)
         if nest.is_contraction:  # few tiles must be shared out evenly
             parallel.sort(key=lambda loop: _is_uneven(nest.sizes[loop], steps[loop], threads))
         tasks = task_sizes(nest, parallel, steps, nest.cycles, threads) if threads > 1 else [0] * len(order)
-        cache = _streamed_blocks(nest, tile, tasks)
+        cache = [0] * len(order) if packed else _streamed_blocks(nest, tile, tasks)
         if any(tasks) and not all(nest.is_static):  # only run time knows how much work there is to share
             first = next(loop for loop in parallel if tasks[loop])
             tasks[first] = steps[first]
@@ -52,8 +52,10 @@ def plan_kernel(nest: Nest, threads: int) -> Plan:
 def _should_pack(nest: Nest, stream: Stream, tile: Tile) -> bool:
     if must_pack(nest, stream, tile.lanes):
         return True
-    if not nest.is_contraction or tile.lanes not in stream.loops or tile.lanes in nest.reduced:
+    if not nest.reduced or tile.lanes not in stream.loops or tile.lanes in nest.reduced:
         return False
+    if stream.is_constant or not nest.is_contraction:
+        return stream.is_constant and not stream.loops.isdisjoint(nest.reduced)
     passes = nest.reuse(stream) / math.prod(
         tile.sizes[loop] for loop in nest.parallel if loop not in stream.loops
     )
@@ -82,7 +84,8 @@ def _loop_order(nest: Nest, tile: Tile, packed: Sequence[Stream]) -> list[int]:
     if packed:  # each panel in turn meets the same few rows of the other input
         parallel.sort(key=lambda loop: 2 if loop == tile.lanes else int(loop not in packed[0].loops))
     reduced = list(nest.reduced)
-    if nest.may_reorder and not nest.is_contraction:
+    if nest.may_reorder:
+        lead = next((stream for stream in streams if stream in nest.inputs and stream not in packed), lead)
         reduced.sort(key=lambda loop: lead.order.index(loop) if loop in lead.loops else -1)
     return parallel + reduced
 
@@ -155,13 +158,22 @@ def _streamed_blocks(nest: Nest, tile: Tile, tasks: Sequence[int]) -> list[int]:
     return cache
 
 
+def _swept_loops(nest: Nest, packed: Sequence[Stream]) -> list[int]:
+    """The loops along which the same panels are used again."""
+    return [loop for loop in nest.parallel if not any(loop in stream.loops for stream in packed)]
+
+
 def _packed_blocks(
-    nest: Nest, tile: Tile, packed: Sequence[Stream], threads: int
+    nest: Nest, tile: Tile, packed: Sequence[Stream], order: Sequence[int], threads: int
 ) -> tuple[list[int], list[int]]:
-    """A task packs a block of panels that fills half the second-level cache, and sweeps the other input past it."""
+    """A task takes a block of panels that half fills the second-level cache, and sweeps the other input by."""
     lanes, stream, count = tile.lanes, packed[0], len(nest.sizes)
     tasks, cache = [0] * count, [0] * count
-    first, depth = nest.reduced[0], nest.volume(nest.reduced)
+    reduced = [loop for loop in order if loop in nest.reduced]
+    first, depth = (
+        max(reduced, key=nest.sizes.__getitem__) if nest.may_reorder else reduced[0],
+        nest.volume(reduced),
+    )
     rows = max(_LONGEST_PANEL // stream.item_bytes * nest.sizes[first] // depth, 1)
     if rows < nest.sizes[first] or not nest.is_static[first]:
         cache[first] = even_tile(
@@ -171,8 +183,10 @@ def _packed_blocks(
     batches = [loop for loop in nest.parallel if loop != lanes and any(loop in each.loops for each in packed)]
     for loop in batches:
         tasks[loop] = tile.sizes[loop]
-    others = [loop for loop in nest.parallel if loop != lanes and loop not in batches]
-    swept = max(others, key=nest.sizes.__getitem__)
+    others = _swept_loops(nest, packed)
+    swept = max(others, key=lambda loop: nest.sizes[loop] // tile.sizes[loop])
+    across = nest.volume(others) / nest.sizes[swept]
+    packing = 6 if stream.is_constant else 16  # what fetching a block costs, in rows
     widest = (
         max(nest.target.l2_bytes // 2 // (depth * stream.item_bytes) // tile.sizes[lanes], 1)
         * tile.sizes[lanes]
@@ -181,7 +195,7 @@ def _packed_blocks(
 
     def finish_time(sizes: tuple[int, int]) -> float:
         columns, height = sizes
-        work = columns * (height * nest.volume(others) / nest.sizes[swept] + 16) + 4 * height
+        work = columns * (height * across + packing) + 4 * height * across
         number = batch * -(-nest.sizes[lanes] // columns) * -(-nest.sizes[swept] // height)
         # The second term favours short tasks, which matter when a thread is held up.
         return work * (-(-number // threads) + 0.25 * (threads > 1))

@@ -34,6 +34,7 @@ class Stream:
     contiguous: int | None  # the loop along which the elements are neighbours
     item_bytes: int
     row_length: int  # the elements from one row to the next in memory: more than a row has, in a slice
+    is_constant: bool  # so it can be packed at compile time, for free
 
 
 def _stream(position: int, value: Value, map: AffineMap, sizes: list[int]) -> Stream:
@@ -45,7 +46,11 @@ def _stream(position: int, value: Value, map: AffineMap, sizes: list[int]) -> St
             contiguous = max(unit, key=sizes.__getitem__, default=None)
             break
     row_length = _row_length(value) or (1 if contiguous is None else sizes[contiguous])
-    return Stream(position, frozenset(order), order, contiguous, max(value.type.bits // 8, 1), row_length)
+    item_bytes = max(value.type.bits // 8, 1)
+    while isinstance(value.op, Slice):
+        value = value.op.whole
+    is_constant = value.constant is not None and map.is_projected_permutation(allow_zeros=True)
+    return Stream(position, frozenset(order), order, contiguous, item_bytes, row_length, is_constant)
 
 
 def _row_length(value: Value) -> int | None:

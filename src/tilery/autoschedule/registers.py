@@ -29,6 +29,7 @@ def must_pack(nest: Nest, stream: Stream, lanes: int) -> bool:
     """Whether the lanes would be scattered in the stream, and it is read often enough to be copied first."""
     is_scattered = lanes in stream.loops and stream.contiguous != lanes
     is_worth_it = nest.is_contraction and nest.reuse(stream) >= _LEAST_REUSE_TO_TRANSPOSE
+    is_worth_it |= stream.is_constant and bool(nest.reduced)
     return is_scattered and is_worth_it and lanes not in nest.reduced
 
 
@@ -108,7 +109,11 @@ def _cycles(nest: Nest, lanes: int, sizes: tuple[int, ...]) -> float:
     def trips(loops: list[int]) -> float:
         return math.prod([_trips(nest, loop, sizes[loop], width if loop == lanes else 1) for loop in loops])
 
-    packing = sum(nest.volume(s.loops) * 4 / width for s in nest.inputs if must_pack(nest, s, lanes))
+    packing = sum(
+        nest.volume(s.loops) * 4 / width
+        for s in nest.inputs
+        if must_pack(nest, s, lanes) and not s.is_constant
+    )
     code_size = 1 + (work + total) / (20000 if nest.is_contraction else 2000)
     return (trips(nest.parallel) * (trips(nest.reduced) * step + finish) + packing) * code_size
 

@@ -72,7 +72,9 @@ def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan, *, str
     tiles = Tiles(op, plan.registers, strict=strict)
     tiles.fills = fills
     _Nest(op, plan, tiles).build(rewriter.before(op))
+    sources = [value.op for value in op.inputs]
     rewriter.erase(op)
+    rewriter.erase_if_dead(*sources)  # so that a constant that was packed isn't kept as well
 
 
 def _take_fills(rewriter: Rewriter, op: linalg.StructuredOp) -> dict[int, Value]:
@@ -130,6 +132,8 @@ class _Nest:
         op, plan = self.op, self.plan
         totals = op.loop_sizes(rewriter)
         box = [Stretch(0, total, total) for total in totals]
+        self.tiles.panels = {i: Panels(op, i, plan, [*self.outer, *self.inner]) for i in plan.packed}
+        copied = [panels for panels in self.tiles.panels.values() if not panels.pack_now(rewriter)]
         extents = list(totals)  # bounds on the stretches
         shared = self._cut(self.outer, plan.threads, extents)
         if shared:
@@ -141,11 +145,10 @@ class _Nest:
             for loop, start in zip(shared, forall.induction_vars):
                 box[loop] = _narrowed(rewriter, box[loop], start, extents[loop])
         blocked = self._cut([*self.outer, *self.inner], plan.cache, extents)
-        self.tiles.panels = {i: Panels(op, i, plan, [*self.outer, *self.inner]) for i in plan.packed}
-        for panels in self.tiles.panels.values():
+        for panels in copied:
             panels.allocate(rewriter, extents)
-        self._blocks(rewriter, box, blocked)
-        for panels in self.tiles.panels.values():
+        self._blocks(rewriter, box, blocked, copied)
+        for panels in copied:
             rewriter.insert(memref.Dealloc(panels.buffer))
 
     def _merged_tile(self, rewriter: Rewriter, loop: int, extents: Sequence[Index]) -> Index:
@@ -167,7 +170,9 @@ class _Nest:
                 extents[loop] = sizes[loop]
         return cut
 
-    def _blocks(self, rewriter: Rewriter, box: list[Stretch], blocked: Sequence[int]) -> None:
+    def _blocks(
+        self, rewriter: Rewriter, box: list[Stretch], blocked: Sequence[int], copied: Sequence[Panels]
+    ) -> None:
         plan, tiles = self.plan, self.tiles
         for loop in blocked:
             start, stop, _ = box[loop]
@@ -180,7 +185,7 @@ class _Nest:
                 first = rewriter.value(arith.CmpI("eq", nest.induction_var, arith.constant(rewriter, 0)))
                 earlier = tiles.is_first_block
                 tiles.is_first_block = rewriter.value(arith.AndI(earlier, first)) if earlier else first
-        for panels in tiles.panels.values():
+        for panels in copied:
             panels.fill(rewriter, box)
         outer, inner = ([(d, box[d], plan.registers[d]) for d in loops] for loops in (self.outer, self.inner))
 

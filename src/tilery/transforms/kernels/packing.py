@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from tilery.affine import AffineMap, dim
+from tilery.affine import AffineMap, dim, dims
 from tilery.dialects import affine, linalg, memref, vector
 from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.kernels.constants import constant_part, packed_global
 from tilery.transforms.kernels.plan import Plan
 from tilery.transforms.kernels.sweep import Spot, Stretch, sweep
+from tilery.transforms.tiling.multiples import known_divisor
 from tilery.transforms.vectorize.body import Body
 from tilery.transforms.vectorize.space import Space
 
@@ -35,7 +37,29 @@ class Panels:
         used = op.indexing_maps[position].used_dims()
         self.loops = [loop for loop in nest if loop in used]
         self.width = plan.registers[plan.lanes]
-        self.block: Sequence[Stretch] = ()
+        self.origin: dict[int, Index] = {}  # for each loop, the iteration at which the buffer starts
+
+    def pack_now(self, rewriter: Rewriter) -> bool:
+        """Packs the whole input at compile time, if it is a constant. Says whether it was."""
+        part, indexing = constant_part(self.op.inputs[self.position]), self.op.indexing_maps[self.position]
+        if (
+            part is None
+            or not indexing.is_projected_permutation(allow_zeros=True)
+            or 0 in part.definition.type.shape
+        ):
+            return False
+        axes = [indexing.results.index(dim(loop)) for loop in self.loops]
+        steps, lanes = [self.plan.registers[loop] for loop in self.loops], self.loops.index(self.plan.lanes)
+        grains = [steps[axes.index(axis)] if axis in axes else 0 for axis in range(len(part.offsets))]
+        for grain, terms in zip(grains, part.offsets):
+            if any(known_divisor(term) % grain if grain else known_divisor(term) for term in terms):
+                return False
+        self.buffer = packed_global(rewriter, part.definition, axes, steps, lanes)
+        for loop, axis in zip(self.loops, axes):
+            self.origin[loop] = affine.apply(
+                rewriter, -sum(dims(len(part.offsets[axis]))), *part.offsets[axis]
+            )
+        return True
 
     def allocate(self, rewriter: Rewriter, extents: Sequence[Index]) -> None:
         """`extents` bound the loops of a block."""
@@ -50,7 +74,7 @@ class Panels:
     def _place(self, rewriter: Rewriter, spots: Mapping[int, Spot]) -> list[Index]:
         lanes = self.plan.lanes
         offsets = [(dim(0) - dim(1)) // (self.width if loop == lanes else 1) for loop in self.loops]
-        pairs = ((spots[loop].start, self.block[loop].start) for loop in self.loops)
+        pairs = ((spots[loop].start, self.origin[loop]) for loop in self.loops)
         return [*(affine.apply(rewriter, offset, *pair) for offset, pair in zip(offsets, pairs)), 0]
 
     def _axis(self, loop: int) -> int:
@@ -58,7 +82,8 @@ class Panels:
 
     def fill(self, rewriter: Rewriter, block: Sequence[Stretch]) -> None:
         """Reads the input in the order in which it lies."""
-        op, lanes, self.block = self.op, self.plan.lanes, block
+        op, lanes = self.op, self.plan.lanes
+        self.origin = {loop: block[loop].start for loop in self.loops}
         indexing, argument = op.indexing_maps[self.position], op.body.block.args[self.position]
         order = list(dict.fromkeys(loop for expr in indexing.results for loop in expr.used_dims()))
         steps = {lanes: self.width}

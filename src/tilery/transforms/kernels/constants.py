@@ -1,0 +1,70 @@
+"""Packs a constant input once, at compile time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tilery.dialects import memref
+from tilery.ir import DenseResource, Index, MemRefType, TensorType, TypedAttr, Value, constant_int
+from tilery.ir.attributes import Resource
+from tilery.ir.symbols import symbol_in
+from tilery.rewrite import Rewriter
+
+
+class ConstantPart(NamedTuple):
+    """A box in a constant global. Its offset along a dimension is the sum of that list."""
+
+    definition: memref.Global
+    offsets: list[list[Index]]
+
+
+def constant_part(value: Value) -> ConstantPart | None:
+    offsets: list[list[Index]] = [[] for _ in value.type.shape]
+    while isinstance(value.op, memref.SubView | memref.Cast) and value.op.source.type.rank == value.type.rank:
+        if isinstance(value.op, memref.SubView):
+            if any(constant_int(stride) != 1 for stride in value.op.mixed_strides):
+                return None
+            for terms, offset in zip(offsets, value.op.mixed_offsets):
+                terms.append(offset)
+        value = value.op.source
+    definition = value.op.definition if isinstance(value.op, memref.GetGlobal) else None
+    if definition is None or not definition.constant or not isinstance(definition.initial_value, TypedAttr):
+        return None
+    return ConstantPart(definition, offsets) if value.type.bits in (8, 16, 32, 64) else None
+
+
+def packed_global(
+    rewriter: Rewriter, definition: memref.Global, axes: Sequence[int], steps: Sequence[int], lanes: int
+) -> Value:
+    """The constant with its `axes` in that order, each padded to a multiple of its step. The others are dropped.
+
+    The axis at position `lanes` is cut into panels of a step, whose lanes become the last axis.
+    """
+    import numpy as np
+
+    from tilery.arrays.constants import to_array
+
+    table, initial = definition.parent_op, definition.initial_value
+    assert table is not None and initial is not None
+    name = f"{definition.sym_name}.packed.{'_'.join(map(str, [*axes, *steps, lanes]))}"
+    packed = symbol_in(table, name)
+    if not isinstance(packed, memref.Global):
+        array = to_array(initial)
+        array = array.transpose([*axes, *(axis for axis in range(array.ndim) if axis not in axes)])
+        array = array[(..., *[0] * (array.ndim - len(axes)))]
+        padding = [(0, -size % step) for size, step in zip(array.shape, steps)]
+        array = np.pad(array, padding) if any(high for _, high in padding) else array
+        panels = (array.shape[lanes] // steps[lanes], steps[lanes])
+        array = np.moveaxis(
+            array.reshape(*array.shape[:lanes], *panels, *array.shape[lanes + 1 :]), lanes + 1, -1
+        )
+        resource, element = Resource(name), definition.type.element
+        resource.data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        packed = definition.copy_with(
+            sym_name=name,
+            type=MemRefType(array.shape, element),
+            initial_value=DenseResource(resource, TensorType(array.shape, element)),
+        )
+        rewriter.before(definition).insert(packed)
+    return rewriter.value(memref.GetGlobal(name, result=packed.type))
