@@ -1,4 +1,4 @@
-"""Keeps what the pipeline made of a source on disk, so that compiling it again skips all the way to linking."""
+"""Keeps what the pipeline made of a source on disk, so that compiling it again skips to linking."""
 
 from __future__ import annotations
 

@@ -164,9 +164,9 @@ class Topk(AlongDimension, name="tm_tensor.topk"):
 
 
 class Scatter(TensorOp, name="tm_tensor.scatter"):
-    """Combines slices, in order, into the places that rows of indices give. The body takes the new and the old.
+    """Combines slices, in order, into the places that rows of indices give. The body takes new and old.
 
-    A slice spans the last dimensions of the init, and column i of the indices moves it along dimension_map[i].
+    A slice spans the last dimensions of the init, and index column i moves it along dimension_map[i].
     """
 
     dimension_map = Attr(kinds.I64_ARRAY)

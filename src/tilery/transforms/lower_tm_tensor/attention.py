@@ -29,7 +29,7 @@ def attention(b: Builder, op: tm_tensor.Attention) -> list[Value]:
         start: float | None = None,
         type: Type = wide,
     ) -> _Operand:
-        """With a `start`, it reduces the letters that the result lacks, and `formula` takes the total last."""
+        """With a `start`, it reduces the letters that the result lacks; `formula` takes the total last."""
         loops = list(dict.fromkeys(letters + "".join(own for _, own in operands)))
         init = tensor.empty(b.rewriter, [*batch, *(size_of[letter] for letter in letters)], type)
         if start is not None:
