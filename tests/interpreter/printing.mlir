@@ -1,6 +1,7 @@
 // Prints what each vector op and each printing helper gives. printing.txt holds mlir-runner's output.
 func.func private @printMemrefF32(memref<*xf32>)
 func.func private @printMemrefI32(memref<*xi32>)
+func.func private @printMemref2dF32(memref<3x4xf32>) attributes {llvm.emit_c_interface}
 func.func private @printF64(f64)
 memref.global "private" @table : memref<3x4xf32> = dense<[[0., 1., 2., 3.], [4., 5., 6., 7.], [8., 9., 10., 11.5]]>
 memref.global "private" @cube : memref<2x2x3xi32> = dense<[[[1, 2, 3], [4, 5, 6]], [[7, 8, 9], [10, 11, -12]]]>
@@ -99,5 +100,7 @@ func.func @main() {
   call @printF64(%third) : (f64) -> ()
   vector.print punctuation <comma>
   vector.print %big : i64
+  %ranked = memref.get_global @table : memref<3x4xf32>
+  call @printMemref2dF32(%ranked) : (memref<3x4xf32>) -> ()
   return
 }

@@ -62,11 +62,16 @@ def _memref(array: Any, offset: int = 0) -> str:
     return f"{_memref_header(array, offset)} data = \n{_rows(np.atleast_1d(array), 1)}\n"
 
 
+def _ranked_memref(array: Any, offset: int = 0) -> str:
+    return _memref(array, offset).removeprefix("Unranked ")
+
+
 def _scalar(value: Any) -> str:
     return _number(np.asarray(value)[()])
 
 
 _ELEMENTS = "I8 I16 I32 I64 Ind F16 BF16 F32 F64".split()
+_RANKED = "0dF32 1dF32 2dF32 3dF32 4dF32 1dF64 1dI8 1dI32 1dI64 1dInd".split()
 
 HELPERS: dict[str, Callable[..., str]] = {
     **dict.fromkeys(("printF16", "printBF16", "printF32", "printF64", "printI64"), _scalar),
@@ -76,6 +81,7 @@ HELPERS: dict[str, Callable[..., str]] = {
     "printComma": lambda: ", ",
     "printNewline": lambda: "\n",
     **{f"printMemref{element}": _memref for element in _ELEMENTS},
+    **{f"printMemref{kind}": _ranked_memref for kind in _RANKED},
     **{f"printMemrefShape{element}": _memref_header for element in _ELEMENTS},
 }
 """The text of each external function that prints. After a memref may come its offset, which is shown."""
@@ -85,6 +91,6 @@ def is_helper(name: str, type: ir.FunctionType) -> bool:
     """Whether an external function is one of `HELPERS`, declared with arguments that suit it."""
     if name not in HELPERS or type.results:
         return False
-    takes_memref = HELPERS[name] in (_memref, _memref_header)
+    takes_memref = HELPERS[name] in (_memref, _ranked_memref, _memref_header)
     takes_one = takes_memref or HELPERS[name] in (_scalar, _unsigned)
     return [isinstance(argument, ir.ShapedType) for argument in type.inputs] == [takes_memref] * takes_one
