@@ -24,7 +24,7 @@ def run(module, *arguments):
 
 
 def race(contestants, seed, options):
-    """For each contestant and kernel, the round with the lowest median. Rounds alternate, to share any noise."""
+    """For each contestant and kernel, the round with the lowest median. Contestants take turns."""
     results = {name: {} for name in contestants}
     for _ in range(options.rounds):
         for name in contestants:
@@ -71,9 +71,8 @@ def report(chosen, results, peak):
         means = [geometric_mean(table[kernel] for kernel in members) for table in (ratios, dynamic) if table]
         print(f"| {family} | {means[0]:.2f} | {target} |" + "".join(f" {mean:.2f} |" for mean in means[1:]))
     ours, theirs = (median(lap["compile"] for lap in results[name].values()) for name in ("Tilery", "IREE"))
-    print(
-        f"\nLowest ratio: {min(ratios.values()):.2f}. Median compile time: {ours:.2f} s, IREE's {theirs:.2f} s.\n"
-    )
+    print(f"\nLowest ratio: {min(ratios.values()):.2f}.")
+    print(f"Median compile time: {ours:.2f} s, IREE's {theirs:.2f} s.\n")
     return ratios
 
 
@@ -107,9 +106,7 @@ def main():
     options = parser.parse_args()
 
     (peak,) = run("peak")
-    print(
-        f"Measured peaks: {peak['flops'] / 1e9:.0f} GFLOP/s, and {peak['bytes'] / 1e9:.0f} GB/s from the last cache.\n"
-    )
+    print(f"Peaks: {peak['flops'] / 1e9:.0f} GFLOP/s, and {peak['bytes'] / 1e9:.0f} GB/s from L3.\n")
     ratios = report(kernels(), race(["Tilery", "dynamic", *PEERS], None, options), peak)
     if options.chart:
         draw(ratios, options.chart)

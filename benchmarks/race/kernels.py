@@ -14,7 +14,7 @@ class Kernel:
     name: str
     shapes: list
     result: tuple
-    body: Callable  # (argument types, result type, type_of) -> ops that compute %result from %a, %b, %c and %empty
+    body: Callable  # (argument types, result type, type_of) -> ops that compute %result from %a, %b, %c
     formula: Callable  # (library, *arrays) -> the result
     result_sizes: tuple = ()  # for each dimension of the result, the argument and dimension that it equals
     flops: int = 0
@@ -69,7 +69,8 @@ def _generic(name, loops, inputs, output, body):
 
 def _product(name, op, types, result):
     fill = _fill("zeros", "zero", "empty", result)
-    return f"{fill}%{name} = linalg.{op} ins(%a, %b : {types[0]}, {types[1]}) outs(%zeros : {result}) -> {result}\n  "
+    operands = f"ins(%a, %b : {types[0]}, {types[1]}) outs(%zeros : {result})"
+    return f"{fill}%{name} = linalg.{op} {operands} -> {result}\n  "
 
 
 def matmul(family, m, n, k, batch=None):
@@ -207,7 +208,7 @@ def transpose(m, n):
 
 
 def kernels(seed=None):
-    """The 16 kernels. With a seed, each size is redrawn between half and twice its own, and half are primes."""
+    """The 16 kernels. A seed redraws each size between half and twice its own; about half are primes."""
     draw = random.Random(seed)
 
     def sized(*sizes):

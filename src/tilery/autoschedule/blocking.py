@@ -60,16 +60,9 @@ def _should_pack(nest: Nest, stream: Stream, tile: Tile) -> bool:
         tile.sizes[loop] for loop in nest.parallel if loop not in stream.loops
     )
     row_bytes = stream.row_length * stream.item_bytes
-    # Short rows lie close together already. A sliding window would grow by being packed.
-    is_spread = (
-        row_bytes > 4 * nest.target.cache_line
-        and row_bytes * nest.volume(nest.reduced) > nest.target.l1_bytes / 2
-    )
-    return (
-        passes > 3
-        and is_spread
-        and nest.op.indexing_maps[stream.position].is_projected_permutation(allow_zeros=True)
-    )
+    span = row_bytes * nest.volume(nest.reduced)
+    is_spread = row_bytes > 4 * nest.target.cache_line and span > nest.target.l1_bytes / 2
+    return passes > 3 and is_spread and not stream.is_window
 
 
 def _loop_order(nest: Nest, tile: Tile, packed: Sequence[Stream]) -> list[int]:
@@ -166,7 +159,7 @@ def _swept_loops(nest: Nest, packed: Sequence[Stream]) -> list[int]:
 def _packed_blocks(
     nest: Nest, tile: Tile, packed: Sequence[Stream], order: Sequence[int], threads: int
 ) -> tuple[list[int], list[int]]:
-    """A task takes a block of panels that half fills the second-level cache, and sweeps the other input by."""
+    """A task takes panels that half fill the second-level cache, and sweeps the other input past them."""
     lanes, stream, count = tile.lanes, packed[0], len(nest.sizes)
     tasks, cache = [0] * count, [0] * count
     reduced = [loop for loop in order if loop in nest.reduced]

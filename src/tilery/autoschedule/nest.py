@@ -35,6 +35,7 @@ class Stream:
     item_bytes: int
     row_length: int  # the elements from one row to the next in memory: more than a row has, in a slice
     is_constant: bool  # so it can be packed at compile time, for free
+    is_window: bool  # several loops move along one dimension, so packing would repeat elements
 
 
 def _stream(position: int, value: Value, map: AffineMap, sizes: list[int]) -> Stream:
@@ -49,8 +50,10 @@ def _stream(position: int, value: Value, map: AffineMap, sizes: list[int]) -> St
     item_bytes = max(value.type.bits // 8, 1)
     while isinstance(value.op, Slice):
         value = value.op.whole
-    is_constant = value.constant is not None and map.is_projected_permutation(allow_zeros=True)
-    return Stream(position, frozenset(order), order, contiguous, item_bytes, row_length, is_constant)
+    is_window = not map.is_projected_permutation(allow_zeros=True)
+    is_constant = value.constant is not None and not is_window
+    loops = frozenset(order)
+    return Stream(position, loops, order, contiguous, item_bytes, row_length, is_constant, is_window)
 
 
 def _row_length(value: Value) -> int | None:

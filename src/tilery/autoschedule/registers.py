@@ -27,7 +27,7 @@ def choose_tile(nest: Nest) -> Tile:
 
 def must_pack(nest: Nest, stream: Stream, lanes: int) -> bool:
     """Whether the lanes would be scattered in the stream, and it is read often enough to be copied first."""
-    is_scattered = lanes in stream.loops and stream.contiguous != lanes
+    is_scattered = lanes in stream.loops and stream.contiguous != lanes and not stream.is_window
     is_worth_it = nest.is_contraction and nest.reuse(stream) >= _LEAST_REUSE_TO_TRANSPOSE
     is_worth_it |= stream.is_constant and bool(nest.reduced)
     return is_scattered and is_worth_it and lanes not in nest.reduced
@@ -84,7 +84,7 @@ def _cycles(nest: Nest, lanes: int, sizes: tuple[int, ...]) -> float:
     if not nest.reduced:
         step, finish = max(work / 2, loads / 2, stores, (work + loads + stores + 3) / 4) + 0.5, 0.0
     else:
-        # Rows are computed in turn, so what they share stays in registers, beside one value for the row at hand.
+        # Rows are computed in turn, so registers hold what they share, and one value for the row at hand.
         shared = [s for s in nest.inputs if pieces(s.loops) < total]
         spare = sum(pieces(s.loops) if lanes in s.loops else 1 for s in shared) + min(int(nest.work) - 1, 6)
         if lanes in nest.reduced and len(shared) > 1:
@@ -130,7 +130,7 @@ def _scattering(nest: Nest, stream: Stream, sizes: tuple[int, ...]) -> float:
     if sizes[along] >= nest.sizes[along]:
         rows = math.prod([sizes[loop] for loop in stream.order[:-2]])
     run = sizes[along] * stream.item_bytes
-    # Half a line that is read is soon followed by the other half, but a half-written one may be evicted first.
+    # The rest of a half-read line is soon read too, but a half-written one may be evicted first.
     is_short = run < nest.target.cache_line and (stream in nest.outputs or nest.reduced)
     return (rows - 1) * (4 if is_short else 1.5) + max(rows - 16, 0) * 4
 

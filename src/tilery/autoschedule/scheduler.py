@@ -24,7 +24,7 @@ from tilery.transforms.kernels.versions import ASSUMED, SIZES, VERSIONS, version
 def schedule_automatically(
     module: Operation, target: Target, threads: int, *, strict: bool = False
 ) -> list[str]:
-    """Schedules the ops that have no plan yet. Returns the transform ops that would do the same to `%root`."""
+    """Schedules the ops that have no plan yet. Returns the transform ops that do the same to `%root`."""
     script = Script(module)
 
     def threads_for(op: Operation) -> int:
@@ -92,7 +92,7 @@ def _stands_alone(nest: Nest) -> bool:
 
 
 def _overlaps_itself(op: linalg.StructuredOp) -> bool:
-    """Whether an output and another operand are views of one buffer, so that the order of loops may matter."""
+    """Whether an output and another operand are views of one buffer, where loop order may matter."""
     accesses = [(value, map) for value, map in zip(op.operands, op.indexing_maps) if is_memref(value.type)]
     for i, (init, written) in enumerate(accesses[-len(op.inits) :], len(accesses) - len(op.inits)):
         for value, map in accesses[:i]:

@@ -64,7 +64,7 @@ class Vec:
         return lanes.pack(code, self.element, [self.fetch(code, moved(at, axis, i)) for i in range(count)])
 
     def fetch_across(self, code: Code, at: Point, axis: int, count: int, grain: int | None) -> str:
-        """For lanes that are cheap only along `grain`: transposes the square that holds the run, if one does."""
+        """For lanes that are cheap only along `grain`: transposes the square around the run, if any."""
         if grain is None or count & (count - 1) or any(weight % count for _, weight in at[grain].terms):
             return self.fetch_by_lane(code, at, axis, count)
         column = at[grain].constant % count

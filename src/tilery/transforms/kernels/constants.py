@@ -37,7 +37,7 @@ def constant_part(value: Value) -> ConstantPart | None:
 def packed_global(
     rewriter: Rewriter, definition: memref.Global, axes: Sequence[int], steps: Sequence[int], lanes: int
 ) -> Value:
-    """The constant with its `axes` in that order, each padded to a multiple of its step. The others are dropped.
+    """The constant with just these `axes`, in this order, each padded to a multiple of its step.
 
     The axis at position `lanes` is cut into panels of a step, whose lanes become the last axis.
     """

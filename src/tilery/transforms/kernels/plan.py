@@ -27,7 +27,7 @@ class Plan:
     threads: tuple[int, ...] = ()  # the tile that one thread takes at a time
     cache: tuple[int, ...] = ()  # blocks within that
     packed: tuple[int, ...] = ()  # the inputs that each block first copies into the order of their reading
-    # For dynamic sizes: the first loop's thread tiles merge into about so many, of at least so many iterations.
+    # For dynamic sizes: the first loop's thread tiles merge into so many, of at least so many iterations.
     tasks: int = 0
     least_task: int = 0
 

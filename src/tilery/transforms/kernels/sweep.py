@@ -41,9 +41,9 @@ def sweep(
 ) -> Sequence[Value]:
     """Calls `visit` to build the code for each kind of tile, and threads `carried` through them all.
 
-    `loops` has each loop's number, stretch and tile size. A partial tile of static size gets just as many lanes,
-    unless `same_lanes`. One of dynamic size is masked, and so are the dynamic loops inside it: that keeps the
-    versions of the body few, and slows only the edges.
+    `loops` has each loop's number, stretch and tile size. A partial tile of static size gets just as many
+    lanes. One of dynamic size is masked, and so are the dynamic loops inside it: that keeps the versions of
+    the body few, and slows only the edges. With `same_lanes`, every partial tile is peeled off and masked.
     """
     if not loops:
         return visit(rewriter, dict(placed), carried)
