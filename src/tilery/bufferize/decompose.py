@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from tilery.affine import AffineMap
 from tilery.bufferize.elementwise import is_elementwise, lower_elementwise
 from tilery.bufferize.ownership_ops import lower_clone, lower_dealloc
 from tilery.dialects import affine, arith, bufferization, linalg, scf, tensor, ub
 from tilery.dialects.slices import without
 from tilery.dialects.tensor.canonical.dims import size_from_producers
-from tilery.ir import INDEX, Block, Index, Operation, Value, as_static, is_tensor
+from tilery.ir import INDEX, Operation, Value, as_static, is_tensor
 from tilery.rewrite import Rewriter
 from tilery.transforms.layout.lower_pack import lower_pack, lower_unpack
-from tilery.transforms.loop_indices import loop_index
-from tilery.transforms.restructure.destination_style import outer_padding_value, to_destination_style
+from tilery.transforms.restructure.destination_style import (
+    computed,
+    outer_padding_value,
+    tabulated,
+    to_destination_style,
+)
 from tilery.transforms.restructure.softmax import decompose_softmax
 from tilery.transforms.restructure.views import empty_for, empty_like
 
@@ -62,28 +65,6 @@ def _replace(rewriter: Rewriter, op: Operation, value: Value) -> None:
     rewriter.replace(op, tensor.cast(rewriter, value, op.result.type))
 
 
-def _tabulated(rewriter: Rewriter, dest: Value, element: Callable[[Rewriter, list[Value]], Value]) -> Value:
-    """`dest` with each element computed from its indices."""
-    rank = dest.type.rank
-
-    def body(inside: Rewriter, arguments: list[Value]) -> list[Value]:
-        return [element(inside, [loop_index(inside, loop) for loop in range(rank)])]
-
-    return linalg.generic(
-        rewriter, [], [dest], [AffineMap.identity(rank)], [linalg.PARALLEL] * rank, body
-    ).result
-
-
-def _computed(rewriter: Rewriter, body: Block, dest: Value, offsets: Sequence[Index]) -> Value:
-    """`dest` with the elements that a region gives for the box that starts at `offsets`."""
-
-    def element(inside: Rewriter, point: list[Value]) -> Value:
-        shifted = [affine.add(inside, *pair) for pair in zip(point, offsets)]
-        return inside.clone_body(body, arith.as_values(inside, shifted))[0]
-
-    return _tabulated(rewriter, dest, element)
-
-
 def _pad(op: tensor.Pad, rewriter: Rewriter) -> Value:
     """Writes each element once: the source in the middle, and slabs on both sides of each dimension."""
     if op.nofold and all(as_static(amount) == 0 for amount in (*op.mixed_low, *op.mixed_high)):
@@ -104,7 +85,7 @@ def _pad(op: tensor.Pad, rewriter: Rewriter) -> Value:
             sizes = [*inner[:i], size, *outer[i + 1 :]]
             slab = tensor.extract_slice(rewriter, result, offsets, sizes)
             if value is None:
-                slab = _computed(rewriter, op.body.block, slab, offsets)
+                slab = computed(rewriter, op.body.block, slab, offsets)
             else:
                 slab = linalg.fill(rewriter, value, slab).result
             result = tensor.insert_slice(rewriter, slab, result, offsets, sizes)
@@ -130,7 +111,7 @@ def _gather(op: tensor.Gather, rewriter: Rewriter) -> Value:
             position.insert(dim, coordinate)
         return inside.value(tensor.Extract(op.source, position))
 
-    return _tabulated(rewriter, dest, element)
+    return tabulated(rewriter, dest, element)
 
 
 def _scatter(op: tensor.Scatter, rewriter: Rewriter) -> Value:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tilery import ir
-from tilery.affine import is_permutation
+from tilery.affine import invert_permutation, is_permutation
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.ir import DYNAMIC, Attr, Operand, Operands, OptionalOperand, Result, Trait, Value, plural
 from tilery.ir.constraints import RANKED_TENSOR
@@ -72,6 +72,13 @@ class Relayout(DestinationStyle):
     def outer_order(self) -> tuple[int, ...]:
         """For each outer dimension of the packed tensor, the plain dimension that it comes from."""
         return self.outer_dims_perm or tuple(range(self.unpacked.type.rank))
+
+    @property
+    def packed_dims(self) -> list[list[int]]:
+        """For each plain dimension, the packed ones that it became: the outer, and any inner one."""
+        rank, outer = self.unpacked.type.rank, invert_permutation(self.outer_order)
+        inner = {d: [rank + i] for i, d in enumerate(self.inner_dims_pos)}
+        return [[outer[d], *inner.get(d, ())] for d in range(rank)]
 
     def is_speculatable(self) -> bool:
         return self.source.type.is_static and self.dest.type.is_static

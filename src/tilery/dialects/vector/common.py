@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import ClassVar
 
-from tilery.dialects import arith
+from tilery.dialects import arith, shaped
 from tilery.ir import I1, INDEX, FloatType, IntegerType, Op, Type, Value, VectorType
 from tilery.ir.constraints import VECTOR, Constraint
 from tilery.syntax import kinds
@@ -57,8 +57,7 @@ def check_kind(op: Op, kind: str, element: Type) -> None:
 
 def check_same_element(op: Op, first: Value, *others: Value) -> None:
     for other in others:
-        if other.type.element is not first.type.element:
-            raise op.error(f"needs one element type, but has {first.type} and {other.type}")
+        shaped.check_same_element(op, first.type, other.type)
 
 
 def extents(type: Type) -> list[Extent]:

@@ -30,13 +30,6 @@ class LoweredUnPack(NamedTuple):
     extract_slice: Operation | None
 
 
-def _packed_dims(op: linalg.Relayout) -> list[list[int]]:
-    """For each plain dimension, the packed ones that it became: the outer, and the inner if it is tiled."""
-    rank, outer = op.unpacked.type.rank, invert_permutation(op.outer_order)
-    inner = {d: [rank + i] for i, d in enumerate(op.inner_dims_pos)}
-    return [[outer[d], *inner.get(d, ())] for d in range(rank)]
-
-
 def _packed_sizes(rewriter: Rewriter, op: linalg.Relayout) -> list[Index]:
     outer = [tensor.dim(rewriter, op.packed, d) for d in range(op.unpacked.type.rank)]
     return [*outer, *map(ir.as_static, op.mixed_tiles)]
@@ -53,7 +46,7 @@ def _only_pads(op: linalg.Relayout) -> bool:
 
 def _padded_to_whole_tiles(rewriter: Rewriter, op: linalg.Pack, packed_sizes: Sequence[Index]) -> Value:
     shape, high = list(op.source.type.shape), list[Index]([0] * op.source.type.rank)
-    for d, (outer, *inner) in enumerate(_packed_dims(op)):
+    for d, (outer, *inner) in enumerate(op.packed_dims):
         if inner:
             size = affine.mul(rewriter, packed_sizes[outer], packed_sizes[inner[0]])
             high[d] = affine.sub(rewriter, size, tensor.dim(rewriter, op.source, d))
@@ -75,7 +68,7 @@ def lower_pack(rewriter: Rewriter, op: linalg.Pack, *, insert_if_only_padded: bo
     if insert_if_only_padded and _only_pads(op):
         rewriter.replace(op, tensor.insert_slice(here, padded, op.dest, [0] * len(sizes), sizes))
         return LoweredPack(padded.op, None, None)
-    groups = _packed_dims(op)
+    groups = op.packed_dims
     order = [d for group in groups for d in group]
     split = tensor.expand_shape(here, padded, views.consecutive(groups), [sizes[d] for d in order])
     transpose = views.transposed(here, split, invert_permutation(order), op.dest)
@@ -94,7 +87,7 @@ def lower_unpack(
         part = tensor.extract_slice(here, op.source, [0] * len(box), box, type=op.dest.type)
         rewriter.replace(op, part)
         return LoweredUnPack(None, None, None, _slice_behind(part))
-    groups = _packed_dims(op)
+    groups = op.packed_dims
     transpose = views.transposed(here, op.source, [d for group in groups for d in group])
     merged = tensor.collapse_shape(here, transpose.result, views.consecutive(groups))
     part = tensor.extract_slice(here, merged, [0] * rank, sizes, type=op.dest.type)

@@ -137,7 +137,7 @@ class _Lowering:
             assert code is not None
             return [errors.error_value(rw, code, type) for type in types]
 
-        values = extents.branch(rw, errors.is_set(rw, code), types, fail, compute) if code else compute(rw)
+        values = scf.branch(rw, errors.is_set(rw, code), types, fail, compute) if code else compute(rw)
         if code:
             self.suspects.update(values)
         return values
@@ -163,7 +163,7 @@ class _Lowering:
                 return rw.inline_body(op.body.block, [])
             case shape.DebugPrint() if op.source.type is op.result.type:
                 failed = errors.is_set(rw, self.error_in(rw, op.operands) or arith.constant(rw, 0))
-                extents.branch(rw, failed, (), _print_invalid, lambda rw: _print(rw, op.source))
+                scf.branch(rw, failed, (), _print_invalid, lambda rw: _print(rw, op.source))
                 return op.operands
         raise op.error("is not supported at run time")
 
@@ -218,7 +218,7 @@ def _print(rw: Rewriter, value: Value) -> Sequence[Value]:
     loop = scf.For.build(rw, 0, extents.rank_of(rw, value), 1)
     inside, index = rw.at_start(loop.body.block), loop.induction_var
     is_later = extents.compare(inside, "ne", index, loop.lower_bound)
-    extents.branch(inside, is_later, (), lambda rw: rw.insert(vector.Print(punctuation="comma")).results)
+    scf.branch(inside, is_later, (), lambda rw: rw.insert(vector.Print(punctuation="comma")).results)
     inside.insert(vector.Print(extents.at(inside, value, index), punctuation="no_punctuation"))
     rw.insert(vector.Print(punctuation="close"))
     return rw.insert(vector.Print()).results

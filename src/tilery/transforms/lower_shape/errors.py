@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tilery import ir
-from tilery.dialects import arith, cf, func, shape
+from tilery.dialects import arith, cf, func, scf, shape
 from tilery.ir import INDEX, Block, Operation, Type, Value
 from tilery.ir.symbols import unused_symbol_name
 from tilery.rewrite import Rewriter
@@ -71,4 +71,4 @@ class Failures:
             function = func.Func(self._name, type, "private", body=self._body, no_inline=True)
             rw.at_end(self._module.regions[0].block).insert(function)
         call = func.Call(self._name, [code], outputs=())
-        extents.branch(rw, is_set(rw, code), (), lambda rw: rw.insert(call).results)
+        scf.branch(rw, is_set(rw, code), (), lambda rw: rw.insert(call).results)

@@ -44,18 +44,8 @@ def generate(rw: Rewriter, rank: Value, extent: Callable[[Rewriter, Value], Valu
     return op.result
 
 
-def branch(
-    rw: Rewriter, condition: Value, types: Sequence[Type], *arms: Callable[[Rewriter], Sequence[Value]]
-) -> Sequence[Value]:
-    op = scf.If.build(rw, condition, types, len(arms) > 1)
-    for region, arm in zip(op.regions, arms):
-        terminator = region.block.terminator
-        terminator.set_operands(arm(rw.before(terminator)))
-    return op.results
-
-
 def choose(rw: Rewriter, condition: Value, type: Type, then: Build, otherwise: Build) -> Value:
-    return branch(rw, condition, [type], lambda rw: [then(rw)], lambda rw: [otherwise(rw)])[0]
+    return scf.branch(rw, condition, [type], lambda rw: [then(rw)], lambda rw: [otherwise(rw)])[0]
 
 
 def accumulate(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tilery import ir
 from tilery.affine import AffineMap
@@ -24,7 +24,7 @@ def to_destination_style(rewriter: Rewriter, op: Maker) -> Operation:
     elif isinstance(op, tensor.Concat):
         result = _concat(here, op)
     elif isinstance(op, tensor.Generate):
-        result = _computed(here, op.body.block, empty_for(here, op))
+        result = computed(here, op.body.block, empty_for(here, op))
     elif isinstance(op, tensor.Splat):
         result = linalg.fill(here, op.input, empty_for(here, op)).result
     else:
@@ -44,16 +44,26 @@ def outer_padding_value(rewriter: Rewriter, op: tensor.Pad) -> Value:
     return rewriter.clone(value.op).result if value.op and value.block is op.body.block else value
 
 
-def _computed(rewriter: Rewriter, formula: Block, dest: Value) -> Value:
-    """Sets each element to what the block gives for its indices."""
+def tabulated(rewriter: Rewriter, dest: Value, element: Callable[[Rewriter, list[Value]], Value]) -> Value:
+    """`dest` with each element computed from its indices."""
     rank = dest.type.rank
 
-    def body(inside: Rewriter, _: list[Value]) -> Sequence[Value]:
-        return inside.clone_body(formula, [loop_index(inside, loop) for loop in range(rank)])
+    def body(inside: Rewriter, arguments: list[Value]) -> list[Value]:
+        return [element(inside, [loop_index(inside, loop) for loop in range(rank)])]
 
     return linalg.generic(
         rewriter, [], [dest], [AffineMap.identity(rank)], [linalg.PARALLEL] * rank, body
     ).result
+
+
+def computed(rewriter: Rewriter, body: Block, dest: Value, offsets: Sequence[Index] = ()) -> Value:
+    """`dest` with the elements that a region gives for the box that starts at `offsets`."""
+
+    def element(inside: Rewriter, point: list[Value]) -> Value:
+        shifted = [affine.add(inside, *pair) for pair in zip(point, offsets)] or point
+        return inside.clone_body(body, arith.as_values(inside, shifted))[0]
+
+    return tabulated(rewriter, dest, element)
 
 
 def _pad(rewriter: Rewriter, op: tensor.Pad) -> Value:
@@ -64,7 +74,7 @@ def _pad(rewriter: Rewriter, op: tensor.Pad) -> Value:
     if all(ir.constant_int(amount) == 0 for amount in (*op.mixed_low, *op.mixed_high)):
         return linalg.copy(rewriter, tensor.cast(rewriter, op.source, dest.type), dest).result
     if op.padding_value is None:
-        dest = _computed(rewriter, formula, dest)
+        dest = computed(rewriter, formula, dest)
     else:
         dest = linalg.fill(rewriter, outer_padding_value(rewriter, op), dest).result
     return tensor.insert_slice(rewriter, op.source, dest, op.mixed_low, tensor.sizes(rewriter, op.source))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tilery.dialects import arith, memref, scf, tensor, vector
 from tilery.dialects.vector import windows
-from tilery.ir import INDEX, MemRefType, Op, Type, Value, is_memref, strided_layout, types_of
+from tilery.ir import INDEX, MemRefType, Op, Value, is_memref, strided_layout, types_of
 from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.vector_lowering.pieces import Position, assemble, check_unrolling, part, part_type
 
@@ -14,22 +14,14 @@ GATHERS = Patterns()
 Branch = Callable[[Rewriter], Sequence[Value]]
 
 
-def branch(rewriter: Rewriter, condition: Value, types: Sequence[Type], *arms: Branch) -> Sequence[Value]:
-    """An `scf.if`, whose one or two arms yield what these functions build."""
-    op = scf.If.build(rewriter, condition, types, with_else=len(arms) > 1)
-    for region, arm in zip(op.regions, arms):
-        terminator = region.block.terminator
-        terminator.set_operands(arm(rewriter.before(terminator)))
-        rewriter.modified(terminator)
-    return op.results
-
-
 def guarded(
     rewriter: Rewriter, condition: Value | None, build: Branch, otherwise: Sequence[Value]
 ) -> Sequence[Value]:
     if condition is None:
         return build(rewriter)
-    return branch(rewriter, condition, types_of(otherwise), build, *[lambda _: otherwise] * bool(otherwise))
+    return scf.branch(
+        rewriter, condition, types_of(otherwise), build, *[lambda _: otherwise] * bool(otherwise)
+    )
 
 
 def both(rewriter: Rewriter, first: Value | None, second: Value | None) -> Value | None:

@@ -9,7 +9,7 @@ from tilery.dialects import affine, arith, bounds, linalg, memref, scf, tensor, 
 from tilery.dialects.vector import windows
 from tilery.ir import Index, Value, types_of
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector_lowering.accesses import both, branch
+from tilery.transforms.vector_lowering.accesses import both
 from tilery.transforms.vector_lowering.transfer_loops import scratch_buffer
 
 SPLIT_WITH_TRANSFERS = Patterns()
@@ -49,7 +49,7 @@ def _split(rewriter: Rewriter, op: vector.Transfer, *, copies: bool) -> None:
     def slow(here: Rewriter) -> Sequence[Value]:
         return _through_a_buffer(here, op) if copies else here.clone(op).results
 
-    rewriter.replace(op, branch(rewriter, _is_inside(rewriter, op), types_of(op.results), fast, slow))
+    rewriter.replace(op, scf.branch(rewriter, _is_inside(rewriter, op), types_of(op.results), fast, slow))
 
 
 def _is_inside(rewriter: Rewriter, op: vector.Transfer) -> Value:

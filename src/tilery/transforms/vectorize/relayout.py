@@ -84,10 +84,7 @@ def _plain_lanes(op: linalg.Relayout, packed: Sequence[Extent]) -> list[Extent]:
 
 def _interleaving(op: linalg.Relayout) -> list[int]:
     """The packed dimensions in the order of the plain ones: each outer one, and then its tile."""
-    rank, order = op.unpacked.type.rank, []
-    for d, position in enumerate(invert_permutation(op.outer_order)):
-        order += [position, rank + op.inner_dims_pos.index(d)] if d in op.inner_dims_pos else [position]
-    return order
+    return [d for group in op.packed_dims for d in group]
 
 
 def _whole_dims(op: linalg.UnPack, written: Space) -> list[int]:
