@@ -22,8 +22,12 @@ def matmul(m=12, n=32, k=16):
     }}"""
 
 
-def applied(schedule, text=matmul()):
-    return str(assert_preserves(text, lambda module: apply_schedule(module, schedule.to_module()), seeds=[0]))
+def applied(schedule, text=None):
+    return str(
+        assert_preserves(
+            text or matmul(), lambda module: apply_schedule(module, schedule.to_module()), seeds=[0]
+        )
+    )
 
 
 def split_tile_vectorize(s):
