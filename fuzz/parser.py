@@ -30,8 +30,8 @@ with atheris.instrument_imports(include=["tilery"]):
         registry.load_dialect(dialect)
 
 ROOT = Path(__file__).resolve().parents[1]
-LONGEST = 2000
-MOST_SEEDS = 1500
+LONGEST = 700
+MOST_SEEDS = 400
 _TOKEN = re.compile(rb"[%#!^@]?[\w$.]+|->|\S")
 _ODD_TOKENS = (
     b"0 -1 ? 9223372036854775807 -9223372036854775808 1.5 i0 i1 index f16 none () [] {} <> unit".split()

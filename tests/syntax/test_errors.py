@@ -160,6 +160,39 @@ def test_a_huge_splat_stays_a_splat():
     assert text in str(read_module(attribute(text)))
 
 
+HUGE = f"vector<{10**12}xi32>"
+
+
+@pytest.mark.parametrize(
+    ("op", "type", "left"),
+    [
+        (f"arith.addi %c, %c : {HUGE}", HUGE, "dense<6>"),
+        (f"vector.extract %c[7] : i32 from {HUGE}", "i32", "constant 3 : i32"),
+        (f"vector.insert %x, %c[7] : i32 into {HUGE}", HUGE, "vector.insert"),
+        (f"vector.shuffle %a, %a [0, 1] : {HUGE}, {HUGE}", "vector<2xi32>", "vector.shuffle"),
+    ],
+)
+def test_folds_never_list_the_lanes_of_a_huge_vector(op, type, left):
+    constants = f"%c = arith.constant dense<3> : {HUGE}\n%x = arith.constant 1 : i32"
+    text = f"func.func @f(%a: {HUGE}) -> {type} {{\n{constants}\n%r = {op}\nreturn %r : {type} }}"
+    assert left in str(canonicalized(text))
+
+
+def test_rows_of_numbers_read_alike_however_they_are_written():
+    rows = ["[-1.5, 2.e3, 0.1]", "[ - 1.5 , // a comment\n 2.e3, 0x3DCCCCCD]"]
+    first, second = (str(read_module(attribute(f"dense<{row}> : tensor<3xf32>"))) for row in rows)
+    assert first == second
+    assert "[-1.500000e+00, 2.000000e+03, 1.000000e-01]" in first
+
+
+def test_elements_without_a_width_can_be_transferred():
+    types = "memref<4x!llvm.ptr>, vector<4x!llvm.ptr>"
+    body = f"%v = vector.transfer_read %m[%i], %p : {types}"
+    text = f"func.func @f(%m: memref<4x!llvm.ptr>, %i: index, %p: !llvm.ptr) {{ {body} return }}"
+    assert types in str(read_module(text))
+    assert_rejected(text.replace("vector<4x!llvm.ptr>", "vector<4xi8>"), "!llvm.ptr has no bit width")
+
+
 def test_a_long_chain_needs_no_recursion():
     count = 12_000
     chain = "\n".join(f"%v{i + 1} = arith.muli %v{i}, %v{i} : i32" for i in range(count))

@@ -148,7 +148,7 @@ class Transfer(Maskable):
             raise self.error("has the attribute 'masked', which 'in_bounds' has replaced")
         if len(self.indices) != base.rank:
             raise self.error(f"needs an index for each dimension of {base}, but has {len(self.indices)}")
-        if row_bits(vector) % max(row_bits(base.element), 1):
+        if vector.element is not base.element and row_bits(vector) % max(row_bits(base.element), 1):
             raise self.error(f"needs a row of {vector} to be a whole number of elements of {base}")
         count = vector.rank - base.element.rank
         if count < 0:

@@ -126,10 +126,10 @@ def insert_nothing_new(op: vector.InsertStridedSlice) -> Folded:
 def pick_one_operand(op: vector.Shuffle) -> Folded:
     if not op.v1.type.rank:
         return None
-    first, second = op.v1.type.shape[0], op.v2.type.shape[0]
-    if op.mask == tuple(range(first)):
-        return op.v1
-    return op.v2 if op.mask == tuple(range(first, first + second)) else None
+    for operand, start in ((op.v1, 0), (op.v2, op.v1.type.shape[0])):
+        if operand.type is op.result.type and op.mask == tuple(range(start, start + len(op.mask))):
+            return operand
+    return None
 
 
 @canonicalizes(vector.MultiDimReduction)
