@@ -14,16 +14,16 @@ import tilery
 from tilery.timing import median_time
 
 CONTRACTIONS = {
-    "matrix product": ("ij,jk->ik", dict(i=512, j=512, k=512)),
-    "batch of small products": ("bij,bjk->bik", dict(b=256, i=32, j=32, k=32)),
-    "attention scores": ("bqhd,bkhd->bhqk", dict(b=4, h=8, q=128, k=128, d=64)),
-    "attention values": ("bhqk,bkhd->bqhd", dict(b=4, h=8, q=128, k=128, d=64)),
-    "dot product of rows": ("ij,ij->i", dict(i=4096, j=256)),
-    "trace of a product": ("ij,ji->", dict(i=1024, j=1024)),
-    "bilinear layer": ("bi,oij,bj->bo", dict(b=128, o=32, i=64, j=64)),
-    "chain of matrices": ("ij,jk,kl->il", dict(i=384, j=48, k=384, l=256)),
-    "tensor times Khatri-Rao": ("ijk,jr,kr->ir", dict(i=128, j=96, k=96, r=16)),
-    "four-index contraction": ("aebf,dfce->abcd", dict(a=24, b=24, c=24, d=24, e=24, f=24)),
+    "matrix product": ("ij,jk->ik", {"i": 512, "j": 512, "k": 512}),
+    "batch of small products": ("bij,bjk->bik", {"b": 256, "i": 32, "j": 32, "k": 32}),
+    "attention scores": ("bqhd,bkhd->bhqk", {"b": 4, "h": 8, "q": 128, "k": 128, "d": 64}),
+    "attention values": ("bhqk,bkhd->bqhd", {"b": 4, "h": 8, "q": 128, "k": 128, "d": 64}),
+    "dot product of rows": ("ij,ij->i", {"i": 4096, "j": 256}),
+    "trace of a product": ("ij,ji->", {"i": 1024, "j": 1024}),
+    "bilinear layer": ("bi,oij,bj->bo", {"b": 128, "o": 32, "i": 64, "j": 64}),
+    "chain of matrices": ("ij,jk,kl->il", {"i": 384, "j": 48, "k": 384, "l": 256}),
+    "tensor times Khatri-Rao": ("ijk,jr,kr->ir", {"i": 128, "j": 96, "k": 96, "r": 16}),
+    "four-index contraction": ("aebf,dfce->abcd", {"a": 24, "b": 24, "c": 24, "d": 24, "e": 24, "f": 24}),
 }
 LIBRARIES = ("Tilery", "NumPy", "PyTorch")
 

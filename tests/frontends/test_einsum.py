@@ -1,6 +1,7 @@
 import random
 import subprocess
 import sys
+from itertools import pairwise
 
 import ml_dtypes
 import numpy as np
@@ -177,10 +178,17 @@ def test_the_order_is_cheap(subscripts, shapes, operands):
     assert [sorted(step.operands) for step in steps] == list(map(sorted, operands))
 
 
+def test_a_much_read_operand_is_rearranged_first(compilations):
+    rng = random.Random(0)
+    assert_as_numpy("aebf,dfce->abcd", array(rng, (8, 2, 9, 3)).copy(), array(rng, (4, 3, 5, 2)).copy())
+    assert len(compilations) == 2 and "tensor<2x3x20xf32>" in compilations[1]
+    assert_as_numpy("ae,dx,xce->acd", array(rng, (70, 2)), array(rng, (4, 3)), array(rng, (3, 5, 2)))
+
+
 def test_a_long_chain_shares_its_kernels(compilations):
     letters = "abcdefghijklmnopqrstuvwxyz"
     step = np.array([[1, 1], [1, 0]])
-    result = tilery.einsum(",".join(map("".join, zip(letters, letters[1:]))), *[step] * 25)
+    result = tilery.einsum(",".join(map("".join, pairwise(letters))), *[step] * 25)
     np.testing.assert_array_equal(result, np.linalg.matrix_power(step, 25))
     assert len(compilations) <= 8
 

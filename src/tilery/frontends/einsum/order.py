@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from tilery.frontends.einsum.subscripts import Term
 
 _MOST_FACTORS = 4
+_LEAST_REUSE_TO_COPY = 64
 
 
 class Step(NamedTuple):
@@ -43,7 +45,8 @@ def contraction_steps(inputs: Sequence[Term], output: Term, sizes: Mapping[int, 
         pending = [each for position, each in enumerate(pending) if position not in chosen]
         needed = set(output).union(*(each.term for each in pending))
         term = _layout([factor.term for factor in factors], needed) if pending else output
-        pending.append(_Product(term, _with_products_inlined(factors)))
+        laid_out = [_with_long_rows(factor, factors, term, sizes) for factor in factors]
+        pending.append(_Product(term, _with_products_inlined(laid_out)))
     return _in_sequence(pending[0], len(inputs))
 
 
@@ -70,6 +73,19 @@ def _layout(terms: Sequence[Term], needed: set[int]) -> Term:
     kept = [index for index in _distinct(ordered) if index in needed]
     innermost = ordered[-1][-1:]
     return tuple(sorted(kept, key=lambda i: (i in innermost, not all(i in term for term in terms))))
+
+
+def _with_long_rows(
+    factor: _Product, factors: Sequence[_Product], output: Term, sizes: Mapping[int, int]
+) -> _Product:
+    """Rearranges a much-read factor if that makes one long loop, for the vectors, of the output's last axes."""
+    others = _distinct([each.term for each in factors if each is not factor])
+    row = tuple(takewhile(lambda index: index not in others, reversed(output)))[::-1]
+    reuse = math.prod(sizes[index] for index in output if index not in factor.term)
+    if len(row) < 2 or reuse < _LEAST_REUSE_TO_COPY or row[-2:] in pairwise(factor.term):
+        return factor
+    rest = [index for index in _distinct([output, others]) if index in factor.term and index not in row]
+    return _Product((*rest, *row), factor.factors or (factor,))
 
 
 def _with_products_inlined(factors: Sequence[_Product]) -> tuple[_Product, ...]:

@@ -79,7 +79,7 @@ def _working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _as_stored(working: np.dtype[Any], term: Term, array: Array) -> tuple[Term, Shape, list[Change]]:
-    """Orders the axes as memory has them, so that a transposed array needs no copy. Unit axes get no index."""
+    """Orders the axes as in memory, so that a transposed array needs no copy. Unit axes get no index."""
     order = list(range(array.ndim))
     changes: list[Change] = []
     if not array.flags.c_contiguous:
