@@ -175,3 +175,10 @@ def test_overlapping_views_keep_the_order_of_their_loops():
     values = np.arange(1, 101, dtype=np.float32)
     compile_like(text).shift(values)
     assert values.tolist() == [1, -1] * 50
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("f16", np.float16), ("bf16", ml_dtypes.bfloat16)])
+def test_short_floats_accumulate_in_f32_unless_strict(element, dtype):
+    text, ones = kernels.total(4096).mlir().replace("f32", element), np.ones(4096, dtype)
+    assert compile_like(text).main(ones) == 4096
+    assert compile_like(text, strict=True).main(ones) == tilery.interpret(text).main(ones) < 4096

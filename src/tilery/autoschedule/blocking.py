@@ -23,8 +23,8 @@ def even_tile(size: int, most: int, step: int) -> int:
     return round_up(-(-size // -(-size // max(most, step))), step)
 
 
-def plan_kernel(nest: Nest, threads: int) -> Plan:
-    tile = choose_tile(nest)
+def plan_kernel(nest: Nest, threads: int, tile: Tile | None = None) -> Plan:
+    tile = tile or choose_tile(nest)
     threads = threads if nest.cycles >= LEAST_CYCLES_FOR_THREADS else 1
     packed = [stream for stream in nest.inputs if _should_pack(nest, stream, tile)]
     order = _loop_order(nest, tile, packed)
@@ -62,7 +62,7 @@ def _should_pack(nest: Nest, stream: Stream, tile: Tile) -> bool:
     row_bytes = stream.row_length * stream.item_bytes
     span = row_bytes * nest.volume(nest.reduced)
     is_spread = row_bytes > 4 * nest.target.cache_line and span > nest.target.l1_bytes / 2
-    return passes > 3 and is_spread and not stream.is_window
+    return passes > 1 and is_spread and not stream.is_window
 
 
 def _loop_order(nest: Nest, tile: Tile, packed: Sequence[Stream]) -> list[int]:
@@ -145,7 +145,9 @@ def _streamed_blocks(nest: Nest, tile: Tile, tasks: Sequence[int]) -> list[int]:
     shared = list(filter(is_shared, nest.inputs))
     step_bytes = sum(s.item_bytes * math.prod(extents[d] for d in s.loops if d != loop) for s in shared)
     if shared and tile.lanes not in nest.reduced:
-        rows = max(nest.target.l1_bytes // 2 // step_bytes, 64 if nest.is_contraction else 8)
+        # Rows that lie far apart are so many streams, of which the prefetchers follow only a few.
+        is_spread = any(s.contiguous != loop and s.row_length * s.item_bytes > 1024 for s in shared)
+        rows = max(nest.target.l1_bytes // 2 // step_bytes, 8 if is_spread or not nest.is_contraction else 64)
         rows = 1 << rows.bit_length() - 1
         cache[loop] = round_up(rows, tile.sizes[loop]) if rows * 8 <= nest.sizes[loop] else 0
     return cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from tilery.dialects.slices import Slice
 from tilery.ir import BF16, DYNAMIC, F16, FloatType, Operation, Value
 from tilery.transforms.kernels.tiles import accumulations_of, reduced_loops
 from tilery.transforms.kernels.versions import ASSUMED, SIZES
+from tilery.transforms.kernels.widening import widened_ops
 
 UNKNOWN_SIZE = 1024
 _UNKNOWN_VOLUME = 2**20
@@ -67,15 +68,19 @@ def _row_length(value: Value) -> int | None:
     return length
 
 
-def _cost(op: Operation) -> float:
+def _cost(op: Operation, widened: Container[Operation]) -> float:
     if isinstance(op, arith.MulF) and all(
         isinstance(user, arith.AddF | arith.SubF) for user in op.result.users
     ):
         cost = 0.0  # fused into the addition
+    elif isinstance(op, arith.ExtF | arith.ExtSI | arith.ExtUI) and op.source.op is None:
+        cost = 0.25  # once for each load, which several results may share
     elif isinstance(op, arith.Division | tensor.Extract):
         cost = _DIVISION_COST if isinstance(op, arith.Division) else _GATHER_COST
     else:
         cost = _COSTS.get(op.name, _MATH_COST if op.dialect == "math" else 1)
+    if op in widened:
+        return cost + 0.25
     return cost + _ROUNDING_COST * any(result.type in (F16, BF16) for result in op.results)
 
 
@@ -93,16 +98,16 @@ class Nest:
         ]
         self.inputs, self.outputs = streams[: -len(op.inits)], streams[-len(op.inits) :]
         body = op.body.block.without_terminator()
-        self.work = max(sum(map(_cost, body)), 0.5)
+        is_float = any(isinstance(arg.type, FloatType) for arg in op.init_args)
+        accumulations = accumulations_of(op) if self.reduced and not (strict and is_float) else None
+        self.may_reorder = accumulations is not None
+        widened = [each for found in accumulations or () for each in widened_ops(found)]
+        self.work = max(sum(_cost(nested, widened) for nested in body), 0.5)
         values = [*op.body.block.args, *(result for nested in body for result in nested.results)]
         widest = max(
             (v.type.bits for v in values if isinstance(v.type, FloatType) or v.op is None), default=32
         )
         self.width = max(target.vector_bytes * 8 // max(widest, 32), 1)
-        is_float = any(isinstance(arg.type, FloatType) for arg in op.init_args)
-        self.may_reorder = (
-            bool(self.reduced) and not (strict and is_float) and accumulations_of(op) is not None
-        )
 
     def volume(self, loops: Iterable[int]) -> int:
         return math.prod(self.sizes[loop] for loop in loops)

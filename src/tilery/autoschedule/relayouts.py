@@ -8,10 +8,11 @@ from tilery.autoschedule.blocking import LEAST_CYCLES_FOR_THREADS
 from tilery.autoschedule.nest import UNKNOWN_SIZE
 from tilery.autoschedule.script import Script
 from tilery.dialects import linalg
-from tilery.ir import DYNAMIC
+from tilery.ir import DYNAMIC, Operation
 
 _LARGEST_TILE = 4096  # elements
 _SHORTEST_ROW = 32
+_TASKS_PER_THREAD = 4
 
 
 def schedule_relayout(script: Script, op: linalg.Relayout, threads: int) -> None:
@@ -26,16 +27,18 @@ def schedule_relayout(script: Script, op: linalg.Relayout, threads: int) -> None
     is_pack = isinstance(op, linalg.Pack)
     order = list(op.outer_order) if is_pack else list(range(len(sizes)))
     steps = [counts[d] * (1 if is_pack else inner[d]) for d in order]
-    tiled = op
+    tiled: Operation = op
     if threads > 1 and math.prod(sizes) * op.source.type.bits / 100 > LEAST_CYCLES_FOR_THREADS:
-        tasks, shared = 1, []
+        wanted, shared = _TASKS_PER_THREAD * threads, []
         for d, step in zip(order, steps):
-            shared.append(step if tasks < 4 * threads else 0)
-            tasks *= -(-sizes[d] // (counts[d] * inner[d]))
-        tiled, steps = (
-            script.tile(op, shared, on_threads=True),
-            [0 if cut else step for cut, step in zip(shared, steps)],
-        )
-    if any(steps):
-        tiled = script.tile(tiled, steps, on_threads=False)
-    script.vectorize(tiled, [counts[d] * (1 if is_pack else inner[d]) for d in order])
+            count = -(-sizes[d] // (counts[d] * inner[d]))
+            merged = count // wanted if op.unpacked.type.is_static and count > 4 * wanted else 1
+            shared.append(step * merged if wanted > 1 else 0)
+            wanted = -(-wanted // count)
+        tiled = script.tile(op, shared, on_threads=True)
+        inside = [0 if cut == step else step for cut, step in zip(shared, steps)]
+    else:
+        inside = steps
+    if any(inside):
+        tiled = script.tile(tiled, inside, on_threads=False)
+    script.vectorize(tiled, steps)

@@ -10,6 +10,7 @@ from tilery.ir import FloatType, Refusal, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.kernels.packing import Panels, space_of
 from tilery.transforms.kernels.sweep import Spot, Stretch, sweep
+from tilery.transforms.kernels.widening import converted, widen_accumulators
 from tilery.transforms.reductions import Accumulation, accumulation, allow_reordered_accumulation
 from tilery.transforms.vectorize.accesses import Access
 from tilery.transforms.vectorize.body import Body
@@ -49,6 +50,9 @@ class Tiles:
             for link in (link for found in self.accumulations for link in found.ops):
                 if isinstance(link, arith.MaximumF | arith.MinimumF) and not strict:
                     link.fastmath |= {"nsz"}  # telling the zeros apart would double the work
+            if not strict:
+                widen_accumulators(op, self.accumulations)
+                self.accumulations = accumulations_of(op)
 
     def build(
         self, rewriter: Rewriter, spots: dict[int, Spot], inner: Sequence[tuple[int, Stretch, int]]
@@ -65,9 +69,9 @@ class Tiles:
             totals = sweep(rewriter, inner, spots, neutrals, self._step, same_lanes=True)
             for i, (found, total, output) in enumerate(zip(self.accumulations, totals, outputs)):
                 present = self._kept(space, self._present(space, i, output), output, as_scalar=True)
-                output.write(
-                    rewriter.value(vector.MultiDimReduction(found.kind, total, present, self.reduced))
-                )
+                present = converted(rewriter, present, total.type.element)
+                result = rewriter.value(vector.MultiDimReduction(found.kind, total, present, self.reduced))
+                output.write(converted(rewriter, result, output.base.type.element))
             return
         starts = [self._present(space, i, output) for i, output in enumerate(outputs)]
         for total, output in zip(sweep(rewriter, inner, spots, starts, self._step), outputs):
