@@ -13,17 +13,19 @@ from tilery.arrays.functions import defined_functions, signature_of
 from tilery.arrays.program import Program
 from tilery.arrays.signature import Signature
 from tilery.autoschedule import joined_schedule, schedule_automatically
-from tilery.bufferize import bufferize
+from tilery.autoschedule.choices import Choices
+from tilery.bufferize import Copy, bufferize
 from tilery.codegen.module import Generated, generate
 from tilery.codegen.target import Target
 from tilery.dialects import func
 from tilery.dialects.builtin import Module
-from tilery.ir import FALSE, Attribute, Error, is_memref, is_tensor
+from tilery.ir import FALSE, Attribute, Error, Operation, is_memref, is_tensor
 from tilery.progress import stage
 from tilery.rewrite import canonicalize
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
 from tilery.transforms.cse import eliminate_common_subexpressions
 from tilery.transforms.full_tiles import add_unmasked_versions
+from tilery.transforms.graph.sharing import share_equal_kernels
 from tilery.transforms.guards import insert_guards
 from tilery.transforms.kernels import build_planned_kernels
 from tilery.transforms.linalg_to_loops import linalg_to_loops
@@ -42,12 +44,29 @@ class Options:
     strict: bool = False
 
 
-def lower(module: Module, options: Options) -> Generated:
+class Watcher:
+    """Is told how far `lower` has got with its module."""
+
+    def before_schedule(self) -> None:
+        """The module is as the user's schedule will find it."""
+
+    def after_step(self, step: Operation) -> None:
+        """A step of the user's schedule has run."""
+
+    def after_bufferizing(self, copies: list[Copy]) -> None:
+        """The module is on buffers, and its kernels are yet to be built."""
+
+    def after_lowering(self) -> None:
+        """Only loops, buffers and vectors are left."""
+
+
+def lower(module: Module, options: Options, watcher: Watcher | None = None) -> Generated:
     """Consumes the module."""
+    watcher = watcher or Watcher()
     signatures, refused = _signatures(module)
     public = [name for name, function in defined_functions(module).items() if function.is_public]
     stage("scheduling")
-    _prepare(module, options)
+    _prepare(module, options, watcher)
     functions = {name: f for name, f in defined_functions(module).items() if name in signatures}
     signatures = {name: _after_schedule(signatures[name], function) for name, function in functions.items()}
     if options.auto:
@@ -55,12 +74,15 @@ def lower(module: Module, options: Options) -> Generated:
     canonicalize(module)
     eliminate_common_subexpressions(module)
     stage("bufferizing")
-    bufferize(module, mark_checks=True)
+    copies = bufferize(module, mark_checks=True)
+    watcher.after_bufferizing(copies)
     add_unmasked_versions(module)
     stage("building kernels")
     build_planned_kernels(module, strict=options.strict)
     linalg_to_loops(module)
     lower_affine_control(module)
+    share_equal_kernels(module)
+    watcher.after_lowering()
     functions = defined_functions(module)
     entries = {name: (functions[name], signature) for name, signature in signatures.items()}
     stage("writing LLVM IR")
@@ -71,13 +93,14 @@ def lower(module: Module, options: Options) -> Generated:
     return generated
 
 
-def whole_schedule(module: Module, options: Options) -> Module:
+def whole_schedule(module: Module, options: Options, choices: Choices | None = None) -> Module:
     """The user's schedule and then the automatic one, as one schedule. Consumes the module."""
     own = module.clone() if options.schedule is True else options.schedule or None
-    _prepare(module, options)
-    return joined_schedule(
-        own, schedule_automatically(module, options.target, options.threads, strict=options.strict)
+    _prepare(module, options, Watcher())
+    steps = schedule_automatically(
+        module, options.target, options.threads, strict=options.strict, choices=choices
     )
+    return joined_schedule(own, steps)
 
 
 def load(
@@ -111,20 +134,22 @@ def _signatures(module: Module) -> tuple[dict[str, Signature], dict[str, Error]]
     return signatures, refused
 
 
-def _prepare(module: Module, options: Options) -> None:
+def _prepare(module: Module, options: Options, watcher: Watcher) -> None:
     """Everything before the automatic schedule."""
     lower_ml_program(module)
     lower_tm_tensor(module)
     insert_guards(module)
-    _apply_users_schedule(module, options.schedule)
+    _apply_users_schedule(module, options.schedule, watcher)
     lower_all_shapes(module)
 
 
-def _apply_users_schedule(module: Module, schedule: Module | bool) -> None:
+def _apply_users_schedule(module: Module, schedule: Module | bool, watcher: Watcher) -> None:
     if isinstance(schedule, Module) or (schedule and find_schedule(module) is not None):
         for function in defined_functions(module).values():
             _protect_tensor_arguments(function)
-        apply_schedule(module, schedule if isinstance(schedule, Module) else None)
+        watcher.before_schedule()
+        separate = schedule if isinstance(schedule, Module) else None
+        apply_schedule(module, separate, after_step=watcher.after_step)
     remove_schedule(module)
 
 

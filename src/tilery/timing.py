@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 
 _SHORTEST_SAMPLE = 2e-4  # seconds; quicker calls are timed in batches, so that the clock's cost vanishes
 
@@ -28,3 +30,15 @@ def sample_times(call: Callable[[], object], seconds: float = 1.0, least: int = 
 def median_time(call: Callable[[], object], seconds: float = 1.0) -> float:
     samples = sample_times(call, seconds)
     return samples[len(samples) // 2]
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For a function that prints, and is called only to be timed."""
+    with open(os.devnull, "w", errors="replace") as nowhere, redirect_stdout(nowhere):
+        yield
+
+
+def duration_text(seconds: float) -> str:
+    unit, scale = next((pair for pair in (("s", 1.0), ("ms", 1e-3)) if seconds >= pair[1]), ("us", 1e-6))
+    return f"{seconds / scale:.3g} {unit}" if seconds / scale < 999.5 else f"{seconds / scale:.0f} {unit}"

@@ -21,8 +21,12 @@ class Tile(NamedTuple):
 
 
 def choose_tile(nest: Nest) -> Tile:
+    return ranked_tiles(nest)[0]
+
+
+def ranked_tiles(nest: Nest) -> list[Tile]:
     scored = (Tile(lanes, sizes, _cycles(nest, lanes, sizes)) for lanes, sizes in _candidates(nest))
-    return min(scored, key=lambda tile: tile.cycles)
+    return sorted(scored, key=lambda tile: tile.cycles)
 
 
 def must_pack(nest: Nest, stream: Stream, lanes: int) -> bool:

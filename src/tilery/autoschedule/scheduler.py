@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from tilery.autoschedule.blocking import plan_kernel
+from tilery.autoschedule.choices import Choices
 from tilery.autoschedule.groups import find_groups
 from tilery.autoschedule.nest import Nest
 from tilery.autoschedule.relayouts import schedule_relayout
 from tilery.autoschedule.script import Script
-from tilery.autoschedule.splitting import split_factor
 from tilery.autoschedule.versions import versions_for
 from tilery.codegen.target import Target
 from tilery.dialects import linalg, scf
@@ -22,10 +21,10 @@ from tilery.transforms.kernels.versions import ASSUMED, SIZES, VERSIONS, version
 
 
 def schedule_automatically(
-    module: Operation, target: Target, threads: int, *, strict: bool = False
+    module: Operation, target: Target, threads: int, *, strict: bool = False, choices: Choices | None = None
 ) -> list[str]:
     """Schedules the ops that have no plan yet. Returns the transform ops that do the same to `%root`."""
-    script = Script(module)
+    script, choices = Script(module), choices or Choices()
 
     def threads_for(op: Operation) -> int:
         return 1 if any(isinstance(outer, scf.Forall | scf.Parallel) for outer in op.ancestors()) else threads
@@ -47,7 +46,7 @@ def schedule_automatically(
 
     steps = len(script.lines)
     for nest in nests().values():
-        if (factor := split_factor(nest, threads_for(nest.op))) > 1:
+        if (factor := choices.split_factor(nest, threads_for(nest.op))) > 1:
             with suppress(Refusal):
                 partial = script.split_reduction(nest.op, factor)
                 if not all(nest.is_static):
@@ -64,14 +63,15 @@ def schedule_automatically(
     fusable = {op: nest for op, nest in nests().items() if nest.op.on_tensors and threads_for(op) == threads}
     groups = find_groups(fusable, threads)
     for group in groups:
-        script.annotate(group.root, GROUP_TILE, SIZES.encode(group.tile))
+        tile = choices.group_tile(fusable[group.root], group.tile)
+        script.annotate(group.root, GROUP_TILE, SIZES.encode(tile))
         for producer in group.producers:
             script.annotate(producer, GROUP, group.root.attrs[NUMBER])
     if groups:
         script.fuse_groups()
 
     for op, nest in nests().items():
-        script.annotate(op, PLAN, plan_kernel(nest, threads_for(op)).attribute())
+        script.annotate(op, PLAN, choices.plan(nest, threads_for(op)).attribute())
     return script.lines
 
 

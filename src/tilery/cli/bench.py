@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tilery.cli import invocation
-from tilery.cli.invocation import duration_text
-from tilery.timing import sample_times
+from tilery.timing import duration_text, sample_times
 
 
 def main(argv: Sequence[str]) -> int:

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import tokenize
-import zipfile
-import zlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +17,9 @@ from tilery.dialects import func
 from tilery.dialects.builtin import Module
 from tilery.ir import Error
 from tilery.syntax.sources import read_source
+
+if TYPE_CHECKING:
+    from tilery.pipeline import Options
 
 _RANDOM_SIZES = (50, 150)
 
@@ -37,12 +37,15 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_compile_options(parser: argparse.ArgumentParser) -> None:
+def add_compile_options(parser: argparse.ArgumentParser, *, no_auto: bool = True) -> None:
     parser.add_argument("file", help="the MLIR file, or - for standard input")
     schedules = parser.add_mutually_exclusive_group()
     schedules.add_argument("--schedule", metavar="FILE", help="apply this schedule, not the one in the file")
     schedules.add_argument("--no-schedule", action="store_true", help="ignore the schedule in the file")
-    parser.add_argument("--no-auto", action="store_true", help="lower what the schedule leaves as it stands")
+    if no_auto:
+        parser.add_argument(
+            "--no-auto", action="store_true", help="lower what the schedule leaves as it stands"
+        )
     parser.add_argument("--threads", type=positive, metavar="N", help="use at most N threads")
     parser.add_argument("--strict", action="store_true", help="keep the order of floating-point arithmetic")
 
@@ -74,6 +77,15 @@ def prepare(options: argparse.Namespace) -> Invocation:
 
 def schedule_of(options: argparse.Namespace) -> Module | bool:
     return api.parse(read_source(options.schedule)) if options.schedule else not options.no_schedule
+
+
+def settings(options: argparse.Namespace) -> Options:
+    """For a command that drives the pipeline itself."""
+    from tilery import pipeline, runtime
+
+    cpus = runtime.available_cpus()
+    threads = min(options.threads or cpus, cpus)
+    return pipeline.Options(runtime.host_target(), threads, schedule_of(options), strict=options.strict)
 
 
 def compiled(call: Invocation, options: argparse.Namespace) -> Callable[..., Any]:
@@ -125,7 +137,9 @@ def _read_input(text: str) -> list[Any]:
             return [loaded[name] for name in _argument_names(loaded.files)]
     except OSError as error:
         raise Error(f"can't read {text}: {error.strerror or error}") from None
-    except (ValueError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error, tokenize.TokenError):
+    except MemoryError:
+        raise Error(f"can't read {text}: its header describes more data than fits in memory") from None
+    except Exception:  # damage surfaces from NumPy, zipfile, zlib or the header's parser, each in its own way
         raise Error(f"can't read {text}: it is not a whole .npy or .npz file of numbers") from None
 
 
@@ -133,8 +147,3 @@ def _argument_names(names: Sequence[str]) -> Sequence[str]:
     """arg0, arg1... if the archive has those (it may hold expected results too); otherwise all, as saved."""
     numbered = [name for name in names if name.startswith("arg") and name[3:].isdecimal()]
     return sorted(numbered, key=lambda name: int(name[3:])) or names
-
-
-def duration_text(seconds: float) -> str:
-    unit, scale = next((pair for pair in (("s", 1.0), ("ms", 1e-3)) if seconds >= pair[1]), ("us", 1e-6))
-    return f"{seconds / scale:.3g} {unit}" if seconds / scale < 999.5 else f"{seconds / scale:.0f} {unit}"

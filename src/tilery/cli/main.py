@@ -19,7 +19,8 @@ COMMANDS = {
     "run": "Compile a function and run it",
     "bench": "Time a compiled function",
     "check": "Find the first step of a schedule that changes a result",
-    "explain": "Print the schedule that Tilery would apply",
+    "explain": "Show the loops, copies and schedule that a file compiles to",
+    "tune": "Search for a faster schedule than the automatic one",
 }
 """Each is the module of that name in this package, with `main(argv) -> int`."""
 

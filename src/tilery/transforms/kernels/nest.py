@@ -45,7 +45,7 @@ def check_kernel(op: linalg.StructuredOp) -> None:
             raise op.refusal("each output must be indexed by the same loops, and by nothing else")
 
 
-def _check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
+def check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
     check_kernel(op)
     check_inputs(op, [(size, False) for size in plan.registers])
     reduced = reduced_loops(op)
@@ -65,7 +65,7 @@ def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan, *, str
     """With `strict`, floating-point arithmetic is reordered only as far as the plan demands."""
     if op.on_tensors:
         raise op.refusal("a kernel is built on buffers")
-    _check_plan(op, plan)
+    check_plan(op, plan)
     rewriter = rewriter.before(op)
     fills = _take_fills(rewriter, op)
     op, plan = _with_lanes_last(rewriter, op, plan)
