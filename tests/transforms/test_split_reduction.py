@@ -128,6 +128,16 @@ def selections():
     for key in ("select %g, %x0, %a0", "maximumf %x0, %a0"):
         decision = f"%g = arith.cmpf ogt, %x0, %a0 : f32\n{tie}\n%c = arith.ori %g, %t : i1"
         yield "f32", f"{decision}\n%y0 = arith.{key} : f32\n{index}"
+    for (a, i, b, j), order in zip([("%a0", "%a1", "%x0", "%n"), ("%x0", "%n", "%a0", "%a1")], "gl"):
+        choice = f"""%l = arith.cmpi slt, {i}, {j} : i32\n%t = arith.andi %e, %l : i1\n%c = arith.ori %p, %t : i1
+        %y1 = arith.select %c, {i}, {j} : i32\n%y0 = arith.select %p, {a}, {b}"""
+        floats = f"""%g = arith.cmpf o{order}t, {a}, {b} : f32\n%u = arith.cmpf une, {a}, {a} : f32
+        %p = arith.ori %g, %u : i1\n%e = arith.cmpf oeq, {a}, {b} : f32"""
+        yield "f32", f"{floats}\n{choice} : f32"
+        yield (
+            "i32",
+            f"%p = arith.cmpi s{order}t, {a}, {b} : i32\n%e = arith.cmpi eq, {a}, {b} : i32\n{choice} : i32",
+        )
 
 
 @pytest.mark.parametrize(("element", "decision"), list(selections()))

@@ -114,6 +114,30 @@ class Selection:
         return [rewriter.value(op) for op in merged]
 
 
+@dataclass
+class PairSelection(Selection):
+    """Picks one of two (key, index) pairs: the first, if its key is better or NaN, or equal at a lower index.
+
+    JAX writes argmax so. The choice is associative whichever pair is the running one, so it merges parts too.
+    """
+
+    steps: list[Operation]  # the ops that make the choice, in order
+    index: Value  # the candidate's
+
+    @property
+    def extra_states(self) -> list[str]:
+        return []
+
+    def merge(self, rewriter: Rewriter, parts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
+        body = self.condition.block
+        assert body is not None and isinstance(op := body.parent_op, linalg.StructuredOp)
+        running = [op.init_args[i] for i in self.results]
+        mapping = dict(zip([self.candidate, self.index, *running], [*parts, *totals]))
+        for step in self.steps:
+            rewriter.clone(step, mapping)
+        return [mapping[op.yielded[i]] for i in self.results]
+
+
 def _predicate(comparison: Operation | None, accumulator: Value, *, negated: bool = False) -> str:
     """The order that a comparison tests, with the accumulator on the right; "" if it is no such test."""
     if not isinstance(comparison, arith.CmpF | arith.CmpI) or comparison.operands.count(accumulator) != 1:
@@ -155,6 +179,58 @@ def _split_tie_break(condition: Value) -> list[tuple[Operation, ...]]:
 
 def find_selection(op: linalg.StructuredOp, key: int) -> Selection | None:
     """The selection that result `key` leads, if the body is exactly one."""
+    pairs = (_find_pair_selection(op, key, i) for i in range(len(op.inits)) if i != key)
+    return _find_keyed_selection(op, key) or next(filter(None, pairs), None)
+
+
+def _without_nan_test(condition: Value, first: Value) -> tuple[Operation | None, list[Operation]]:
+    """Reads `comparison or first != first`, or the comparison alone: that, and the other ops."""
+    either = condition.defined_by(arith.OrI)
+    for comparison, other in (either.operands, either.operands[::-1]) if either else ():
+        test = other.defined_by(arith.CmpF)
+        if either and test and test.predicate in ("une", "uno") and test.lhs is test.rhs is first:
+            return comparison.op, [test, either]
+    return condition.op, []
+
+
+def _find_pair_selection(op: linalg.StructuredOp, key: int, follower: int) -> PairSelection | None:
+    key_choice, index_choice = _as_choice(op, key), _as_choice(op, follower)
+    if key_choice is None or index_choice is None or key_choice[1] != index_choice[1]:
+        return None
+    (is_better, wins_if, candidate), (condition, _, index) = key_choice, index_choice
+    selects = [select for i in (key, follower) if (select := op.yielded[i].op)]
+    (first, second), (first_index, second_index) = (select.operands[1:] for select in selects)
+    comparison, nan_test = _without_nan_test(is_better, first)
+    predicate = _predicate(comparison, second)
+    is_unordered = isinstance(comparison, arith.CmpF) and predicate.startswith("u")
+    if comparison is None or first not in comparison.operands or not predicate.endswith("t") or is_unordered:
+        return None
+    if isinstance(comparison, arith.CmpF) and not nan_test:
+        return None  # a NaN would neither win nor lose
+    for beats, equal, earlier, both in _split_tie_break(condition):
+        if (
+            beats is is_better.op
+            and _is_equality(equal, comparison)
+            and isinstance(earlier, arith.CmpI)
+            and first_index in earlier.operands
+            and _predicate(earlier, second_index) in ("slt", "ult")
+        ):
+            own = {comparison, *nan_test, equal, earlier, both, condition.op, *selects}
+            steps = [step for step in op.body.block if step in own]
+            found = PairSelection(
+                key, [follower], candidate, condition, wins_if, predicate, None, earlier, steps, index
+            )
+            is_sound = candidate is not index and _is_closed(op, found, steps, [candidate, index])
+            return found if is_sound else None
+    return None
+
+
+def _is_equality(op: Operation, comparison: Operation) -> bool:
+    """Whether the op tests the comparison's operands for equality."""
+    return getattr(op, "predicate", "") in ("eq", "oeq") and set(op.operands) == set(comparison.operands)
+
+
+def _find_keyed_selection(op: linalg.StructuredOp, key: int) -> Selection | None:
     accumulator = op.init_args[key]
     choices = {i: choice for i in range(len(op.inits)) if (choice := _as_choice(op, i))}
     reached = dependents([accumulator])
@@ -169,12 +245,9 @@ def find_selection(op: linalg.StructuredOp, key: int) -> Selection | None:
     comparison, tie_break, deciders = condition.op, None, [condition.op]
     for beats, equal, earlier, both in _split_tie_break(condition) if wins_if else ():
         ranked = [i for i in followers if _predicate(earlier, op.init_args[i]) in ("slt", "ult")]
-        is_equality = getattr(equal, "predicate", "") in ("eq", "oeq") and set(equal.operands) == set(
-            beats.operands
-        )
         if (
             ranked
-            and is_equality
+            and _is_equality(equal, beats)
             and isinstance(earlier, arith.CmpI)
             and members[ranked[0]][2] in earlier.operands
         ):
