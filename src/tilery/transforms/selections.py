@@ -129,8 +129,8 @@ class PairSelection(Selection):
         return []
 
     def merge(self, rewriter: Rewriter, parts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
-        body = self.condition.block
-        assert body is not None and isinstance(op := body.parent_op, linalg.StructuredOp)
+        op = self.steps[0].parent_op
+        assert isinstance(op, linalg.StructuredOp)
         running = [op.init_args[i] for i in self.results]
         mapping = dict(zip([self.candidate, self.index, *running], [*parts, *totals]))
         for step in self.steps:
