@@ -78,7 +78,7 @@ def _layout(terms: Sequence[Term], needed: set[int]) -> Term:
 def _with_long_rows(
     factor: _Product, factors: Sequence[_Product], output: Term, sizes: Mapping[int, int]
 ) -> _Product:
-    """Rearranges a much-read factor if that makes one long loop, for the vectors, of the output's last axes."""
+    """Rearranges a much-read factor if the output's last axes then make one long loop for the vectors."""
     others = _distinct([each.term for each in factors if each is not factor])
     row = tuple(takewhile(lambda index: index not in others, reversed(output)))[::-1]
     reuse = math.prod(sizes[index] for index in output if index not in factor.term)
