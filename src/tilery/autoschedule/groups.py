@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from tilery.autoschedule.blocking import LEAST_CYCLES_FOR_THREADS, even_tile, plan_kernel, task_sizes
@@ -11,9 +11,12 @@ from tilery.autoschedule.nest import Nest
 from tilery.autoschedule.registers import choose_tile
 from tilery.dialects import linalg, tensor
 from tilery.ir import Operation
+from tilery.transforms.graph.roles import batch_loops
 from tilery.transforms.tiling.fusion import program_order
 
 Loops = dict[int, int]  # for some parallel loops of a group's root, the loop of a member that runs along it
+
+_FEWEST_ROWS = 32  # of a tile that packs another operand for itself
 
 
 class Group(NamedTuple):
@@ -24,34 +27,75 @@ class Group(NamedTuple):
 
 def find_groups(nests: Mapping[Operation, Nest], threads: int) -> list[Group]:
     """`nests` are the ops that may join one, in program order."""
-    groups, taken = [], set()
+    groups, free = [], dict(nests)
     for op, nest in reversed(nests.items()):
-        if op not in taken and not nest.is_contraction:
-            members = _members(
-                nest, {other: each for other, each in nests.items() if other not in taken}, threads
-            )
-            if any(not isinstance(member, linalg.Fill) for member in list(members)[1:]):
-                taken.update(members)
-                tile = _tile(nest, {nests[member]: loops for member, loops in members.items()}, threads)
-                groups += [Group(nest.op, list(members)[1:], tile)] * any(tile)
+        if op not in free:
+            continue
+        members = (
+            _batch_members(nest, free, threads) if nest.is_contraction else _members(nest, free, threads)
+        )
+        if any(not isinstance(member, linalg.Fill) for member in list(members)[1:]):
+            taken = {free.pop(member): loops for member, loops in members.items()}
+            tile = (_batch_tile if nest.is_contraction else _tile)(nest, taken, threads)
+            groups += [Group(nest.op, list(members)[1:], tile)] * any(tile)
     return groups
+
+
+def _producers(root: Nest, free: Mapping[Operation, Nest], members: Collection[Operation]) -> Iterator[Nest]:
+    """Those of the members, the latest first. The caller adds to the members the ones that it accepts."""
+    waiting, seen = [root.op], {root.op}
+    while waiting:
+        op = max(waiting, key=program_order)
+        waiting.remove(op)
+        if op is not root.op and op.parent is root.op.parent:
+            yield free[op]
+        for producer in (free[v.op].op for v in op.operands if op in members and v.op in free):
+            waiting += [producer] * (producer not in seen)
+            seen.add(producer)
+
+
+def _batch_members(root: Nest, free: Mapping[Operation, Nest], threads: int) -> dict[Operation, Loops]:
+    """Batched products and the work between them, such as attention, are independent for each batch entry."""
+    batches = batch_loops(root.op)
+    count = root.volume(batches)
+    if not batches or (count < 4 * threads and count % threads):
+        return {}
+    members: dict[Operation, Loops] = {root.op: {loop: loop for loop in root.parallel}}
+    for nest in _producers(root, free, members):
+        loops = _loops_in(nest, members, set(root.parallel))
+        if loops is not None and set(batches) <= loops.keys():
+            members[nest.op] = loops
+    return members if sum(free[op].is_contraction for op in members) > 1 else {}
+
+
+def _batch_tile(root: Nest, members: Mapping[Nest, Loops], threads: int) -> list[int]:
+    """One batch entry, or only some of its rows if its intermediate results would overflow the cache."""
+    if sum(nest.cycles for nest in members) < LEAST_CYCLES_FOR_THREADS:
+        return []
+    batches = batch_loops(root.op)
+    tile = [int(loop in batches) for loop in range(len(root.sizes))]
+    largest = max(nest.volume(nest.parallel) * nest.outputs[0].item_bytes for nest in members)
+    excess = largest / root.volume(batches) / (root.target.l2_bytes / 4)
+    rows = [
+        loop for loop in root.parallel if not tile[loop] and all(loop in each for each in members.values())
+    ]
+    if rows and excess > 1:
+        size, step = root.sizes[rows[0]], _FEWEST_ROWS
+        tile[rows[0]] = _dividing(even_tile(size, int(size / excess), step), size, step)
+    return tile
 
 
 def _members(root: Nest, free: Mapping[Operation, Nest], threads: int) -> dict[Operation, Loops]:
     """A producer joins if nothing else uses it, and no tile would compute what another does."""
     members: dict[Operation, Loops] = {root.op: {loop: loop for loop in root.parallel}}
     shared, contraction = set(root.parallel), None
-    waiting = {value.op for value in root.op.operands if value.op in free}
-    while waiting:
-        op = max(waiting, key=program_order)  # type: ignore[arg-type]
-        waiting.remove(op)
-        nest = free[op]  # type: ignore[index]
-        loops = _loops_in(nest, members, shared)
-        if loops is None or nest.op.parent is not root.op.parent:
+    for nest in _producers(root, free, members):
+        op, loops = nest.op, _loops_in(nest, members, shared)
+        if loops is None:
             continue
         anchor = nest if nest.is_contraction else contraction
         if anchor is not None and not isinstance(op, linalg.Fill):
-            feeds_contraction = contraction is not None and contraction.op in nest.op.results[0].users
+            feeds_contraction = contraction is not None and any(v.op is op for v in contraction.op.inputs)
             along = loops if anchor is nest else members[anchor.op]
             is_whole = {along[loop] for loop in loops} >= {d for d in anchor.parallel if anchor.sizes[d] > 1}
             if feeds_contraction or not is_whole or (contraction is not None and anchor is nest):
@@ -59,7 +103,6 @@ def _members(root: Nest, free: Mapping[Operation, Nest], threads: int) -> dict[O
         elif len(loops) < len(shared) and not _can_share_out(root, nest, loops, threads):
             continue
         members[nest.op], shared, contraction = loops, set(loops), anchor
-        waiting |= {value.op for value in nest.op.operands if value.op in free}
     return {op: {loop: own for loop, own in loops.items() if loop in shared} for op, loops in members.items()}
 
 

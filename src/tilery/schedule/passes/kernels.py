@@ -11,12 +11,16 @@ def prepare(root: Operation) -> None:
     """Inlines calls, spells everything out as structured ops, fuses elementwise ones, and numbers them."""
     from tilery.bufferize.decompose import decompose_tensor_ops
     from tilery.rewrite import Rewriter
+    from tilery.transforms.channels_last import put_channels_last
+    from tilery.transforms.graph.reshapes import drop_unit_dims_of_pads
     from tilery.transforms.inline import inline_calls
     from tilery.transforms.kernels import preparation
     from tilery.transforms.lower_shape import lower_all_shapes
 
     lower_all_shapes(root)
     inline_calls(root)
+    put_channels_last(root)
+    drop_unit_dims_of_pads(root)
     decompose_tensor_ops(root, Rewriter())
     preparation.prepare(root)
 

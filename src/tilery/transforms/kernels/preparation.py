@@ -8,15 +8,24 @@ from tilery.dialects import arith, linalg
 from tilery.ir import Error, IntegerAttr, Operation, Refusal
 from tilery.rewrite import Rewriter, canonicalize
 from tilery.transforms.cse import eliminate_common_subexpressions
+from tilery.transforms.graph.constants import fold_constant_subgraphs, reshape_resources
+from tilery.transforms.graph.reshapes import drop_all_unit_dims, move_reshapes, reshape_empty_tensors
+from tilery.transforms.graph.roles import free_ops
+from tilery.transforms.graph.transposes import write_transposed
 from tilery.transforms.kernels.versions import SIZES
 from tilery.transforms.restructure.elementwise import fuse_elementwise
-from tilery.transforms.restructure.operands import writes_each_element_once
+from tilery.transforms.restructure.operands import (
+    erase_an_unused_result,
+    overwrite_an_empty_tensor,
+    writes_each_element_once,
+)
 from tilery.transforms.tiling.fusion import tile_and_fuse
 
 NUMBER = "tilery.op"  # how a schedule names an op
 GROUP = "tilery.group"  # on a producer: the number of the op in whose tiles it is computed
 GROUP_TILE = "tilery.group_tile"  # on that op: the tile sizes
 _LONGEST_FUSED_BODY = 200
+_WIDENINGS = (arith.ExtF, arith.ExtSI, arith.ExtUI)
 
 
 def schedulable_ops(root: Operation) -> list[linalg.StructuredOp | linalg.Relayout]:
@@ -29,19 +38,39 @@ def number_ops(root: Operation) -> None:
 
 
 def prepare(root: Operation) -> None:
-    """Fuses elementwise ops into their consumers, gives each use of a fill its own, and numbers the ops."""
+    """Simplifies the graph, fuses elementwise ops into their consumers, and numbers the ops that are left."""
     rewriter = Rewriter()
     for op in schedulable_ops(root):
         op.attrs.pop(NUMBER, None)
-    canonicalize(root)
+    for op in free_ops(root):
+        if isinstance(op, linalg.Generic):
+            overwrite_an_empty_tensor(op, rewriter.before(op))
+            erase_an_unused_result(op, rewriter.before(op))
+    fold_constant_subgraphs(root)
+    drop_all_unit_dims(root)
+    _tidy(root)
     eliminate_common_subexpressions(root)
-    for op in reversed(root.walk(linalg.StructuredOp)):
-        if op.parent is not None and op.on_tensors:
-            _absorb_producers(rewriter, op)
-    canonicalize(root)
+    _fuse_elementwise_ops(root)
+    if move_reshapes(root):
+        _tidy(root)
+        _fuse_elementwise_ops(root)
+    write_transposed(root)
+    _tidy(root)
     for fill in root.walk(linalg.Fill):
         _copy_to_each_use(rewriter, fill)
     number_ops(root)
+
+
+def _tidy(root: Operation) -> None:
+    canonicalize(root)
+    reshape_resources(root)
+    reshape_empty_tensors(root)
+
+
+def _fuse_elementwise_ops(root: Operation) -> None:
+    for op in reversed(root.walk(linalg.StructuredOp)):
+        if op.parent is not None and op.on_tensors:
+            _absorb_producers(Rewriter(), op)
 
 
 def _absorb_producers(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
@@ -63,7 +92,8 @@ def _pays_to_fuse(consumer: linalg.StructuredOp, position: int) -> bool:
         not m.is_identity for m in producer.indexing_maps
     ):
         return False
-    if not work:  # it only moves data, which the consumer can read in place
+    # The consumer can read in place what is only moved, and widening an element costs less than loading it.
+    if not work or (len(work) == 1 and isinstance(work[0], _WIDENINGS) and len(producer.inputs) == 1):
         return True
     reads = {(value, map) for value, map in zip(consumer.inputs, consumer.input_maps) if value.op is producer}
     users = {user for result in producer.results for user in result.users}
@@ -76,9 +106,9 @@ def _pays_to_fuse(consumer: linalg.StructuredOp, position: int) -> bool:
     sizes = consumer.static_loop_sizes
     is_repeated = any(size != 1 and loop not in read.used_dims() for loop, size in enumerate(sizes))
     is_repeated |= not read.is_projected_permutation(allow_zeros=True)
-    if is_repeated:
-        return len(work) == 1 and isinstance(work[0], arith.ExtF | arith.ExtSI | arith.ExtUI)
-    return len(work) + len(consumer.body.block.without_terminator()) <= _LONGEST_FUSED_BODY
+    return (
+        not is_repeated and len(work) + len(consumer.body.block.without_terminator()) <= _LONGEST_FUSED_BODY
+    )
 
 
 def _copy_to_each_use(rewriter: Rewriter, fill: linalg.Fill) -> None:

@@ -88,7 +88,7 @@ def _unit_dims(type: ir.Type) -> list[int]:
     return [d for d, size in enumerate(type.shape) if size == 1]
 
 
-def _drop_from_pad(rewriter: Rewriter, op: tensor.Pad, via_slices: bool) -> None:
+def drop_from_pad(rewriter: Rewriter, op: tensor.Pad, via_slices: bool) -> None:
     low, high, type = op.mixed_low, op.mixed_high, op.result.type
     dropped = [
         d for d in _unit_dims(op.source.type) if ir.constant_int(low[d]) == ir.constant_int(high[d]) == 0
@@ -105,12 +105,12 @@ def _drop_from_pad(rewriter: Rewriter, op: tensor.Pad, via_slices: bool) -> None
 
 @VIA_RESHAPES.on(tensor.Pad)
 def _pad_by_reshapes(op: tensor.Pad, rewriter: Rewriter) -> None:
-    _drop_from_pad(rewriter, op, False)
+    drop_from_pad(rewriter, op, False)
 
 
 @VIA_SLICES.on(tensor.Pad)
 def _pad_by_slices(op: tensor.Pad, rewriter: Rewriter) -> None:
-    _drop_from_pad(rewriter, op, True)
+    drop_from_pad(rewriter, op, True)
 
 
 @VIA_RESHAPES.on(tensor.ExtractSlice)

@@ -1,0 +1,33 @@
+"""What part a structured op plays in a graph."""
+
+from __future__ import annotations
+
+from tilery.dialects import linalg
+from tilery.ir import Operation
+
+
+def is_free(op: linalg.StructuredOp) -> bool:
+    """Whether the op is on tensors, and no schedule has said anything about its loops."""
+    return op.on_tensors and not any(name.startswith("tilery.") for name in op.attrs)
+
+
+def free_ops(root: Operation) -> list[linalg.StructuredOp]:
+    return [op for op in root.walk(linalg.StructuredOp) if is_free(op) and op is not root]
+
+
+def only_moves_data(op: linalg.StructuredOp) -> bool:
+    """A copy, transpose, broadcast or fill."""
+    return op.body.block.first is op.body.block.last
+
+
+def is_contraction(op: linalg.StructuredOp) -> bool:
+    """Whether the op reduces over several inputs, one of which it reads again and again."""
+    maps = [map for map, argument in zip(op.input_maps, op.body.block.args) if argument.users]
+    parallel = set(op.parallel_dims)
+    shared = [map for map in maps if not set(map.used_dims()) <= parallel]
+    return len(shared) > 1 and sum(not parallel <= set(map.used_dims()) for map in shared) > 0
+
+
+def batch_loops(op: linalg.StructuredOp) -> list[int]:
+    """The parallel loops that index every operand."""
+    return [loop for loop in op.parallel_dims if all(loop in map.used_dims() for map in op.indexing_maps)]
