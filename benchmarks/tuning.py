@@ -1,4 +1,4 @@
-"""Measures what `tilery tune` gains over the automatic schedule on the race's kernels, and what it changes."""
+"""Measures what `tilery tune` gains over the automatic schedule on the race's kernels, and by what."""
 
 import argparse
 from statistics import geometric_mean

@@ -44,7 +44,7 @@ def measure_peaks(threads: int | None = None, seconds: float = 1.0) -> Peaks:
 
 
 def _loops(tasks: int, length: int, lanes: int, steps: int, update: str) -> str:
-    """A loop for each task, in which `update` computes %next from the vector %sum and the task's row of %data."""
+    """A loop for each task, in which `update` computes %next from %sum and the task's row of %data."""
     vector, data = f"vector<{lanes}xf32>", f"memref<{tasks}x{length}xf32>"
     return f"""
     func.func @main(%data: {data}) {{

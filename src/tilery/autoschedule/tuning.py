@@ -13,7 +13,7 @@ from tilery.autoschedule.blocking import plan_kernel, round_up
 from tilery.autoschedule.choices import Choices
 from tilery.autoschedule.nest import Nest
 from tilery.autoschedule.registers import Tile, ranked_tiles
-from tilery.dialects import func
+from tilery.dialects import func, scf
 from tilery.ir import Location, Refusal
 from tilery.transforms.kernels import Plan
 from tilery.transforms.kernels.nest import check_plan
@@ -24,6 +24,7 @@ Revisions = Mapping[Hashable, Any]
 
 _SCALES = (1 / 8, 1 / 4, 1 / 2, 1 / 2, 2 / 3, 3 / 2, 2, 2, 4, 8)
 _USUAL_RANK = 8  # of another register tile, in the cost model's order
+_UNKNOWN_TRIPS = 16
 _WORST_ESTIMATE = 4  # times that of the best tile
 
 
@@ -116,9 +117,13 @@ def _repeats(nest: Nest) -> float:
     """Roughly how often the loops around the op run it."""
     count = 1.0
     for outer in nest.op.ancestors():
-        for bounds in zip(*(getattr(outer, name, ()) for name in ("lower_bounds", "upper_bounds", "steps"))):
-            lower, upper, step = bounds
-            count *= max((upper - lower) / step, 1) if all(isinstance(each, int) for each in bounds) else 16
+        if isinstance(outer, scf.Loop):
+            for bounds in zip(outer.lower_bounds, outer.upper_bounds, outer.steps):
+                match bounds:
+                    case int(lower), int(upper), int(step):
+                        count *= max((upper - lower) / max(step, 1), 1)
+                    case _:
+                        count *= _UNKNOWN_TRIPS
     return count
 
 

@@ -21,6 +21,7 @@ COMMANDS = {
     "check": "Find the first step of a schedule that changes a result",
     "explain": "Show the loops, copies and schedule that a file compiles to",
     "tune": "Search for a faster schedule than the automatic one",
+    "build": "Write an object file or a shared library, with a C header",
 }
 """Each is the module of that name in this package, with `main(argv) -> int`."""
 

@@ -65,7 +65,7 @@ def main(argv: Sequence[str]) -> int:
 
 @contextmanager
 def _noting_interrupts(interrupted: threading.Event) -> Iterator[None]:
-    """The first Ctrl-C only sets the event, since an exception can get lost in a finalizer. The next one raises."""
+    """The first Ctrl-C only sets the event, since a finalizer could swallow an exception."""
 
     def note(number: int, frame: object) -> None:
         if interrupted.is_set():
@@ -84,7 +84,7 @@ def _noting_interrupts(interrupted: threading.Event) -> Iterator[None]:
 def _summary(search: Search, entry: str, was_interrupted: bool) -> Iterator[str]:
     tried = plural(search.tried, "candidate") + " before the interrupt" * was_interrupted
     if not search.default.decisions:
-        yield f"@{entry} has no kernel that is left to the automatic scheduler's plans; the schedule is the default"
+        yield f"@{entry} leaves the automatic scheduler nothing to choose, so the schedule is the default"
     elif search.standing is None:
         yield f"@{entry}: {duration_text(search.default_time)}; none of {tried} beat the default schedule"
     else:
@@ -95,4 +95,5 @@ def _summary(search: Search, entry: str, was_interrupted: bool) -> Iterator[str]
         if changes := decision.changes():
             yield f"  {decision.subject}{f' at {decision.location}' * bool(decision.location)}: {changes}"
     if search.rejected:
-        yield f"note: {plural(len(search.rejected), 'candidate')} failed the check; the first: {search.rejected[0]}"
+        count = plural(len(search.rejected), "candidate")
+        yield f"note: {count} failed or gave another answer; the first: {search.rejected[0]}"
