@@ -30,6 +30,9 @@ _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 class Lexer:
     """`token` is the next token's text (empty at the end), and `start` is where it begins."""
 
+    token: str
+    match: re.Match[str]  # the token, with the space before it
+
     def __init__(self, source: Source) -> None:
         self.source, self.text = source, source.text
         self.depth = self.deepest = self.expanded = 0
@@ -44,8 +47,8 @@ class Lexer:
 
     def seek(self, offset: int) -> None:
         self._matches = _TOKEN.finditer(self.text, offset)
-        self.match: re.Match[str] = next(self._matches)  # the token, with the space before it
-        self.token: str = self.match[1]
+        self.match = next(self._matches)
+        self.token = self.match[1]
 
     @property
     def start(self) -> int:
