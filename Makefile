@@ -9,6 +9,10 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest -q -n auto
 
+# These need PyTorch, torch-mlir and Dask; `make test` skips them unless those are installed.
+test-integration: .venv/.installed-dev .venv/.installed-integration
+	TILERY_REQUIRE_INTEGRATION=1 $(BIN)/python -m pytest -q tests/frontends/test_torch.py tests/test_portable.py
+
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -70,6 +70,10 @@ def with_jax(kernel, arrays):
 
 
 def with_iree(kernel, arrays):
+    return iree_function(kernel.mlir(), arrays)
+
+
+def iree_function(text, arrays):
     from iree import compiler, runtime
 
     flags = [
@@ -79,7 +83,7 @@ def with_iree(kernel, arrays):
         "--iree-opt-level=O3",
         "--iree-opt-data-tiling",
     ]
-    binary = compiler.compile_str(kernel.mlir(), extra_args=flags)
+    binary = compiler.compile_str(text, extra_args=flags)
     config = runtime.Config("local-task")
     context = runtime.SystemContext(config=config)
     context.add_vm_module(runtime.VmModule.copy_buffer(context.instance, binary))

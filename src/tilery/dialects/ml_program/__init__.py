@@ -7,6 +7,16 @@ from typing import Self
 from tilery import ir
 from tilery.ir import Attr, Effect, Op, Operand, OptionalAttr, Result, Trait, Value
 from tilery.syntax import Parser, Printer, kinds
+from tilery.syntax.attribute_parser import AttributeParser, register_syntax
+
+
+def _parse_extern(p: AttributeParser) -> ir.Attribute:
+    """The value of a global whose data lies outside the file."""
+    body = p.bracketed_text() if p.token == "<" else ""
+    return ir.OpaqueAttr(f"#ml_program.extern{body}" + (f" : {p.type()}" if p.accept(":") else ""))
+
+
+register_syntax("#ml_program.extern", _parse_extern)
 
 
 class Global(Op, name="ml_program.global"):
@@ -78,7 +88,8 @@ class Load(Access):
     format = "$symbol `:` type($result) attr-dict"
 
     def result_name(self, result: Value) -> str:
-        return self.definition.sym_name
+        name = self.symbol.path[-1]
+        return name if name.isascii() and name.isidentifier() else "global"
 
 
 class GlobalLoad(Load, name="ml_program.global_load"):

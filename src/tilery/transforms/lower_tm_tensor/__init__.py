@@ -27,6 +27,6 @@ def lower_tm_tensor(root: Operation, rewriter: Rewriter | None = None) -> None:
         for (first, first_dim), (second, dim) in op.equal_axes():
             sizes = b.sizes(op.operands[first])[first_dim], b.sizes(op.operands[second])[dim]
             b.require(
-                "eq", *sizes, f"expected dimension {dim} of operand #{second} to be {{0}}, but got {{1}}"
+                "eq", *sizes, f"expected dimension {dim} of operand #{second} to match operand #{first}"
             )
         rewriter.replace(op, _LOWERINGS[type(op)](b, op))

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tilery.dialects import arith, scf, tensor
-from tilery.ir import Index, Operation, Value, split_mixed
+from tilery.dialects import arith, cf, scf, tensor
+from tilery.ir import Index, Operation, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.guards import Guard
 
 LoopBody = Callable[["Builder", list[Value], list[Value]], Sequence[Value]]
 """Takes the induction variables and the carried values, and returns the next carried values."""
@@ -39,7 +38,7 @@ class Builder:
 
     def require(self, predicate: str, lhs: Index, rhs: Index, message: str) -> None:
         if predicate != "eq" or lhs != rhs:
-            self.rewriter.insert(Guard(predicate, *split_mixed([lhs, rhs]), f"'{self.op.name}' {message}"))
+            self.rewriter.insert(cf.Assert(self.compare(predicate, lhs, rhs), f"'{self.op.name}' {message}"))
 
     def loop(
         self, bounds: tuple[Index, Index, Index], carried: Sequence[Value], body: LoopBody

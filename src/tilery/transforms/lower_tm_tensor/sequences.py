@@ -43,9 +43,7 @@ def scatter(b: Builder, op: tm_tensor.Scatter) -> list[Value]:
             start = b(partial(arith.IndexCast, result=INDEX), b.read(op.indices, [point[0], column]))
             place[dim] = b(arith.AddI, start, place[dim])
         for dim, (index, limit) in enumerate(zip(place, limits)):
-            b.require(
-                "ult", index, limit, f"has the index {{0}}, out of bounds for dimension {dim} of size {{1}}"
-            )
+            b.require("ult", index, limit, f"has an index that is out of bounds for dimension {dim}")
         return [
             b.write(b.apply_body(b.read(op.updates, point), b.read(carried[0], place)), carried[0], place)
         ]

@@ -1,0 +1,1 @@
+"""Pretrained networks in Tilery, eager PyTorch, IREE and ONNX Runtime."""
