@@ -104,5 +104,7 @@ class Body:
             op = rng.choice(_INTEGER_COMBINERS)
             if terms <= 200 and not draft.is_large and draft.chance(0.1):  # shows any change of order
                 total = self.binary("muli", total, draft.constant(element, 3), element)
+        if op.startswith("sub") and terms > 1000:  # the interpreter would take one term at a time
+            op = op.replace("sub", "add")
         operands = (total, term) if op.startswith("sub") else draft.shuffled((total, term))
         return self.binary(op, operands[0], operands[1], element)

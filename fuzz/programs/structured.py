@@ -125,11 +125,9 @@ def generic(draft: Draft, x: Tensor) -> Tensor:
         draft.input([Dim(rng.randint(1, 5))] * rng.randint(1, 2), x.element) if draft.chance(0.06) else None
     )
     outputs: list[Access] = []
-    accumulates = []
+    accumulates, is_mixed = [], not draft.is_large and draft.chance(0.3)  # a map beside a reduction
     for i in range(1 + draft.chance(0.15)):
-        kept = [
-            loop for loop in order if loop not in reduced or (i and len(reduced) == 1 and len(inputs) == 2)
-        ]
+        kept = [loop for loop in order if loop not in reduced or (i and is_mixed)]
         kept = draft.shuffled(kept) if draft.chance(0.3) else kept
         accumulates.append(len(kept) < count or draft.chance(0.15))
         make = draft.accumulator if accumulates[-1] else draft.destination

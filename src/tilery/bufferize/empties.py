@@ -10,6 +10,7 @@ from tilery.dialects.interfaces import DestinationStyle
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Operation, Trait, Value, is_tensor
 from tilery.rewrite import Rewriter
+from tilery.transforms.guards import Guard
 
 
 def separate_fills(root: Operation, rewriter: Rewriter) -> None:
@@ -118,6 +119,19 @@ class Elimination:
             source = updated_operand(source)
         return None
 
+    def _prepare(self, values: list[Value], empty: tensor.Empty, anchor: Operation) -> bool:
+        """Moves up to `empty` the values that locate its new memory, and the checks that it lies there."""
+        guards, op, end = [], empty.next, statement_of(anchor)
+        while op is not None and op is not end:
+            guards += [op] if isinstance(op, Guard) else []
+            op = op.next
+        checked = [value for guard in guards for value in guard.operands]
+        if not make_available(self.rewriter, [*values, *checked], empty, _is_cheap):
+            return False
+        for guard in guards:
+            self.rewriter.before(empty).insert(guard)
+        return True
+
     def _replace(self, empty: tensor.Empty, views: list[Operation], target: Value) -> None:
         rewriter = self.rewriter.before(empty)
         self.undefined.append(target)
@@ -134,13 +148,13 @@ class Elimination:
             dest = dest.op.dest
         if dest is not op.dest and op.dest.op is not None:
             self._earlier_dests[op.dest.op] = dest
-        if make_available(self.rewriter, [dest, *op.operands[2:]], empty, _is_cheap):
+        if self._prepare([dest, *op.operands[2:]], empty, op):
             part = tensor.ExtractSlice.of(*op.mixed_lists, source=dest, result=op.source.type)
             self._replace(*found, self.rewriter.before(empty).value(part))
 
     def _into_destination(self, op: bufferization.MaterializeInDestination) -> None:
         found = self._trace(op.source, op) if op.results or op.restrict else None
-        if found and make_available(self.rewriter, [op.dest], found[0], _is_cheap):
+        if found and self._prepare([op.dest], found[0], op):
             rewriter, dest = self.rewriter.before(found[0]), op.dest
             if not op.results:
                 type = op.source.type.with_shape(dest.type.shape)
@@ -158,7 +172,7 @@ class Elimination:
         init, indexing = op.operands[position], op.indexing_maps[position]
         for value, own in zip(op.inputs, op.input_maps):
             found = self._trace(value, op) if value.type is init.type and own is indexing else None
-            if found and is_available(init, found[0]):
+            if found and is_available(init, found[0]) and self._prepare([], found[0], op):
                 self._replace(*found, init)
                 self.rewriter.set_operand(op, position, value)
                 return

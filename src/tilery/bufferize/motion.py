@@ -28,13 +28,14 @@ def make_available(
     """Moves the ops that compute the values to just before `point`. If any can't move, none does."""
     order: dict[Operation, None] = {}  # each op comes after those that it needs
     pending = [(value, False) for value in values]
+    most = len(pending) + _MOST_OPS_MOVED
     while pending:
         value, is_ready = pending.pop()
         op = value.op
         if is_ready and op is not None:
             order[op] = None
         elif op not in order and not is_available(value, point):
-            if op is None or op is point or not is_movable(op) or len(order) + len(pending) > _MOST_OPS_MOVED:
+            if op is None or op is point or not is_movable(op) or len(order) + len(pending) > most:
                 return False
             pending += [(value, True), *((operand, False) for operand in op.operands)]
     for op in order:

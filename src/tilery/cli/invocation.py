@@ -66,7 +66,10 @@ def add_call_options(parser: argparse.ArgumentParser) -> None:
 
 
 def prepare(options: argparse.Namespace) -> Invocation:
-    module = api.parse(read_source(options.file))
+    return call_in(api.parse(read_source(options.file)), options)
+
+
+def call_in(module: Module, options: argparse.Namespace) -> Invocation:
     function = _entry(module, options.entry)
     if options.input or not function.function_type.inputs:
         return Invocation(module, function, _read_arguments(options.input, function), False)

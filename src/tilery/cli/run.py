@@ -17,6 +17,7 @@ from tilery.cli import invocation
 from tilery.cli.files import write_atomically
 from tilery.cli.usage import UsageError
 from tilery.ir import Type, is_memref, plural
+from tilery.timing import duration_text
 
 _MOST_SHOWN = 8
 
@@ -55,10 +56,8 @@ def main(argv: Sequence[str]) -> int:
         print(f"argument {i}: {_summary(call.arguments[i], type.inputs[i])}")
     if type.inputs or type.results:  # otherwise the output is the program's own, as under mlir-runner
         inputs = " on random inputs" if call.is_random else ""
-        how = (
-            "interpreted" if options.interpret else f"compiled in {invocation.duration_text(ready - started)}"
-        )
-        print(f"@{name} ran{inputs} in {invocation.duration_text(finished - ready)} ({how})")
+        how = "interpreted" if options.interpret else f"compiled in {duration_text(ready - started)}"
+        print(f"@{name} ran{inputs} in {duration_text(finished - ready)} ({how})")
     sys.stdout.flush()
     return 0
 

@@ -144,8 +144,8 @@ def dense(code: Code, element: Type, block: str, base: str, sizes: Sequence[Offs
     return Buffer(element, block, base, ZERO, tuple(sizes), offsets.row_major(code, sizes))
 
 
-def allocate(code: Code, element: Type, sizes: Sequence[Offset], on_stack: int = 0) -> Buffer:
-    """A buffer of at most `on_stack` bytes lies in the function's frame, and has no block."""
+def byte_count(code: Code, element: Type, sizes: Sequence[Offset]) -> str:
+    """Negative if it overflows."""
     static = math.prod(size.constant for size in sizes if not size.terms) * element_bytes(element)
     total = str(static if 0 <= static < 2**63 else -1)
     for size in sizes:
@@ -157,6 +157,12 @@ def allocate(code: Code, element: Type, sizes: Sequence[Offset], on_stack: int =
             )
             low, overflows = (code.pure(f"extractvalue {{i64, i1}} {pair}, {i}") for i in (0, 1))
             total = code.select(overflows, "i64", "-1", low)
+    return total
+
+
+def allocate(code: Code, element: Type, sizes: Sequence[Offset], on_stack: int = 0) -> Buffer:
+    """A buffer of at most `on_stack` bytes lies in the function's frame, and has no block."""
+    total = byte_count(code, element, sizes)
     if not (on_stack and code.has_stack_for(on_stack)):
         block = _new_block(code, total)
         return dense(code, element, block, block, sizes)

@@ -8,7 +8,7 @@ from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
 from tilery.codegen import abi, buffers, cells, lanes
 from tilery.codegen.buffers import Buffer, Unranked, load_word, store_word
 from tilery.codegen.cells import Held, Record, word
-from tilery.codegen.offsets import ZERO, Offset, register
+from tilery.codegen.offsets import ONE, ZERO, Offset, less, maximum, register
 from tilery.codegen.vectors.recipe import Vec
 from tilery.codegen.vectors.window import Window, address
 from tilery.codegen.writer import Code, Unit
@@ -86,8 +86,16 @@ def _hand_over(code: Code, result: Parameter, type: Type, value: Held, slots: st
         store_word(code, owned.rank, word(code, slots, 1))
         buffers.move_bytes(code, word(code, slots, 2), owned.table, Offset(8 * MAX_UNRANKED_RANK))
     else:
+        _require_describable(code, owned)
         for i, size in enumerate(owned.sizes, 1):
             code.do(f"store i64 {register(code, size)}, ptr {word(code, slots, i)}")
+
+
+def _require_describable(code: Code, buffer: Buffer) -> None:
+    """An empty result takes no memory, yet NumPy refuses it if its other sizes are too large."""
+    if len(buffer.sizes) > 1:
+        size = buffers.byte_count(code, buffer.element, [maximum(code, size, ONE) for size in buffer.sizes])
+        code.require(less(code, ZERO, Offset.of(size)), "cannot allocate a result with sizes this large")
 
 
 def _copy_of(code: Code, value: Buffer | Unranked) -> Buffer | Unranked:

@@ -28,6 +28,8 @@ class Slice(NamedTuple):
             if not (0 <= offset < shape[axis] and 0 <= last < shape[axis]):
                 place = f"dimension {axis} of size {shape[axis]}"
                 raise Fault(f"has a slice from index {offset} to {last}, out of bounds for {place}")
+            if size > 1 and not stride and op.dialect == "tensor":
+                raise Fault(f"has a stride of 0 in dimension {axis}")
         return self
 
     @property

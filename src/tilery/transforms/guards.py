@@ -34,7 +34,7 @@ from tilery.ir import (
 from tilery.rewrite import Listener, Rewriter
 from tilery.syntax import kinds
 
-_PREDICATES = ("eq", "sle", "ult", "mul")
+_PREDICATES = ("eq", "ne", "sle", "ult", "mul")
 _GREATEST_PADDING = 2**62  # two of these and a size can't add up to a small number by wrapping around
 _PLAIN_WEIGHT = 2**12  # no size of an array in memory overflows when multiplied by this
 
@@ -211,7 +211,11 @@ class _Checker:
                 self.span(start, size, limit, place, sizes)
                 continue
             self.within(start, limit, place, sizes)
-            reach = self.product(affine.sub(rewriter, size, 1), stride, sizes)
+            steps = affine.sub(rewriter, size, 1)
+            if not (bounds.prove_lt(0, stride) or bounds.prove_lt(stride, 0)):
+                # Such a slice would overlap itself, and so could not be updated in place.
+                self._guard("ne", [stride, 0, steps, *sizes], f"has a stride of 0 in {place}")
+            reach = self.product(steps, stride, sizes)
             self.within(affine.add(rewriter, start, reach), limit, place, sizes)
         if isinstance(op, tensor.InsertsSlice):
             self.same_sizes([sizes[axis] for axis in op.kept_dims], op.source, "its source")

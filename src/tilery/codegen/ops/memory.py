@@ -142,11 +142,18 @@ def emit_global(f: Function, op: memref.GetGlobal) -> Held:
     return buffers.dense(f.code, type.element, "null", pointer, list(map(Offset, type.shape)))
 
 
+def _is_proved_within(index: Value, buffer: Value, axis: int) -> bool:
+    facts = bounds.Facts()
+    position = facts.of(index)
+    return facts.least(position) >= 0 and facts.least(facts.size(buffer, axis).minus(position)) > 0
+
+
 def _element_address(f: Function, op: Any) -> str:
     buffer, indices = f.buffer(op.memref), f.offsets(op.indices)
     if CHECKED in op.attrs:
         for axis, (index, size) in enumerate(zip(indices, buffer.sizes)):
-            require_within(f.code, index, size, f"dimension {axis}")
+            if not _is_proved_within(op.indices[axis], op.memref, axis):
+                require_within(f.code, index, size, f"dimension {axis}")
     return buffer.address(f.code, indices)
 
 
