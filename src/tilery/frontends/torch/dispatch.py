@@ -57,7 +57,7 @@ class Dispatcher:
         return None if self._general is None else self._general(args)
 
     def _run_version(self, args: list[Any]) -> list[Any] | None:
-        """torch-mlir refuses some graphs of symbolic sizes, and makes code that fails its checks of others."""
+        """torch-mlir refuses some graphs of symbolic sizes, and for others makes checks that fail."""
         if not self._tries_versions:
             return None
         key = tuple((arg.shape, arg.stride()) if torch.is_tensor(arg) else arg for arg in args)
