@@ -107,7 +107,8 @@ def _cycles(nest: Nest, lanes: int, sizes: tuple[int, ...]) -> float:
         finish = 8 + stores + total / 2 + (3 * results if lanes in nest.reduced else 0)
 
     step += sum(
-        _scattering(nest, stream, sizes) for stream in (*nest.inputs, *nest.outputs[: not nest.reduced])
+        _scattering(nest, stream, lanes, sizes)
+        for stream in (*nest.inputs, *nest.outputs[: not nest.reduced])
     )
 
     def trips(loops: list[int]) -> float:
@@ -122,12 +123,15 @@ def _cycles(nest: Nest, lanes: int, sizes: tuple[int, ...]) -> float:
     return (trips(nest.parallel) * (trips(nest.reduced) * step + finish) + packing) * code_size
 
 
-def _scattering(nest: Nest, stream: Stream, sizes: tuple[int, ...]) -> float:
+def _scattering(nest: Nest, stream: Stream, lanes: int, sizes: tuple[int, ...]) -> float:
     """Data that is used just once comes quickest as one run of whole cache lines."""
     along = stream.contiguous
     if nest.is_contraction and nest.reuse(stream) > 1:
-        batches = [loop for loop in nest.parallel if all(loop in other.loops for other in nest.inputs)]
-        return math.prod([sizes[loop] for loop in batches]) - 1
+        # Vectors that lie side by side are better than as many from rows or batches apart.
+        apart = [loop for loop in nest.parallel if loop in stream.loops and loop != lanes]
+        is_vector = lanes in stream.loops and lanes not in nest.reduced
+        shared = [loop for loop in apart if is_vector or all(loop in other.loops for other in nest.inputs)]
+        return math.prod([sizes[loop] for loop in shared]) - 1
     if along is None or nest.reuse(stream) > 1:
         return 0
     rows = math.prod([sizes[loop] for loop in stream.loops if loop != along])
