@@ -32,6 +32,7 @@ Any thread of a call may use all five.
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,6 +61,11 @@ class Entry:
 class Fault:
     message: str  # {0}, {1} and {2} stand for tilery_fail's a, b and c; {{ and }} for braces
     location: Any = None
+
+    def text(self, a: object, b: object, c: object) -> str:
+        # Not str.format: an assertion's message is the user's text, with any braces in it.
+        texts = {"{{": "{", "}}": "}", "{0}": str(a), "{1}": str(b), "{2}": str(c)}
+        return re.sub(r"\{\{|\}\}|\{[012]\}", lambda match: texts[match[0]], self.message)
 
 
 @dataclass

@@ -24,7 +24,6 @@ from tilery.runtime.linker import Library
 from tilery.runtime.tables import FunctionTable, Program
 
 _METH_FASTCALL = 0x80
-_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{[012]\}")
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
 )
@@ -134,9 +133,7 @@ def _convert_and_call(signature: Signature, unchecked: Callable[..., Any], *args
 def _raise_fault(faults: Sequence[Fault], site: int, a: int, b: int, c: int) -> NoReturn:
     if not 0 <= site < len(faults):
         raise Error("the compiled code failed without giving a reason")
-    # Not str.format: an assertion's message is the user's text, with any braces in it.
-    texts = {"{{": "{", "}}": "}", "{0}": str(a), "{1}": str(b), "{2}": str(c)}
-    raise Error(_PLACEHOLDER.sub(lambda match: texts[match[0]], faults[site].message), faults[site].location)
+    raise Error(faults[site].text(a, b, c), faults[site].location)
 
 
 def _no_host(site: int, address: int) -> NoReturn:

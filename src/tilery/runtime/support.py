@@ -10,12 +10,13 @@ import re
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
 from tilery.arrays.memory import PHYSICAL_MEMORY
 from tilery.arrays.signature import MAX_UNRANKED_RANK
-from tilery.codegen.target import MIB
+from tilery.codegen.target import MIB, Target
 from tilery.ir.diagnostics import Error
 from tilery.runtime import host, tables
 from tilery.runtime.compiler import compile_object
@@ -24,7 +25,7 @@ from tilery.runtime.linker import Library
 MAX_THREADS = 512
 _WORKER_STACK = 64 * MIB
 _SPIN_NANOSECONDS = 200_000
-_FILES = ("prelude", "memory", "threads", "faults", "values", "trampoline")
+_FILES = ("prelude", "memory", "threads", "faults", "host", "values", "trampoline")
 _SHORT_FLOAT_HELPER = re.compile(rb"__(?:trunc[sd]f[hb]f2|extendhf[sd]f2)")
 # Positions in NumPy's table of C functions, which its ABI fixes.
 _NUMPY_API = {
@@ -58,7 +59,7 @@ def live_blocks() -> int:
 
 @functools.cache
 def _build() -> dict[str, int]:
-    text = Template("\n".join(map(_read, _FILES))).substitute(_host_values())
+    text = native_text(_FILES, host.host_target())
     addresses = _link_for_good(text, _python_symbols(text))
 
     key = ctypes.c_uint64(0)
@@ -77,11 +78,13 @@ def _build() -> dict[str, int]:
 
 @functools.cache
 def _short_float_helpers() -> dict[str, int]:
-    return _link_for_good(_read("short_floats"), {})
+    return _link_for_good(native_text(["short_floats"], host.host_target()), {})
 
 
-def _read(name: str) -> str:
-    return (Path(__file__).parent / "native" / f"{name}.ll").read_text()
+def native_text(names: Sequence[str], target: Target) -> str:
+    """Those files of native/, joined and filled in."""
+    texts = [(Path(__file__).parent / "native" / f"{name}.ll").read_text() for name in names]
+    return Template("\n".join(texts)).substitute(_values(target))
 
 
 def _link_for_good(text: str, imports: dict[str, int]) -> dict[str, int]:
@@ -96,8 +99,8 @@ def _marked_stack_limit() -> int:
     return host.stack_limit() | 1  # never null, which stands for "not asked yet"
 
 
-def _host_values() -> dict[str, object]:
-    if host.host_target().triple.startswith("x86"):
+def _values(target: Target) -> dict[str, object]:
+    if target.triple.startswith("x86"):
         pause = "declare void @llvm.x86.sse2.pause()", "call void @llvm.x86.sse2.pause()"
     else:
         pause = "declare void @llvm.aarch64.isb(i32)", "call void @llvm.aarch64.isb(i32 15)"

@@ -1,0 +1,93 @@
+"""`tilery build`: writes an object file or a shared library, and its C header."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from tilery import api, pipeline, runtime, standalone
+from tilery.cli.files import write_atomically
+from tilery.cli.invocation import add_compile_options, schedule_of
+from tilery.cli.usage import UsageError
+from tilery.ir import Error
+from tilery.standalone.interface import BANNER
+from tilery.syntax.sources import read_source
+
+_KINDS = {".o": "object", ".so": "shared", ".ll": "llvm", ".s": "asm"}
+
+
+def main(argv: Sequence[str]) -> int:
+    options = _parser().parse_args(argv)
+    output = Path(options.output)
+    kind = options.emit or _KINDS.get(output.suffix)
+    is_binary = kind in ("object", "shared")
+    if kind is None or (is_binary and options.output == "-"):
+        raise UsageError("say what to build: -o NAME.o, -o libNAME.so, --emit llvm or --emit asm")
+    stem = Path(options.file if options.output == "-" else output).name.partition(".")[0]
+    stem = (stem.removeprefix("lib") if kind == "shared" else stem).strip("-") or "kernel"
+    prefix = options.prefix or re.sub(r"^(?=[\d_])", "k", standalone.c_name(stem))
+    header = options.header or (output.parent / f"{stem}.h" if is_binary else None)
+    _check_destinations(options.output, header, [options.file, options.schedule])
+    try:
+        target = standalone.target_named(options.cpu)
+    except Error as error:
+        raise UsageError(error.message) from None
+
+    module, threads = api.parse(read_source(options.file)), options.threads or runtime.available_cpus()
+    settings = pipeline.Options(target, threads, schedule_of(options), not options.no_auto, options.strict)
+    library = standalone.build_library(module, settings, prefix)
+    data: str | bytes
+    if is_binary:
+        code = runtime.compile_object(library.llvm, target)
+        data = standalone.link_shared(code, output.name) if kind == "shared" else code
+    else:
+        data = library.llvm if kind == "llvm" else runtime.assembly(library.llvm, target)
+    if header:
+        write_atomically(header, library.header)
+    write_atomically(options.output, data)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("tilery build", description="Compile a file's public functions for C.")
+    add_compile_options(parser)
+    parser.add_argument("--output", "-o", default="-", metavar="FILE", help="NAME.o, or libNAME.so")
+    parser.add_argument("--emit", choices=_KINDS.values(), help="what to write (default: by FILE's ending)")
+    parser.add_argument(
+        "--cpu", default="native", help="the processor, such as x86-64-v3 (default: this one)"
+    )
+    parser.add_argument("--header", metavar="FILE", help="where the header goes (default: NAME.h beside it)")
+    parser.add_argument("--prefix", type=_identifier, help="of the C functions' names (default: NAME)")
+    return parser
+
+
+def _identifier(text: str) -> str:
+    if not (text.isascii() and text.isidentifier()):
+        raise argparse.ArgumentTypeError(f"expected a C identifier, but got '{text}'")
+    return text
+
+
+def _check_destinations(output: str, header: str | Path | None, inputs: Sequence[str | None]) -> None:
+    """Before any work, so that one file isn't replaced when the other can't be."""
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in (str(path) for path in (output, header) if path not in (None, "-")):
+        real = os.path.realpath(path)
+        if real in taken:
+            raise UsageError(f"can't write {path}: the command needs that file for something else")
+        taken.add(real)
+        if os.path.isdir(real):
+            raise Error(f"can't write {path}: it is a folder")
+        if not os.path.isdir(os.path.dirname(real)):
+            raise Error(f"can't write {path}: its folder doesn't exist")
+        if (os.path.isfile(real) or not os.path.exists(real)) and not os.access(
+            os.path.dirname(real), os.W_OK
+        ):
+            raise Error(f"can't write {path}: its folder is read-only")
+    if header and os.path.isfile(header):
+        with suppress(OSError), open(header, errors="replace") as file:
+            if file.read(len(BANNER)) not in ("", BANNER):
+                raise Error(f"{header} was not written by tilery build: move it, or use --header")
