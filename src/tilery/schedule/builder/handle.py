@@ -169,7 +169,8 @@ class Handle:
             found[field.name] = handles if field.variadic else handles[0]
         if len(found) <= 1:
             return next(iter(found.values()), None)
-        return namedtuple(step_class.__name__, list(found), rename=True)(*found.values())  # type: ignore[misc]
+        Results = namedtuple("Results", list(found), rename=True)  # type: ignore[misc]
+        return Results(*found.values())
 
 
 class Tiled(Handle):
@@ -193,7 +194,7 @@ class Peeled(NamedTuple):
 
 
 def _values(name: str, given: object) -> list[Value]:
-    handles = given if isinstance(given, list | tuple) else [given]
+    handles: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     if not all(isinstance(handle, Handle) for handle in handles):
         raise Error(f"expected a handle for {name}, but got {given!r}", caller_location())
     return [handle._value for handle in handles]

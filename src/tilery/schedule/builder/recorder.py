@@ -138,18 +138,18 @@ class Recorder:
         self._consumers: dict[Value, Op] = {}
 
     def add(self, step: OpType) -> OpType:
-        casts: list[Op] = []
+        added: list[Op] = [step]
         handles = step.operands
         try:
             with blaming_the_caller():
                 self._check_usable(handles)
                 for field in step.schema.operands:
                     for position in range(len(handles))[field.locate(step)]:
-                        casts += self._cast_if_needed(step, position, field)
-                for op in (*casts, step):
+                        added[:0] = self._cast_if_needed(step, position, field)
+                for op in added:
                     ir.verify(self._block.insert(op))
         except Error:
-            for op in (step, *casts):
+            for op in reversed(added):
                 op.erase()
             raise
         if isinstance(step, transform.Step):
