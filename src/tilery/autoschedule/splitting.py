@@ -30,4 +30,5 @@ def split_factor(nest: Nest, threads: int) -> int:
         if largest is not None and largest.contiguous in nest.parallel:
             tasks //= 1024  # threads should take whole pages of each row
         is_starved = tasks < 4 * threads and (tasks % threads != 0 or not tasks) and depth >= 64 * threads
-    return threads * _PARTS_PER_THREAD if is_starved else 1
+    parts = _PARTS_PER_THREAD if nest.is_contraction else 2 * _PARTS_PER_THREAD
+    return threads * parts if is_starved else 1
