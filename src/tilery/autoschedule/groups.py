@@ -151,6 +151,10 @@ def _tile(root: Nest, members: Mapping[Nest, Loops], threads: int) -> list[int]:
                 tile[tallest] = even_tile(
                     extents[tallest], int(extents[tallest] / excess), plan.registers[loops[tallest]]
                 )
+            for loop, own in loops.items():
+                step = plan.registers[own] if own == plan.lanes else 1
+                even = _dividing(tile[loop], root.sizes[loop], step) if root.is_static[loop] else 0
+                tile[loop] = even if even >= 0.75 * tile[loop] else tile[loop]
             return tile
     shared = sorted(members[root], key=root.outputs[0].order.index)
     steps = [1] * len(root.sizes)
