@@ -111,7 +111,7 @@ class Graph:
         return self.expand(self.binary("addf", rows, self.constant(width)), 0, *x.shape[:2])
 
     def attention(self, q, k, v, mask, heads):
-        batch, length, width = q.shape
+        batch, _, width = q.shape
         q, k, v = (
             self.collapse(self.transpose(self.expand(x, 2, heads, width // heads), *order), 0, 2, 3)
             for x, order in ((q, (0, 2, 1, 3)), (k, (0, 2, 3, 1)), (v, (0, 2, 1, 3)))
