@@ -16,8 +16,7 @@ def wrapper(export: Export, faults: list[Fault]) -> str:
     lines += [f"%slot{i} = getelementptr i64, ptr %frame, i64 {i}" for i in range(export.frame_size)]
     for group in export.arguments:
         for slot in group:
-            value = f"%{slot.name}" if slot.fixed is None else slot.fixed
-            lines.append(f"store {slot.llvm_type} {value}, ptr %slot{slot.word}")
+            lines.append(f"store {slot.llvm_type} {_operand(slot)}, ptr %slot{slot.word}")
         for slot in reversed(passed([group])):
             lines += _argument_check(export, slot, group, faults)
     for slot in results:
@@ -44,6 +43,10 @@ def wrapper(export: Export, faults: list[Fault]) -> str:
     return f"define i32 @{export.name}({', '.join(parameters)}) {{\n{body}}}\n"
 
 
+def _operand(slot: Slot) -> str:
+    return f"%{slot.name}" if slot.fixed is None else str(slot.fixed)
+
+
 def _argument_check(export: Export, slot: Slot, group: list[Slot], faults: list[Fault]) -> Iterator[str]:
     name = slot.name
     if slot.role == "size":
@@ -53,7 +56,7 @@ def _argument_check(export: Export, slot: Slot, group: list[Slot], faults: list[
         yield f"%{name}.null = icmp eq ptr %{name}, null"
         is_bad = f"%{name}.null"
         for size in (each for each in group if each.role == "size"):
-            yield f"%{size.name}.some = icmp ne i64 {f'%{size.name}' if size.fixed is None else size.fixed}, 0"
+            yield f"%{size.name}.some = icmp ne i64 {_operand(size)}, 0"
             yield f"%{size.name}.needed = and i1 {is_bad}, %{size.name}.some"
             is_bad = f"%{size.name}.needed"
         yield f"%{name}.bad = or i1 {is_bad}, false"
