@@ -19,8 +19,9 @@ INTRODUCTION = """# Reference
 
 Every op, transform and pass. The syntax is MLIR 22's. `python tools/reference.py` writes this page from their
 declarations."""
-FIELDS = """Names follow `transform.`. The fields are those of a [handle's `apply`](python-schedules.md#any-other-step):
-the operands after the first, the attributes, and after the arrow the results, where there are several."""
+FIELDS = """Names follow `transform.`. The fields are those of a handle's
+[`apply`](python-schedules.md#any-other-step): the operands after the first, the attributes, and after the
+arrow the results, where there are several."""
 
 
 def reference() -> str:
