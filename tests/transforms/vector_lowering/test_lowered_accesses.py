@@ -128,6 +128,15 @@ def test_unit_dimensions_leave_transfers(patterns, type):
     assert types_of_op(module, "vector.transfer_read") == {type}
 
 
+def test_dropping_unit_dimensions_and_ordering_them_come_to_rest():
+    base, value = "memref<?x3x5xf32>", vec([1, 1, 4])
+    body = f"vector.transfer_write %b, %a[%c, %c, %c] {{in_bounds = [false, true, false]}} : {value}, {base}"
+    sets = "cast_away_vector_leading_one_dim", "transfer_permutation_patterns"
+    args = [np.zeros((2, 3, 5), np.float32), np.ones((1, 1, 4), np.float32), 1]
+    (write,) = lowered(function([base, value, "index"], None, body), *sets, args=args).walk(vector.Transfer)
+    assert write.permutation_map.is_minor_identity
+
+
 def test_a_narrowed_load_stays_before_a_store():
     body = """%z = arith.constant 0 : index
     %row = vector.load %a[%z] : memref<4xf32>, vector<4xf32>

@@ -154,10 +154,11 @@ def _squeeze_transfer(
 
 @LEADING_UNIT_DIMS.on(vector.Transfer)
 def squeeze_the_vector(op: vector.Transfer, rewriter: Rewriter) -> None:
+    """It leaves no gap among the dimensions, which the patterns for permutations would fill again."""
     dropped = _leading(op.vector_type)
     if dropped and windows.is_plain(op):
         unbounded = windows.unbounded_dims(op)
-        if dropped := [i for i in dropped if i not in unbounded]:
+        if dropped := list(takewhile(lambda i: i not in unbounded, dropped)):
             _squeeze_transfer(rewriter, op, dropped, ())
 
 
