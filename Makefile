@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Without bytecode, each process spends half a second compiling Python.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench bench-examples bench-models bench-opt conformance fuzz-parser test-integration clean
 
 demo: .venv/.installed

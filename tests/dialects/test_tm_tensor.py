@@ -170,3 +170,12 @@ def test_sizes_are_checked_at_run_time(runner):
 )
 def test_refusals(text, message):
     assert_rejected(text, message)
+
+
+@runners
+def test_irees_spelling(runner):
+    scanning, sorting = (text.replace("tm_tensor", "iree_linalg_ext") for text in (scan(), sort()))
+    sorting = sorting.replace("dimension(1)", "dimension(1) is_stable(true)")
+    assert_round_trips(sorting)
+    assert runner(scanning).f([[9, 1, 2]], [[0, 0, 0]], [0])[0].tolist() == [[9, 8, 6]]
+    assert runner(sorting).f([[9, 1, 2]], [[0, 1, 2]])[1].tolist() == [[1, 2, 0]]

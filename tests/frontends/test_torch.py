@@ -71,6 +71,28 @@ def test_a_network_shares_its_tensors_and_follows_changes_to_them(calls):
         compiled(tokens + 11)
 
 
+def test_the_fused_ops_of_transformer_layers(calls):
+    x, padding = torch.randn(2, 3, 8), torch.tensor([[False, False, True], [False, True, False]])
+    attention = nn.MultiheadAttention(8, 2, batch_first=True).eval()
+    layers = [
+        nn.TransformerEncoderLayer(8, 2, 6, batch_first=True, **options).eval()
+        for options in ({}, {"norm_first": True, "activation": "gelu"})
+    ]
+    for parameter in nn.ModuleList([attention, *layers]).parameters():
+        parameter.normal_(std=0.4)
+
+    def f(x):
+        causal = torch.ones(3, 3, dtype=torch.bool).triu(1)
+        return attention(x, x, x, padding), layers[0](x, src_key_padding_mask=padding), layers[1](x, causal)
+
+    assert run(f, [x], options={"auto": False}) == [] and calls
+
+
+def test_pooling_with_channels_last(calls):
+    x = torch.randn(2, 3, 4, 4).contiguous(memory_format=torch.channels_last)
+    assert run(lambda x: (x + 1, nn.functional.adaptive_avg_pool2d(x, 1).flatten(1)), [x]) == [] and calls
+
+
 def test_one_program_serves_all_sizes(calls):
     assert (
         run(

@@ -29,7 +29,7 @@ def _apply(op: ir.Operation, m: Machine, *args: Any) -> Any:
 
 
 @evaluates(tm_tensor.Scan)
-def _scan(op: tm_tensor.Scan, m: Machine) -> list[Array]:
+def scan(op: tm_tensor.Scan, m: Machine) -> list[Array]:
     source, output, last = _operands(op, m)
     elements, totals = (np.moveaxis(array, op.dimension, 0) for array in (source, output))
     totals[:1] = elements[:1] if op.inclusive else last
@@ -41,7 +41,7 @@ def _scan(op: tm_tensor.Scan, m: Machine) -> list[Array]:
 
 
 @evaluates(tm_tensor.Sort)
-def _sort(op: tm_tensor.Sort, m: Machine) -> list[Array]:
+def sort(op: tm_tensor.Sort, m: Machine) -> list[Array]:
     def in_order(rows: list[Array], i: int, j: int) -> int:
         return int(_apply(op, m, *(row[k] for row in rows for k in (i, j))))
 

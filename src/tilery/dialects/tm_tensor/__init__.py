@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 from tilery import ir
 from tilery.dialects.functions import check_types
@@ -31,6 +32,7 @@ Axis = tuple[int, int]
 _INS = "(`ins` `(` $inputs^ `:` type($inputs) `)`)?"
 _OUTS = "`outs` `(` $inits `:` type($inits) `)`"
 _RESULTS = "(`->` type($outputs)^)?"
+OPERANDS_AND_BODY = f"{_INS} {_OUTS} $body {_RESULTS}"
 _DIMENSION = "`dimension` `(` $dimension `)`"
 
 
@@ -39,7 +41,12 @@ class Yield(Op, name="tm_tensor.yield"):
 
     values = Operands()
     traits = Trait.PURE | Trait.TERMINATOR
-    parents = ("tm_tensor.scan", "tm_tensor.scatter", "tm_tensor.sort", "tm_tensor.topk")
+    parents: ClassVar[tuple[str, ...]] = (
+        "tm_tensor.scan",
+        "tm_tensor.scatter",
+        "tm_tensor.sort",
+        "tm_tensor.topk",
+    )
     format = "attr-dict ($values^ `:` type($values))?"
 
 
@@ -106,7 +113,7 @@ class Scan(AlongDimension, name="tm_tensor.scan"):
     """
 
     inclusive = Attr(kinds.BOOL)
-    format = f"{_DIMENSION} `inclusive` `(` $inclusive `)` attr-dict {_INS} {_OUTS} $body {_RESULTS}"
+    format = f"{_DIMENSION} `inclusive` `(` $inclusive `)` attr-dict {OPERANDS_AND_BODY}"
 
     def equal_axes(self) -> Iterator[tuple[Axis, Axis]]:
         yield from (((0, dim), (1, dim)) for dim in range(self.rank))
@@ -127,7 +134,7 @@ class Sort(AlongDimension, name="tm_tensor.sort"):
     It takes the left and the right element of each tensor in turn. Elements that tie keep their order.
     """
 
-    format = f"attr-dict {_DIMENSION} {_INS} {_OUTS} $body {_RESULTS}"
+    format = f"attr-dict {_DIMENSION} {OPERANDS_AND_BODY}"
 
     def equal_axes(self) -> Iterator[tuple[Axis, Axis]]:
         return (((0, dim), (other, dim)) for other in range(1, len(self.inits)) for dim in range(self.rank))
@@ -146,7 +153,7 @@ class Topk(AlongDimension, name="tm_tensor.topk"):
     Without a second input, a value's index is its position. Of values that tie, the lower index comes first.
     """
 
-    format = f"attr-dict {_DIMENSION} {_INS} {_OUTS} $body {_RESULTS}"
+    format = f"attr-dict {_DIMENSION} {OPERANDS_AND_BODY}"
 
     def equal_axes(self) -> Iterator[tuple[Axis, Axis]]:
         best = len(self.inputs)
@@ -172,7 +179,7 @@ class Scatter(TensorOp, name="tm_tensor.scatter"):
     dimension_map = Attr(kinds.I64_ARRAY)
     unique_indices = Attr(kinds.BOOL)
     body = Body(terminator=Yield.name, implicit=False)
-    format = f"attr-dict `unique_indices` `(` $unique_indices `)` {_INS} {_OUTS} $body {_RESULTS}"
+    format = f"attr-dict `unique_indices` `(` $unique_indices `)` {OPERANDS_AND_BODY}"
 
     @property
     def updates(self) -> Value:

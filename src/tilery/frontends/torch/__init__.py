@@ -26,8 +26,8 @@ def backend(
 
     from functorch.compile import nop
     from torch._dynamo.backends.common import aot_autograd
-    from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
+    from tilery.frontends.torch.decompositions import decompositions
     from tilery.frontends.torch.dispatch import Dispatcher, leave_to_autograd
 
     # PyTorch makes the graph pure, with the weights and buffers as arguments, and applies its mutations.
@@ -35,5 +35,5 @@ def backend(
         inference_compiler=lambda pure, _: Dispatcher(pure, dict(options or {})),
         fw_compiler=leave_to_autograd,
         bw_compiler=nop,
-        decompositions=get_decomposition_table(),
+        decompositions=decompositions(),
     )(graph, example_inputs)

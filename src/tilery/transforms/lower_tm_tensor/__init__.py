@@ -29,4 +29,5 @@ def lower_tm_tensor(root: Operation, rewriter: Rewriter | None = None) -> None:
             b.require(
                 "eq", *sizes, f"expected dimension {dim} of operand #{second} to match operand #{first}"
             )
-        rewriter.replace(op, _LOWERINGS[type(op)](b, op))
+        lowering = next(each for kind, each in _LOWERINGS.items() if isinstance(op, kind))
+        rewriter.replace(op, lowering(b, op))
