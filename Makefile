@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without bytecode, each process spends half a second compiling Python.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-examples bench-models bench-opt conformance fuzz-parser test-integration clean
+.PHONY: demo test lint bench bench-examples bench-models bench-opt conformance fuzz-parser fuzz-programs test-integration clean
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -36,6 +36,9 @@ bench-opt: .venv/.installed-bench
 
 fuzz-parser: .venv/.installed-fuzz
 	$(BIN)/python -m fuzz.parser --seconds 120
+
+fuzz-programs: .venv/.installed
+	$(BIN)/python -m fuzz.programs 0 20000 --optimize-every 20 $(ARGS)
 
 CORPUS ?= ../shared/corpus
 conformance: .venv/.installed

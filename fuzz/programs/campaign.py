@@ -76,9 +76,8 @@ def _symptom(case: Case) -> str | None:
 
 def save_reduced(seed: int, folder: Path) -> None:
     """Writes SEED.mlir and SEED.npz, without the steps and options that the failure doesn't need."""
-    (case,) = run_each(_drawn, [seed])
-    if isinstance(case, Crash):
-        case = start_case(random.Random(seed))[0]
+    (drawn,) = run_each(_drawn, [seed])
+    case = start_case(random.Random(seed))[0] if isinstance(drawn, Crash) else drawn
     case.optimize = not _symptom(replace(case, optimize=False))
     symptom = _symptom(case) or "the failure is in drawing the schedule"
 

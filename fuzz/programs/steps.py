@@ -82,7 +82,7 @@ def _end_order(ops: list[Operation]) -> dict[Operation, int]:
     return {op: i for i, op in enumerate(ordered)}
 
 
-Writer = Callable[[Scene, Any], object]
+Writer = Callable[[Scene, Any], None]
 
 
 class Kind(NamedTuple):
@@ -369,9 +369,12 @@ def _one_shot_bufferize(scene: Scene, op: Any) -> None:
 def _plain(name: str, weight: float, suits: Callable[[Any], object], results: int | None = 1) -> None:
     """A step that takes only its target. Without `results`, its type is only the target's."""
 
-    def write(scene: Scene, op: Any) -> object:
+    def write(scene: Scene, op: Any) -> None:
         text = f"{name} {scene.handle(op)}"
-        return scene.update(text) if results is None else scene.step(text, results)
+        if results is None:
+            scene.update(text)
+        else:
+            scene.step(text, results)
 
     KINDS.append(Kind(name.removesuffix(" to").rpartition(".")[2], weight, suits, write))
 

@@ -364,7 +364,7 @@ def random_chain(seed, name):
 
 def check_chain(seed, name):
     chain = random_chain(seed, name)
-    assert_agrees(chain.text(), chain.arguments, registers=list(TARGETS)[seed % 3], optimize=seed == 0)
+    assert_agrees(chain.text(), chain.arguments, registers=list(TARGETS)[seed % 3], optimize=seed == 1)
 
 
 @pytest.mark.parametrize("name", OPS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
@@ -38,7 +39,7 @@ def emit_entry(unit: Unit, function: func.Func, callee: str, signature: Signatur
 
 
 def _with_exclusive_memrefs(signature: Signature, function: func.Func) -> Signature:
-    attributes = function.arg_attrs or [{}] * len(signature.parameters)
+    attributes: Sequence[Container[str]] = function.arg_attrs or [{}] * len(signature.parameters)
     parameters = (
         replace(parameter, is_exclusive=parameter.kind == "memref" and NO_ALIAS in own)
         for parameter, own in zip(signature.parameters, attributes)

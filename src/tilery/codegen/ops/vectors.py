@@ -17,7 +17,7 @@ from tilery.codegen.vectors import views
 from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, Vec, pieces, uniform
 from tilery.codegen.vectors.reduction import combine, reduce
 from tilery.codegen.vectors.storage import evaluated, scratch_window
-from tilery.codegen.vectors.window import address, box_mask
+from tilery.codegen.vectors.window import Window, address, box_mask
 from tilery.codegen.writer import Code
 from tilery.dialects import vector
 from tilery.ir import (
@@ -30,7 +30,6 @@ from tilery.ir import (
     Value,
     VectorType,
     join_mixed,
-    number,
     row_major_strides,
 )
 
@@ -126,7 +125,15 @@ def emit_insert(f: Function, op: vector.Insert | vector.InsertStridedSlice) -> H
         join_mixed(op.dynamic_position, op.static_position) if isinstance(op, vector.Insert) else op.offsets
     )
     piece = views.broadcast(piece, (1,) * (len(dest.shape) - len(piece.shape)) + piece.shape)
-    return views.inserted(dest, piece, _origin(f, positions, dest.shape))
+    origin = _origin(f, positions, dest.shape)
+    if not any(position.terms for position in origin):
+        return views.inserted(dest, piece, origin)
+    # One store at a computed address is far less code than a test in every lane.
+    copy = scratch_window(f.code, dest.shape, dest.element)
+    copy.write(f.code, dest)
+    start = address(f.code, copy.base, dest.element, offsets.dot(f.code, origin, copy.strides))
+    Window(start, dest.element, piece.shape, copy.strides).write(f.code, piece)
+    return copy.read(private=True)
 
 
 @emits(vector.FromElements)
@@ -158,7 +165,7 @@ def emit_shuffle(f: Function, op: vector.Shuffle) -> Held:
     )
     for part, row in ((first, 0), (second, first.shape[0])):
         both = views.inserted(both, part, (Offset(row), *[ZERO] * (type.rank - 1)))
-    table = DenseElements.of([number(pick, I64) for pick in picks], VectorType((len(picks),), I64))
+    table = DenseElements.of(picks, VectorType((len(picks),), I64))
 
     def compute(code: Code, at: Point, axis: int, count: int) -> str:
         if count > 1 and axis == 0:
