@@ -82,7 +82,7 @@ def _with_long_rows(
     others = _distinct([each.term for each in factors if each is not factor])
     row = tuple(takewhile(lambda index: index not in others, reversed(output)))[::-1]
     reuse = math.prod(sizes[index] for index in output if index not in factor.term)
-    if len(row) < 2 or reuse < _LEAST_REUSE_TO_COPY or row[-2:] in pairwise(factor.term):
+    if len(row) < 2 or reuse < _LEAST_REUSE_TO_COPY or (row[-2], row[-1]) in pairwise(factor.term):
         return factor
     rest = [index for index in _distinct([output, others]) if index in factor.term and index not in row]
     return _Product((*rest, *row), factor.factors or (factor,))
