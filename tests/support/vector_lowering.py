@@ -103,7 +103,7 @@ def random_transfer(rng, *, simple=False):
     dims = rng.sample([*range(rank), *[None] * is_read], rng.randint(1, rank))
     if simple or rng.random() < 0.3:
         dims = list(range(rank - len(dims), rank))
-    shape = [rng.randint(1, 4) for _ in dims]
+    shape = [rng.choice([1, 1, 2, 3, 4]) for _ in dims]
     starts = [
         rng.randint(-2, size) if d in dims and rng.random() < 0.6 else rng.randrange(size)
         for d, size in enumerate(sizes)

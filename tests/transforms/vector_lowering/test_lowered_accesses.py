@@ -32,7 +32,7 @@ def transfer_for(seed, sets):
 @pytest.mark.parametrize("sets", PIPELINES, ids=" ".join)
 def test_random_transfers(sets):
     changed = 0
-    for seed in range(25):
+    for seed in range(40):
         text, args = transfer_for(seed, sets)
         module = lowered(text, *sets, args=args)
         changed += counts(module) != counts(scheduled(text, steps_for()))
