@@ -11,20 +11,18 @@ from tilery.schedule import find_schedule
 
 
 def joined_schedule(own: Operation | None, steps: Sequence[str]) -> Module:
-    """The schedule in `own`, which this takes apart, if there is one; and then the steps."""
-    module = read_module(
-        "module attributes {transform.with_named_sequence} {\n"
-        "transform.named_sequence @__transform_main(%root: !transform.any_op {transform.consumed}) {\n"
-        + "\n".join([*steps, "transform.yield }}"])
-    )
+    """The schedule in `own`, if there is one, and then the steps."""
     entry = None if own is None else find_schedule(own)
     if own is None or entry is None:
-        return module
+        return _main_sequence("%root", "consumed", steps)
+    # The user's steps may consume the root. A sequence without an operand gets a new handle to it.
+    opening = "transform.sequence failures(propagate) {\n^bb0(%root: !transform.any_op):"
+    module = _main_sequence("%payload", "readonly", [opening, *steps, "}"])
     main = module.body.block.terminator
     body, (root,) = main.regions[0].block, main.regions[0].block.args
     first = body.first
     if symbol_name(entry) is None:
-        body.insert(entry.clone(), first).set_operands([root])
+        body.insert(entry.clone(), first)
     else:
         from tilery.dialects import transform
 
@@ -37,3 +35,11 @@ def joined_schedule(own: Operation | None, steps: Sequence[str]) -> Module:
         if sequence.name == main.name and sequence is not entry:
             module.body.block.insert(sequence.clone(), main)
     return module
+
+
+def _main_sequence(root: str, effect: str, lines: Sequence[str]) -> Module:
+    return read_module(
+        "module attributes {transform.with_named_sequence} {\n"
+        f"transform.named_sequence @__transform_main({root}: !transform.any_op {{transform.{effect}}}) {{\n"
+        + "\n".join([*lines, "transform.yield }}"])
+    )

@@ -14,7 +14,7 @@ from tilery.autoschedule.choices import Choices
 from tilery.autoschedule.nest import Nest
 from tilery.autoschedule.registers import Tile, ranked_tiles
 from tilery.dialects import func, scf
-from tilery.ir import Location, Refusal
+from tilery.ir import Location, Refusal, as_static
 from tilery.transforms.kernels import Plan
 from tilery.transforms.kernels.nest import check_plan
 
@@ -119,7 +119,7 @@ def _repeats(nest: Nest) -> float:
     for outer in nest.op.ancestors():
         if isinstance(outer, scf.Loop):
             for bounds in zip(outer.lower_bounds, outer.upper_bounds, outer.steps):
-                match bounds:
+                match tuple(map(as_static, bounds)):
                     case int(lower), int(upper), int(step):
                         count *= max((upper - lower) / max(step, 1), 1)
                     case _:

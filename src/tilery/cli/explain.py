@@ -1,35 +1,92 @@
-"""`tilery explain`: shows what the automatic scheduler decided."""
+"""`tilery explain`: shows what a file compiles to."""
 
 from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 
-from tilery import api, pipeline, runtime
-from tilery.cli.files import write_atomically
-from tilery.cli.invocation import positive
+import numpy as np
+
+from tilery import api, pipeline
+from tilery.cli import invocation
+from tilery.cli.files import check_writable, write_atomically
+from tilery.ir import Error
+from tilery.peaks import measure_peaks
+from tilery.progress import showing_progress, stage
+from tilery.report.explanation import Explanation
+from tilery.report.page import Timings, as_page
+from tilery.report.probes import measure_kernels
+from tilery.report.terminal import as_text
 from tilery.syntax.sources import read_source
+from tilery.timing import silenced
+
+_SECONDS = 0.5  # for timing the kernels, and as much for the machine's peaks
+_MOST_ARGUMENTS = 6  # that are described
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser("tilery explain", description="Show how a file is scheduled.")
+    parser = argparse.ArgumentParser("tilery explain", description="Show what a file compiles to.")
     parser.add_argument("file", help="the MLIR file, or - for standard input")
-    parser.add_argument(
+    forms = parser.add_mutually_exclusive_group()
+    forms.add_argument(
         "--schedule",
+        dest="print_schedule",
         action="store_true",
-        required=True,
-        help="print the whole schedule: the file's own, and then the automatic one",
+        help="print just the whole schedule: the file's own, and then the automatic one",
     )
-    parser.add_argument("--no-schedule", action="store_true", help="ignore the schedule in the file")
-    parser.add_argument("--threads", type=positive, metavar="N", help="schedule for N threads")
+    forms.add_argument("--html", metavar="OUT", help="write a page with each step's effect, and timings")
+    schedules = parser.add_mutually_exclusive_group()
+    schedules.add_argument(
+        "--apply", dest="schedule", metavar="FILE", help="apply this schedule, not the one in the file"
+    )
+    schedules.add_argument("--no-schedule", action="store_true", help="ignore the schedule in the file")
+    parser.add_argument("--threads", type=invocation.positive, metavar="N", help="schedule for N threads")
     parser.add_argument("--strict", action="store_true", help="keep the order of floating-point arithmetic")
-    parser.add_argument("--output", "-o", default="-", metavar="FILE", help="write to FILE")
+    parser.add_argument("--output", "-o", metavar="FILE", help="write the text or the schedule to FILE")
+    parser.add_argument("--no-run", action="store_true", help="leave the timings out of the page")
+    invocation.add_call_options(parser)
     options = parser.parse_args(argv)
-    threads = options.threads or runtime.available_cpus()
-    settings = pipeline.Options(
-        runtime.host_target(), threads, not options.no_schedule, strict=options.strict
-    )
-    write_atomically(
-        options.output, str(pipeline.whole_schedule(api.parse(read_source(options.file)), settings))
-    )
+    if options.html is not None and options.output is not None:
+        parser.error("--html names its own file, so it doesn't go with --output")
+    if options.html is None and (options.entry or options.input or options.no_run):
+        parser.error("--entry, --input and --no-run are for the timings of --html")
+    output = next(path for path in (options.html, options.output, "-") if path is not None)
+    check_writable(output, sources=[options.file, options.schedule or "", *options.input])
+
+    with showing_progress(), silenced():
+        text = _report(options)
+    write_atomically(output, text)
     return 0
+
+
+def _report(options: argparse.Namespace) -> str:
+    source, settings = read_source(options.file), invocation.settings(options)
+    module, settings = api.parse(source), replace(settings, threads=options.threads or settings.threads)
+    if options.print_schedule:
+        return str(pipeline.whole_schedule(module, settings))
+    explanation = Explanation(module, settings, with_steps=options.html is not None)
+    if options.html is None:
+        return as_text(explanation)
+    timings: Timings | str = "--no-run was given"
+    try:
+        timings = timings if options.no_run else _timings(explanation, options)
+    except Error as error:
+        if options.entry or options.input:  # then the user asked for this very call
+            raise
+        timings = error.message
+    stage("writing the page")
+    return as_page(source.name, explanation, timings)
+
+
+def _timings(explanation: Explanation, options: argparse.Namespace) -> Timings:
+    call = invocation.call_in(explanation.module, options)
+    entry, settings = call.function.sym_name, explanation.options
+    kernels = measure_kernels(call.module, settings, entry, call.arguments, _SECONDS)
+    shapes = ["x".join(map(str, np.shape(each))) or "a scalar" for each in call.arguments]
+    listed = ", ".join(shapes[:_MOST_ARGUMENTS]) + ", ..." * (len(shapes) > _MOST_ARGUMENTS)
+    arguments = (
+        f"{'random' if call.is_random else 'the given'} arguments ({listed})" if shapes else "no arguments"
+    )
+    stage("measuring the machine")
+    return Timings(entry, arguments, kernels, measure_peaks(settings.threads, _SECONDS))

@@ -23,6 +23,7 @@ from tilery.tuning.answers import CompiledReference
 from tilery.tuning.duel import Duel, Timer, duel, timer
 
 _ATTEMPTS = 300  # to find a variant that is new, before the search counts as finished
+_LEAST_FINAL_GAIN = 1.01
 _LONGEST_RESERVE = 0.25  # the share of the budget that may be kept for the last comparison
 
 
@@ -49,7 +50,6 @@ class Search:
         self.tried = 0
         self.rejected: list[str] = []  # why, for each candidate that failed or gave another answer
         self.standing: Duel | None = None  # between the default and the best, if that is another
-        self.is_exhausted = False
         schedule, decisions = self._scheduled({})
         generated = pipeline.lower(module.clone(), options)
         function = self._loaded(generated)
@@ -66,41 +66,47 @@ class Search:
         return self.standing.gain if self.standing else 1.0
 
     def run(self, seconds: float, stop: Callable[[], bool] = bool) -> None:
-        """Searches until the time is up or `stop()` is true, which is asked often."""
-        deadline = time.perf_counter() + seconds - min(self._duel_seconds, seconds * _LONGEST_RESERVE)
+        """Searches until the time is up, nothing new is left, or `stop()` is true, which is asked often."""
+        end = time.perf_counter() + seconds
+        last_start = end - min(self._duel_seconds, seconds * _LONGEST_RESERVE)
         with silenced():
-            while time.perf_counter() < deadline and not stop():
-                if (revisions := self._new_revisions()) is None:
-                    self.is_exhausted = True
+            while time.perf_counter() < last_start and not stop():
+                if not self.try_another(lambda: stop() or time.perf_counter() > end):
                     break
-                try:
-                    self._try(revisions, lambda: stop() or time.perf_counter() > deadline + seconds / 10)
-                except Error as error:
-                    self.rejected.append(error.message)
-            if self.best is not self.default:
-                self._measure_again(stop)
+            self.measure_again(stop)
 
-    def _try(self, revisions: Revisions, stop: Callable[[], bool]) -> None:
-        schedule, decisions = self._scheduled(revisions)
-        generated = pipeline.lower(self._module.clone(), replace(self._options, schedule=schedule))
-        if not self._is_new(hash(generated.native.llvm)) or stop():
-            return
-        self.tried += 1
-        function = self._loaded(generated)
-        if difference := self._reference.difference(observe(function, self._reference.args)):
-            raise Error(difference)
-        candidate = Candidate(schedule, decisions, self._timer(function))
-        # The second duel comes later, so one spell of noise doesn't decide both.
+    def try_another(self, stop: Callable[[], bool] = bool) -> bool:
+        """Whether there was a variant of the best whose code is new."""
+        while not stop() and (revisions := self._new_revisions()) is not None:
+            try:
+                schedule, decisions = self._scheduled(revisions)
+                generated = pipeline.lower(self._module.clone(), replace(self._options, schedule=schedule))
+                if not self._is_new(hash(generated.native.llvm)):
+                    continue
+                function = self._loaded(generated)
+                fault = self._reference.difference(observe(function, self._reference.args))
+                if not fault:
+                    self._challenge(Candidate(schedule, decisions, self._timer(function)), stop)
+            except Error as error:
+                fault = error.message
+            self.tried += 1
+            self.rejected += [fault] if fault else []
+            return True
+        return False
+
+    def _challenge(self, candidate: Candidate, stop: Callable[[], bool]) -> None:
         if duel(self.best.timer, candidate.timer, stop=stop).is_won:
             standing = duel(self.default.timer, candidate.timer, stop=stop)
             if standing.is_won:
                 self.best, self.standing = candidate, standing
 
-    def _measure_again(self, stop: Callable[[], bool]) -> None:
+    def measure_again(self, stop: Callable[[], bool] = bool) -> None:
         """The duels that chose the best flatter it, so the gain that is reported comes from a new one."""
-        last = duel(self.default.timer, self.best.timer, to_the_end=True, stop=stop)
-        if not stop():
-            self.best, self.standing = (self.best, last) if last.gain > 1 else (self.default, None)
+        if self.best is not self.default:
+            last = duel(self.default.timer, self.best.timer, to_the_end=True, stop=stop)
+            if not stop():
+                holds = last.gain > _LEAST_FINAL_GAIN
+                self.best, self.standing = (self.best, last) if holds else (self.default, None)
 
     def _new_revisions(self) -> Revisions | None:
         decisions, random = self.best.decisions, self._random

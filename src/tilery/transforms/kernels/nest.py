@@ -67,7 +67,10 @@ def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan, *, str
         raise op.refusal("a kernel is built on buffers")
     check_plan(op, plan)
     rewriter = rewriter.before(op)
-    fills = _take_fills(rewriter, op)
+    fills = {}
+    for i, fill in leading_fills(op).items():
+        fills[i] = fill.inputs[0]
+        rewriter.erase(fill)
     op, plan = _with_lanes_last(rewriter, op, plan)
     tiles = Tiles(op, plan.registers, strict=strict)
     tiles.fills = fills
@@ -77,9 +80,9 @@ def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan, *, str
     rewriter.erase_if_dead(*sources)  # so that a constant that was packed isn't kept as well
 
 
-def _take_fills(rewriter: Rewriter, op: linalg.StructuredOp) -> dict[int, Value]:
-    """Erases the fills that come just before the op and set a whole output. The kernel starts from them."""
-    fills: dict[int, Value] = {}
+def leading_fills(op: linalg.StructuredOp) -> dict[int, linalg.Fill]:
+    """By output, the fills that come just before the op and set all of it. The kernel starts from them."""
+    fills: dict[int, linalg.Fill] = {}
     other = op.prev
     if not all(map.is_projected_permutation() for map in op.init_maps):
         return fills
@@ -92,8 +95,7 @@ def _take_fills(rewriter: Rewriter, op: linalg.StructuredOp) -> dict[int, Value]
             i, value = op.inits.index(current.inits[0]), current.inputs[0]
             if i in fills or value.type is not op.init_args[i].type or root_of(op.inits[i]) in inputs:
                 break
-            fills[i] = value
-            rewriter.erase(current)
+            fills[i] = current
         elif (effects := all_effects(current)) is None or any(e is not Effect.ALLOCATE for e, _ in effects):
             break
     return fills
