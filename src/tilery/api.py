@@ -80,9 +80,7 @@ def compile(
     with showing_progress():
         stage("reading")
         flags = {"schedule": schedule is not False, "auto": bool(auto), "strict": bool(strict)}
-        return _compiled(
-            Recipe(_compiled, list(map(_snapshot, given)), threads=threads and int(threads), **flags)
-        )
+        return _compiled(Recipe(_compiled, list(map(_snapshot, given)), threads=int(threads or 0), **flags))
 
 
 @showing_progress()
@@ -92,8 +90,8 @@ def _compiled(recipe: Recipe) -> Program:
     from tilery import pipeline, program_cache, runtime
 
     cpus = runtime.available_cpus()
-    threads = min(recipe.options["threads"] or cpus, cpus)
-    options = pipeline.Options(runtime.host_target(), **recipe.options | {"threads": threads})
+    wanted = pipeline.Options(runtime.host_target(), **recipe.options)
+    options = replace(wanted, threads=min(wanted.threads or cpus, cpus))
     texts = [each for each in recipe.sources if isinstance(each, Source)]
     key = program_cache.key_for(texts, options) if len(texts) == len(recipe.sources) else None
     generated = program_cache.restore(key, texts) if key else None

@@ -29,7 +29,8 @@ def _installation() -> str:
 
 def key_for(sources: Sequence[Source], settings: object) -> str | None:
     """None if the cache is off or too small. `settings` shows the options and the processor in its repr."""
-    parts = [part for source in sources for part in (source.text, *decoded_blobs(source).values())]
+    parts: list[str | bytes] = [source.text for source in sources]
+    parts += (blob for source in sources for blob in decoded_blobs(source).values())
     if cache.folder() is None or sum(map(len, parts)) > 2 * _ENTRY_BYTES:  # two digits for each byte
         return None
     return cache.key("program", _installation(), repr(settings), *parts)

@@ -32,7 +32,7 @@ def lower_ml_program(root: Operation, rewriter: Rewriter | None = None) -> None:
     for variable, value in initial.items():
         before = rewriter.before(variable)
         if variable.is_mutable:
-            if value is not None and not ir.is_tensor(variable.type):
+            if isinstance(value, ir.IntegerAttr | ir.FloatAttr):
                 value = ir.DenseElements.of([value], ir.TensorType((), variable.type))
             contents = ir.UNIT if value is None else value
             before.insert(memref.Global(variable.sym_name, "private", _buffer_type(variable), contents))

@@ -24,4 +24,7 @@ class Sort(tm_tensor.Sort, name="iree_linalg_ext.sort"):
 
     is_stable = Attr(kinds.BOOL, False)
     body = Body(terminator=Yield.name, implicit=False)
-    format = f"attr-dict `dimension` `(` $dimension `)` (`is_stable` `(` $is_stable^ `)`)? {tm_tensor.OPERANDS_AND_BODY}"
+    format = (
+        "attr-dict `dimension` `(` $dimension `)` (`is_stable` `(` $is_stable^ `)`)? "
+        + tm_tensor.OPERANDS_AND_BODY
+    )

@@ -22,8 +22,9 @@ def decompositions() -> dict[Any, Any]:
 
 
 def _multi_head_attention(
-    query: Any, key: Any, value: Any, width: int, heads: int, weight: Any, bias: Any, out_weight: Any, out_bias: Any,
-    mask: Any = None, need_weights: bool = True, average_attn_weights: bool = True, mask_type: int | None = None,
+    query: Any, key: Any, value: Any, width: int, heads: int,
+    weight: Any, bias: Any, out_weight: Any, out_bias: Any, mask: Any = None,
+    need_weights: bool = True, average_attn_weights: bool = True, mask_type: int | None = None,
 ) -> tuple[Any, Any]:  # fmt: skip
     query, key, value = (
         functional.linear(*parts).unflatten(-1, (heads, width // heads)).transpose(1, 2)
