@@ -77,7 +77,7 @@ def test_what_is_explained_is_what_compile_makes(kernel):
 
 
 def test_each_step_gets_the_changes_that_it_made():
-    steps = Explanation(tilery.parse(matmul(16, 32, 8)), options(TILED), with_steps=True).steps
+    steps = Explanation(tilery.parse(matmul(16, 32, 8) + TILED), options(), with_steps=True).steps
     tiling, vectorizing = steps[:2]
     assert [line.split(" = ")[1].split()[0] for line in tiling.text.splitlines()][-2:] == [
         "transform.structured.match",

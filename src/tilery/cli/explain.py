@@ -21,7 +21,7 @@ from tilery.report.terminal import as_text
 from tilery.syntax.sources import read_source
 from tilery.timing import silenced
 
-_SECONDS = 0.5  # for timing the kernels, and as much for the machine's peaks
+_SECONDS = 0.5  # for timing the kernels, and twice as much for the machine's peaks
 _MOST_ARGUMENTS = 6  # that are described
 
 
@@ -89,4 +89,4 @@ def _timings(explanation: Explanation, options: argparse.Namespace) -> Timings:
         f"{'random' if call.is_random else 'the given'} arguments ({listed})" if shapes else "no arguments"
     )
     stage("measuring the machine")
-    return Timings(entry, arguments, kernels, measure_peaks(settings.threads, _SECONDS))
+    return Timings(entry, arguments, kernels, measure_peaks(settings.threads, 2 * _SECONDS))

@@ -15,6 +15,7 @@ from tilery.ir import Location, Operation
 from tilery.report.kernels import kernels_of
 from tilery.report.nests import Line, Outliner, title
 from tilery.report.steps import StepRecorder
+from tilery.schedule import remove_schedule
 
 
 class Kernel(NamedTuple):
@@ -24,7 +25,7 @@ class Kernel(NamedTuple):
 
 
 class Explanation(pipeline.Watcher):
-    """The automatic schedule is written out and replayed, so that its steps can be watched like the user's."""
+    """The automatic schedule is written out and replayed, so that its steps show like the user's."""
 
     def __init__(self, module: Module, options: pipeline.Options, *, with_steps: bool = False) -> None:
         self.module = module
@@ -33,6 +34,7 @@ class Explanation(pipeline.Watcher):
         self.kernels: dict[str, list[Kernel]] = {}  # by function
         self.copies: list[Copy] = []
         self._payload = module.clone()
+        remove_schedule(self._payload, unmark=False)
         self._recorder = StepRecorder(self._payload, self.schedule) if with_steps else None
         self.generated = pipeline.lower(self._payload, self.options, self)
         self.steps = self._recorder.steps if self._recorder else []

@@ -48,7 +48,7 @@ def vector_types(op: Operation) -> list[VectorType]:
 
 
 def kernels_of(function: func.Func) -> list[Sequence[Operation]]:
-    """Each is a run of ops in one block: a heavy op from its first merged fill on, or vector code in no loop."""
+    """Each is a run of ops: a heavy op from its first merged fill on, or vector code in no loop."""
     return [ops for block in function.body.blocks for ops in _kernels_in(block)]
 
 

@@ -49,7 +49,8 @@ def as_page(name: str, explanation: Explanation, timings: Timings | str) -> str:
         for title, parts in sections.items()
     )
     page = f"""<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>{escape(name)} - tilery explain</title>
 <style>{files(__package__).joinpath("page.css").read_text("utf-8")}</style></head>
@@ -127,7 +128,8 @@ def _rows(changes: Sequence[Change]) -> Iterator[str]:
         lines = [change.text for change in run]
         for line in lines:
             is_edit = sign == "+" and len(lines) == len(removed) == 1
-            yield f'<div class="{_ROWS[sign]}">{_marked(line, removed[0]) if is_edit else highlight(line)}</div>'
+            markup = _marked(line, removed[0]) if is_edit else highlight(line)
+            yield f'<div class="{_ROWS[sign]}">{markup}</div>'
         removed = lines if sign == "-" else []
 
 

@@ -1,6 +1,6 @@
 """Measures each kernel where it runs, in a copy of the program that prints marks around it.
 
-One copy times the kernels. Another counts their work, which dynamic sizes and branches decide only at run time.
+One copy times the kernels. Another counts their work, which may depend on sizes and branches.
 """
 
 from __future__ import annotations

@@ -60,18 +60,15 @@ def roofline(kernels: Mapping[int, Measurement], titles: Mapping[int, str], peak
         x0, y0, x1, y1 = x.start, y.at(x.ticks[0] * rate), x.at(peak / rate), y.at(peak)
         parts.append(f'<path class="roof {name}" d="M{x0} {y0}L{x1} {y1}H{x.end}"/>')
         turn = f"translate({x0} {y0}) rotate({math.degrees(math.atan2(y1 - y0, x1 - x0)):.1f})"
-        parts.append(
-            f'<text transform="{turn}" x="14" y="{-7 if name == "cache" else 16}">{name} {rate:.0f} GB/s</text>'
-        )
-    parts.append(
-        f'<text x="{x.end - 6}" y="{y.at(peak) - 8}" text-anchor="end">{peak:.0f} GFLOP/s in f32</text>'
-    )
+        parts.append(_text(f"{name} {rate:.0f} GB/s", 14, -7 if name == "cache" else 18, "start", turn))
+    parts.append(_text(f"{peak:.0f} GFLOP/s in f32", x.end - 6, y.at(peak) - 8, "end"))
     total = sum(each.seconds for each in kernels.values())
     for number in sorted(points, key=lambda number: kernels[number].seconds):
         (intensity, speed), radius = points[number], 4 + 9 * math.sqrt(kernels[number].seconds / total)
-        label = f'<text y="4" text-anchor="middle">{number + 1}</text>' * (radius > 6.5)
+        label = _text(str(number + 1), 0, 4) * (radius > 6.5)
         parts.append(
-            f'<a href="#kernel{number + 1}"><g class="point" transform="translate({x.at(intensity)} {y.at(speed)})">'
+            f'<a href="#kernel{number + 1}">'
+            f'<g class="point" transform="translate({x.at(intensity)} {y.at(speed)})">'
             f'<title>{number + 1}. {escape(titles[number])}</title><circle r="{radius:.1f}"/>{label}</g></a>'
         )
     return f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Roofline">{"".join(parts)}</svg>'
@@ -80,10 +77,14 @@ def roofline(kernels: Mapping[int, Measurement], titles: Mapping[int, str], peak
 def _grid(x: _Axis, y: _Axis) -> Iterator[str]:
     for tick in x.ticks:
         yield f'<path class="grid" d="M{x.at(tick)} {_TOP}V{_BOTTOM}"/>'
-        anchor = "end" if tick == x.ticks[-1] else "middle"
-        yield f'<text x="{x.at(tick)}" y="{_BOTTOM + 17}" text-anchor="{anchor}">{tick:g}</text>'
+        yield _text(f"{tick:g}", x.at(tick), _BOTTOM + 17, "end" if tick == x.ticks[-1] else "middle")
     for tick in y.ticks:
         yield f'<path class="grid" d="M{_LEFT} {y.at(tick)}H{_RIGHT}"/>'
-        yield f'<text x="{_LEFT - 7}" y="{y.at(tick) + 4}" text-anchor="end">{tick:g}</text>'
-    yield f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_HEIGHT - 8}" text-anchor="middle">operations per byte</text>'
-    yield f'<text transform="translate(13 {(_TOP + _BOTTOM) / 2}) rotate(-90)" text-anchor="middle">GFLOP/s</text>'
+        yield _text(f"{tick:g}", _LEFT - 7, y.at(tick) + 4, "end")
+    yield _text("operations per byte", (_LEFT + _RIGHT) / 2, _HEIGHT - 8)
+    yield _text("GFLOP/s", -(_TOP + _BOTTOM) / 2, 13, transform="rotate(-90)")
+
+
+def _text(text: str, x: float, y: float, anchor: str = "middle", transform: str = "") -> str:
+    placing = f' transform="{transform}"' * bool(transform)
+    return f'<text x="{x}" y="{y}" text-anchor="{anchor}"{placing}>{escape(text)}</text>'

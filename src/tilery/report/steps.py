@@ -50,7 +50,8 @@ class StepRecorder:
         if only_finds or (len(self._before) > _LARGE_MODULE and _more_annotations_follow(step)):
             return
         shown = [each for each in self._waiting if each in self._texts]
-        if self.record(step.name.removeprefix("transform."), "\n".join(self._texts[each] for each in shown)):
+        name = step.pass_name if isinstance(step, transform.ApplyRegisteredPass) else step.name
+        if self.record(name.removeprefix("transform."), "\n".join(self._texts[each] for each in shown)):
             self._waiting = {}
         elif step.regions:  # its own steps have been listed
             del self._waiting[step]
@@ -105,7 +106,7 @@ def _listing(module: Module) -> list[str]:
 
 
 def changes_between(before: Sequence[str], after: Sequence[str]) -> Iterator[Change]:
-    """A line in which only the names of values differ counts as the same: one new op renumbers all that follow."""
+    """Lines that differ only in the names of values count as equal: a new op renumbers all after it."""
     old, new = ([_VALUE_NAME.sub("%", line).strip() for line in lines] for lines in (before, after))
     if old == new:  # values have changed places
         old, new = list(before), list(after)

@@ -20,7 +20,8 @@ def as_text(explanation: Explanation) -> str:
 
 def machine_text(explanation: Explanation) -> str:
     target, threads = explanation.options.target, plural(explanation.options.threads, "thread")
-    return f"{target.cpu}, {threads}, {target.vector_registers} vector registers of {8 * target.vector_bytes} bits"
+    registers = f"{target.vector_registers} vector registers of {8 * target.vector_bytes} bits"
+    return f"{target.cpu}, {threads}, {registers}"
 
 
 def aligned(lines: Sequence[Line]) -> list[tuple[str, str]]:
