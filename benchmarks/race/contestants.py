@@ -82,6 +82,7 @@ def iree_function(text, arrays):
         "--iree-llvmcpu-target-cpu=host",
         "--iree-opt-level=O3",
         "--iree-opt-data-tiling",
+        "--iree-llvmcpu-stack-allocation-limit=262144",  # its own code for some networks exceeds the default
     ]
     binary = compiler.compile_str(text, extra_args=flags)
     config = runtime.Config("local-task")

@@ -17,8 +17,6 @@ from tilery.ir import Location, Operation, Source
 from tilery.runtime import cache
 from tilery.syntax.sources import decoded_blobs
 
-_ENTRY_BYTES = cache.LIMIT_BYTES // 16
-
 
 @once
 def _installation() -> str:
@@ -31,7 +29,7 @@ def key_for(sources: Sequence[Source], settings: object) -> str | None:
     """None if the cache is off or too small. `settings` shows the options and the processor in its repr."""
     parts: list[str | bytes] = [source.text for source in sources]
     parts += (blob for source in sources for blob in decoded_blobs(source).values())
-    if cache.folder() is None or sum(map(len, parts)) > 2 * _ENTRY_BYTES:  # two digits for each byte
+    if cache.folder() is None or sum(map(len, parts)) > 2 * cache.shard_bytes():  # two digits for each byte
         return None
     return cache.key("program", _installation(), repr(settings), *parts)
 
@@ -50,7 +48,7 @@ def is_repeatable(module: Operation) -> bool:
 def store(key: str, generated: Generated, sources: Sequence[Source]) -> None:
     native = generated.native
     size = sum(each.nbytes if isinstance(each, np.ndarray) else len(each) for each in native.constants)
-    if generated.printouts or generated.refused or size > _ENTRY_BYTES:
+    if generated.printouts or generated.refused or size > cache.shard_bytes():
         return
     blobs = [np.ascontiguousarray(constant).reshape(-1).view(np.uint8) for constant in native.constants]
 

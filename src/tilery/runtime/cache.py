@@ -30,6 +30,11 @@ def folder() -> Path | None:
     return base / "tilery" if base.is_absolute() else None
 
 
+def shard_bytes() -> int:
+    """No entry can be larger."""
+    return LIMIT_BYTES // _SHARDS
+
+
 def key(*parts: str | bytes) -> str:
     """A name for everything that an entry depends on. Tilery's version is always part of it."""
     digest = hashlib.sha256()
@@ -58,7 +63,7 @@ def get(name: str) -> bytes | None:
 
 def put(name: str, data: bytes) -> None:
     path = _path(name)
-    if path is None or len(data) + _CHECKSUM_BYTES > LIMIT_BYTES // _SHARDS:
+    if path is None or len(data) + _CHECKSUM_BYTES > shard_bytes():
         return
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -90,6 +95,6 @@ def _evict(shard: Path) -> None:
     kept = 0
     for _, size, name in sorted(entries, reverse=True):
         kept += size
-        if kept > LIMIT_BYTES // _SHARDS:
+        if kept > shard_bytes():
             with suppress(OSError):
                 (shard / name).unlink()
