@@ -6,6 +6,7 @@ from tilery import api, checking, ir
 from tilery.checking import check
 from tilery.cli.main import main
 from tilery.dialects import arith, cf, func, linalg, tensor, transform
+from tilery.rewrite import Rewriter
 from tilery.schedule.state import STEPS
 
 PAYLOAD = """func.func @f(%x: tensor<?x48xT>, %init: tensor<?xT>) -> tensor<?xT> {
@@ -52,12 +53,12 @@ def start_from_zero(root):
 
 def drop_the_fill(root):
     for fill in root.walk(linalg.Fill):
-        fill.result.replace_all_uses(fill.operands[1])
+        Rewriter().replace_uses(fill.result, fill.operands[1])
 
 
 def ignore_nans(root):
     for op in root.walk(arith.MaximumF):
-        op.result.replace_all_uses(op.block.insert(arith.MaxNumF(*op.operands), op).result)
+        Rewriter().replace_uses(op.result, op.block.insert(arith.MaxNumF(*op.operands), op).result)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from tilery import ir
 from tilery.dialects import arith, func
 from tilery.dialects.reader import read_module
 from tilery.ir import F32, I8, Block, number
+from tilery.rewrite import Rewriter
 
 
 def test_uses_are_counted_by_operand():
@@ -20,7 +21,7 @@ def test_uses_are_counted_by_operand():
     assert not a.has_one_use
     add.set_operand(1, b)
     assert a.has_one_use
-    a.replace_all_uses(b)
+    Rewriter().replace_uses(a, b)
     assert (a.users, add.operands) == ({}, (b, b))
     add.erase()
     assert (b.users, block.first, block.last) == ({}, None, None)

@@ -81,10 +81,6 @@ class Value:
         parent = self.block.parent_op
         return parent is not None and op.contains(parent)
 
-    def replace_all_uses(self, new: Value) -> None:
-        for user in list(self.users):
-            user.set_operands([new if operand is self else operand for operand in user.operands])
-
     def __repr__(self) -> str:
         return f"<{f'result of {self.op.name}' if self.op else 'argument'} #{self.index}: {self.type}>"
 

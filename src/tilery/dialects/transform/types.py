@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilery.dialects import pdl
 from tilery.ir import Attribute, IntegerType, StringAttr, Type
-from tilery.ir.constraints import Constraint, exactly, instance_of
+from tilery.ir.constraints import Constraint, exactly
 from tilery.ir.interning import Show
 from tilery.syntax import AttributeParser, register_syntax
 
@@ -56,7 +56,6 @@ VALUES = Constraint("a value handle", lambda t: t is ANY_VALUE)
 PARAMS = Constraint(
     "a parameter", lambda t: t in (ANY_PARAM, MAP_PARAM, TYPE_PARAM) or isinstance(t, ParamType)
 )
-INTEGER_PARAMS = instance_of("a !transform.param", ParamType)
 SIZES = OPS | PARAMS
 HANDLES = OPS | VALUES | PARAMS
 
