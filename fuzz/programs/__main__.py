@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fuzz.programs.campaign import Report, run_seeds, save_reduced, summary
 
-_BATCH = 200
+_BATCH = 250
 
 
 def main() -> int:

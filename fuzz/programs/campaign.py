@@ -87,7 +87,7 @@ def save_reduced(seed: int, folder: Path) -> None:
     for step in reversed(case.steps):
         case = prefer(replace(case, steps=[other for other in case.steps if other != step]))
     case = prefer(replace(case, auto=False))
-    case = prefer(replace(case, strict=False, registers=None))
+    case = prefer(replace(case, strict=False, registers=None, reprinted=False))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{seed}.mlir").write_text(f"// {symptom.splitlines()[0]}\n{case.text}")
     np.savez(folder / f"{seed}.npz", *case.payload.arguments)

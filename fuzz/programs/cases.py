@@ -37,6 +37,7 @@ class Case:
     threads: int
     registers: str | None  # schedules for another processor's registers, though the code runs on this one
     optimize: bool = True  # with LLVM's passes, which take most of a case's time
+    reprinted: bool = False  # compiles what `tilery opt` prints after the schedule
     steps: list[str] = field(default_factory=list)
     applied: list[str] = field(default_factory=list)  # the kinds of those steps
     refused: list[str] = field(default_factory=list)
@@ -46,7 +47,8 @@ class Case:
         options = (
             f"// auto={self.auto} strict={self.strict} threads={self.threads} registers={self.registers}"
         )
-        return f"{options}\n{self.payload.text}{_schedule(self.steps) if self.steps else ''}"
+        schedule = _schedule(self.steps) if self.steps else ""
+        return f"{options} reprinted={self.reprinted}\n{self.payload.text}{schedule}"
 
     @property
     def target(self) -> Target:
@@ -69,7 +71,9 @@ def start_case(rng: random.Random) -> tuple[Case, int]:
     auto = rng.random() < (0.4 if length and not is_large else 0.9)
     registers = rng.choice([None, None, None, *_SHAPES])
     payload = random_payload(rng, is_large=is_large)
-    return Case(payload, auto, rng.random() < 0.15, rng.choice([1, 2, 2, 8]), registers), length
+    return Case(
+        payload, auto, rng.random() < 0.15, rng.choice([1, 2, 2, 8]), registers, reprinted=rng.random() < 0.12
+    ), length
 
 
 def add_steps(case: Case, rng: random.Random, count: int) -> None:
@@ -137,7 +141,8 @@ def _confirmed(case: Case, reference: Reference, error: Error) -> str:
 
 def _compare(case: Case, reference: Reference) -> str | None:
     options = pipeline.Options(case.target, case.threads, auto=case.auto, strict=case.strict)
-    generated = pipeline.lower(tilery.parse(case.text), options)
+    text = str(_scheduled(case)) if case.reprinted and case.steps else case.text
+    generated = pipeline.lower(tilery.parse(text), options)
     code = runtime.compile_object(generated.native.llvm, options.target, optimize=case.optimize)
     function = pipeline.load(generated, code, options)["f"]
 
