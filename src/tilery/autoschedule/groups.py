@@ -28,7 +28,7 @@ class Group(NamedTuple):
 def find_groups(nests: Mapping[Operation, Nest], threads: int) -> list[Group]:
     """`nests` are the ops that may join one, in program order."""
     groups, free = [], dict(nests)
-    for op, nest in reversed(nests.items()):
+    for op, nest in reversed(list(nests.items())):
         if op not in free:
             continue
         members = (
@@ -49,7 +49,7 @@ def _producers(root: Nest, free: Mapping[Operation, Nest], members: Collection[O
         waiting.remove(op)
         if op is not root.op and op.parent is root.op.parent:
             yield free[op]
-        for producer in (free[v.op].op for v in op.operands if op in members and v.op in free):
+        for producer in (free[v.op].op for v in op.operands if op in members and v.op and v.op in free):
             waiting += [producer] * (producer not in seen)
             seen.add(producer)
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from tilery.dialects import linalg, tensor
-from tilery.ir import Operation, TensorType, Value, split_mixed
+from tilery.ir import DYNAMIC, Operation, TensorType, Value, split_mixed
 from tilery.rewrite import Rewriter
 from tilery.transforms.restructure.loops import generalize
 
@@ -18,7 +18,10 @@ _FEWEST_CHANNELS = 8
 
 
 def put_channels_last(root: Operation) -> None:
-    """Changes only tensors of static shape that nothing but structured ops and pads make and use."""
+    """Changes only tensors that nothing but structured ops, pads and concatenations make and use.
+
+    Their sizes must be static, except for those before the channels.
+    """
     if not any(map(_windowed_operands, root.walk(linalg.StructuredOp))):
         return
     rewriter = Rewriter()
@@ -34,7 +37,7 @@ def put_channels_last(root: Operation) -> None:
             continue
         tied = _tied_values(value)
         seen.update(tied)
-        if all(map(_is_free, tied)) and value.type.shape[channel] >= _FEWEST_CHANNELS:
+        if all(_is_free(each, channel) for each in tied) and value.type.shape[channel] >= _FEWEST_CHANNELS:
             channels.update(dict.fromkeys(tied, channel))
             waiting += ((other, channel) for each in tied for other in _indexed_alike(each))
     _relay(rewriter, channels)
@@ -50,12 +53,13 @@ def _windowed_operands(op: linalg.StructuredOp) -> list[tuple[Value, int]]:
 
 
 def _tied_values(value: Value) -> list[Value]:
-    """The values that must have its layout: a result and its init, or a pad and its source."""
+    """The values that must have its layout: a result and its init, or a pad or concatenation and its sources."""
     tied = {value: None}
     waiting = [value]
     for each in waiting:
         ops = [op for op in (each.op, *each.users) if op is not None]
         pairs = [(op.source, op.result) for op in ops if isinstance(op, tensor.Pad)]
+        pairs += ((part, op.result) for op in ops if isinstance(op, tensor.Concat) for part in op.operands)
         pairs += (
             pair for op in ops if isinstance(op, linalg.StructuredOp) for pair in zip(op.inits, op.results)
         )
@@ -65,15 +69,18 @@ def _tied_values(value: Value) -> list[Value]:
     return waiting
 
 
-def _is_free(value: Value) -> bool:
+def _is_free(value: Value, channel: int) -> bool:
     def can_follow(op: Operation | None) -> bool:
-        return isinstance(op, linalg.StructuredOp) or (
+        if isinstance(op, tensor.Dim):
+            return op.position is not None and op.position < channel
+        return isinstance(op, linalg.StructuredOp | tensor.Concat) or (
             isinstance(op, tensor.Pad) and op.padding_value is not None
         )
 
-    is_plain = isinstance(value.type, TensorType) and value.type.is_static and value.type.encoding is None
+    is_plain = isinstance(value.type, TensorType) and value.type.encoding is None
     return (
         is_plain
+        and DYNAMIC not in value.type.shape[channel:]
         and (isinstance(value.op, tensor.Empty) or can_follow(value.op))
         and all(map(can_follow, value.users))
     )
@@ -81,7 +88,7 @@ def _is_free(value: Value) -> bool:
 
 def _indexed_alike(value: Value) -> list[Value]:
     """The operands that an op goes through in step with this one."""
-    found = []
+    found: list[Value] = []
     for user in value.users:
         if isinstance(user, linalg.StructuredOp) and not user.reduction_dims:
             found += (operand for operand in user.operands if operand.type.shape == value.type.shape)
@@ -105,6 +112,8 @@ def _relay(rewriter: Rewriter, channels: dict[Value, int]) -> None:
                 map.with_results(_moved(map.results, channels[value])) if value in channels else map
                 for value, map in zip(op.operands, op.indexing_maps)
             ]
+        elif isinstance(op, tensor.Concat):
+            op.dim = _moved(range(op.result.type.rank), channels[op.result]).index(op.dim)
         elif isinstance(op, tensor.Pad):
             channel = channels[op.source]
             op.low, op.static_low = split_mixed(_moved(op.mixed_low, channel))

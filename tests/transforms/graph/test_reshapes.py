@@ -12,6 +12,7 @@ from tilery.dialects.shaped import Reassociating
 from tilery.rewrite import Rewriter
 from tilery.schedule.passes.kernels import prepare
 from tilery.transforms.graph.regroup import merge_loops, split_loops
+from tilery.transforms.tiling.tile import tile_using_for
 
 SUM = "%y0 = arith.addf %x0, %a0 : f32"
 INDEXED = (
@@ -126,3 +127,13 @@ def test_a_reshaped_blob_is_a_constant():
     {-# dialect_resources: {builtin: {w: "0x040000000000803F000000400000404000008040"}} #-}"""
     assert not assert_preserves(text, prepare).walk(Reassociating)
     assert_same_results(compile_like(text).main(np.ones((2, 2), np.float32)), np.float32([[2, 3], [4, 5]]))
+
+
+def test_the_tiles_that_a_schedule_made_keep_their_shapes():
+    def tile_and_prepare(module):
+        tile_using_for(Rewriter(), last_op(module), [1, 4])
+        prepare(module)
+
+    graph = Graph()
+    module = assert_preserves(graph.text(graph.unary("math.tanh", graph.argument(3, 8))), tile_and_prepare)
+    assert not module.walk(Reassociating)

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from tilery.affine import AffineMap, dim
 from tilery.dialects import linalg, tensor
-from tilery.ir import Value
+from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.restructure.loops import generic_like
 from tilery.transforms.restructure.views import collapsed, consecutive, expanded_like
@@ -93,5 +93,8 @@ def _expanded(
 ) -> Value:
     if not any(sizes):
         return value
-    shape = [size for d, own in enumerate(sizes) for size in own or [tensor.dim(rewriter, value, d)]]
+    shape: list[Index] = []
+    for d, own in enumerate(sizes):
+        parts: Sequence[Index] = own or ()
+        shape += parts or [tensor.dim(rewriter, value, d)]
     return tensor.expand_shape(rewriter, value, groups, shape)

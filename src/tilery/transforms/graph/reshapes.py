@@ -69,7 +69,7 @@ def _finer_loops(op: linalg.StructuredOp, position: int, reshape: Reassociating)
 
 def _split_batches(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg.StructuredOp:
     """A batched product has one batch loop, into which a front end folds both the batch and the heads."""
-    sizes = {}
+    sizes: dict[int, list[int]] = {}
     for position, value in enumerate(op.inputs):
         if (reshape := value.defined_by(tensor.CollapseShape)) and reshape.src.defined_by(
             linalg.StructuredOp

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from tilery.dialects import linalg
+from tilery.dialects import linalg, scf
 from tilery.ir import Operation
 
 
 def is_free(op: linalg.StructuredOp) -> bool:
-    """Whether the op is on tensors, and no schedule has said anything about its loops."""
-    return op.on_tensors and not any(name.startswith("tilery.") for name in op.attrs)
+    """Whether the op is on tensors, and no schedule has planned it or made it a tile."""
+    is_planned = any(name.startswith("tilery.") for name in op.attrs)
+    is_tile = any(isinstance(outer, scf.For | scf.Forall) for outer in op.ancestors())
+    return op.on_tensors and not is_planned and not is_tile
 
 
 def free_ops(root: Operation) -> list[linalg.StructuredOp]:
@@ -25,7 +27,7 @@ def is_contraction(op: linalg.StructuredOp) -> bool:
     maps = [map for map, argument in zip(op.input_maps, op.body.block.args) if argument.users]
     parallel = set(op.parallel_dims)
     shared = [map for map in maps if not set(map.used_dims()) <= parallel]
-    return len(shared) > 1 and sum(not parallel <= set(map.used_dims()) for map in shared) > 0
+    return len(shared) > 1 and any(not parallel <= set(map.used_dims()) for map in shared)
 
 
 def batch_loops(op: linalg.StructuredOp) -> list[int]:

@@ -44,7 +44,8 @@ def prepare(root: Operation) -> None:
         op.attrs.pop(NUMBER, None)
     for op in free_ops(root):
         if isinstance(op, linalg.Generic):
-            overwrite_an_empty_tensor(op, rewriter.before(op))
+            if all(init.defined_by(linalg.Fill) for init in op.inits):
+                overwrite_an_empty_tensor(op, rewriter.before(op))
             erase_an_unused_result(op, rewriter.before(op))
     fold_constant_subgraphs(root)
     drop_all_unit_dims(root)
