@@ -44,7 +44,7 @@ def put_channels_last(root: Operation) -> None:
 
 
 def _windowed_operands(op: linalg.StructuredOp) -> list[tuple[Value, int]]:
-    """If windows slide along an input's last dimensions: it and the results, with the dimension before those."""
+    """If windows slide along an input's last dimensions: it and the results, with the one before those."""
     for value, map in zip(op.inputs, op.input_maps) if op.on_tensors else ():
         plain = [d for d, expr in enumerate(map.results) if len(expr.used_dims()) < 2]
         if plain and plain[-1] < len(map.results) - 1:
@@ -53,7 +53,7 @@ def _windowed_operands(op: linalg.StructuredOp) -> list[tuple[Value, int]]:
 
 
 def _tied_values(value: Value) -> list[Value]:
-    """The values that must have its layout: a result and its init, or a pad or concatenation and its sources."""
+    """Those that must have its layout: a result and its init, or a pad or concatenation and its sources."""
     tied = {value: None}
     waiting = [value]
     for each in waiting:
