@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from tilery.timing import sample_times
 _FMA = "%next = vector.fma %sum, %factor, %factor : {vector}"
 _READ = "%x = vector.load %data[%task, %i] : {data}, {vector}\n%next = arith.addf %sum, %x : {vector}"
 _FMA_STEPS, _TASKS_PER_THREAD = 50_000, 4
+_ROUNDS = 5
 _MEMORY_BYTES = 256 * MIB
 
 
@@ -27,20 +30,25 @@ def measure_peaks(threads: int | None = None, seconds: float = 1.0) -> Peaks:
     threads, target = threads or runtime.available_cpus(), runtime.host_target()
     width, tasks = target.vector_bytes // 4, threads * _TASKS_PER_THREAD
 
-    def best_time(length: int, lanes: int, steps: int, update: str) -> float:
+    def loop(length: int, lanes: int, steps: int, update: str) -> Callable[[], object]:
         main = api.compile(_loops(tasks, length, lanes, steps, update), threads=threads)["main"]
-        data = np.ones((tasks, length), np.float32)
-        return sample_times(lambda: main(data), seconds / 4)[0]
+        return partial(main, np.ones((tasks, length), np.float32))
 
-    def read_rate(size: int) -> float:
+    def reading(size: int) -> tuple[int, Callable[[], object]]:
         lanes = 8 * width
         steps = max(size // tasks // (4 * lanes), 1)
-        return 4 * tasks * steps * lanes / best_time(steps * lanes, lanes, steps, _READ)
+        return 4 * tasks * steps * lanes, loop(steps * lanes, lanes, steps, _READ)
 
-    lanes = target.vector_registers * 3 // 4 * width
-    flops = 2 * lanes * _FMA_STEPS * tasks / best_time(lanes, lanes, _FMA_STEPS, _FMA)
-    beyond_l2 = 4 * threads * target.l2_bytes
-    return Peaks(flops, max(read_rate(beyond_l2), read_rate(2 * beyond_l2)), read_rate(_MEMORY_BYTES))
+    lanes, beyond_l2 = target.vector_registers * 3 // 4 * width, 4 * threads * target.l2_bytes
+    trials = [
+        (2 * lanes * _FMA_STEPS * tasks, loop(lanes, lanes, _FMA_STEPS, _FMA)),
+        *map(reading, (beyond_l2, 2 * beyond_l2, _MEMORY_BYTES)),
+    ]
+    # They take turns, so that a spell in which another program has a core doesn't spoil all of one's runs.
+    turn = seconds / _ROUNDS / len(trials)
+    rates = [[amount / sample_times(call, turn, 1)[0] for amount, call in trials] for _ in range(_ROUNDS)]
+    flops, nearer, further, memory = map(max, zip(*rates))
+    return Peaks(flops, max(nearer, further), memory)
 
 
 def _loops(tasks: int, length: int, lanes: int, steps: int, update: str) -> str:

@@ -1,6 +1,8 @@
 import io
+import re
 import signal
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -29,15 +31,19 @@ def test_the_output_is_a_schedule_and_a_terminal_gets_a_bar(folder, monkeypatch)
         def isatty(self):
             return True
 
-    def until_the_bar_shows(self, seconds, stop):
-        while "tried, best 1.00x" not in sys.stderr.getvalue():
-            stop()
+    def one_candidate(self, seconds, stop):
+        stop()
         self.try_another()
+        drawn = sys.stderr.getvalue()
+        while sys.stderr.getvalue().count("tilery:") < drawn.count("tilery:") + 2:
+            time.sleep(0.01)
+        assert re.search(r"\[[#.]{20}\] 0 tried, best 1.00x", sys.stderr.getvalue().rpartition("tilery:")[2])
 
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", Terminal())
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(Search, "run", until_the_bar_shows)
+    monkeypatch.setattr(progress, "_REDRAW_SECONDS", 0.01)
+    monkeypatch.setattr(Search, "run", one_candidate)
     assert main(["tune", "in.mlir", "-o", "best.mlir"]) == 0
     assert "1 candidate" in sys.stderr.getvalue()
     a, b, c = whole_numbers((12, 16), (16, 20), (12, 20))

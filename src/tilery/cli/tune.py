@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import Context, copy_context
 from statistics import median
 
 from tilery.cli import invocation
@@ -49,13 +50,17 @@ def main(argv: Sequence[str]) -> int:
         settings = invocation.settings(options)
         search = Search(call.module, call.function.sym_name, call.arguments, settings, abs(options.seed))
 
+        with_line = copy_context()
+
         def stop() -> bool:
             filled = min(int((time.monotonic() - started) / options.budget * _BAR_WIDTH), _BAR_WIDTH)
-            stage(f"[{'#' * filled:.<{_BAR_WIDTH}}] {search.tried} tried, best {search.gain:.2f}x")
+            bar = f"[{'#' * filled:.<{_BAR_WIDTH}}] {search.tried} tried, best {search.gain:.2f}x"
+            with_line.run(stage, bar)
             return interrupted.is_set()
 
         with _noting_interrupts(interrupted):
-            search.run(max(options.budget - (time.monotonic() - started), 0), stop)
+            # In a context of its own, so that the stages of each compile don't replace the bar.
+            Context().run(search.run, max(options.budget - (time.monotonic() - started), 0), stop)
     write_atomically(options.output, str(search.best.schedule))
     print("\n".join(_summary(search, call.function.sym_name, interrupted.is_set())), file=sys.stderr)
     if interrupted.is_set():
@@ -82,15 +87,15 @@ def _noting_interrupts(interrupted: threading.Event) -> Iterator[None]:
 
 
 def _summary(search: Search, entry: str, was_interrupted: bool) -> Iterator[str]:
-    tried = plural(search.tried, "candidate") + " before the interrupt" * was_interrupted
+    tried = plural(search.tried, "candidate") + " and an interrupt" * was_interrupted
     if not search.default.decisions:
         yield f"@{entry} leaves the automatic scheduler nothing to choose, so the schedule is the default"
     elif search.standing is None:
-        yield f"@{entry}: {duration_text(search.default_time)}; none of {tried} beat the default schedule"
+        yield f"@{entry}: {duration_text(search.default_time)}; the default is the best, after {tried}"
     else:
         before = median(search.standing.holder)
         times = f"{duration_text(before)} -> {duration_text(before / search.gain)}"
-        yield f"@{entry}: {times}, {search.gain:.2f}x the default's speed, from {tried}"
+        yield f"@{entry}: {times}, {search.gain:.2f}x the default's speed, after {tried}"
     for decision in search.best.decisions.values():
         if changes := decision.changes():
             yield f"  {decision.subject}{f' at {decision.location}' * bool(decision.location)}: {changes}"

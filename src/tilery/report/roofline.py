@@ -61,7 +61,7 @@ def roofline(kernels: Mapping[int, Measurement], titles: Mapping[int, str], peak
         parts.append(f'<path class="roof {name}" d="M{x0} {y0}L{x1} {y1}H{x.end}"/>')
         turn = f"translate({x0} {y0}) rotate({math.degrees(math.atan2(y1 - y0, x1 - x0)):.1f})"
         parts.append(_text(f"{name} {rate:.0f} GB/s", 14, -7 if name == "cache" else 18, "start", turn))
-    parts.append(_text(f"{peak:.0f} GFLOP/s in f32", x.end - 6, y.at(peak) - 8, "end"))
+    parts.append(_text(f"{peak:.0f} GFLOP/s in f32", x.at(peak / rates["cache"]), y.at(peak) - 8, "start"))
     total = sum(each.seconds for each in kernels.values())
     for number in sorted(points, key=lambda number: kernels[number].seconds):
         (intensity, speed), radius = points[number], 4 + 9 * math.sqrt(kernels[number].seconds / total)
