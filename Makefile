@@ -13,8 +13,9 @@ test: .venv/.installed-dev
 	$(BIN)/python -m pytest -q -n auto
 
 # These need PyTorch, torch-mlir and Dask; `make test` skips them unless those are installed.
-test-integration: .venv/.installed-dev .venv/.installed-integration
-	TILERY_REQUIRE_INTEGRATION=1 $(BIN)/python -m pytest -q tests/frontends/test_torch.py tests/test_portable.py
+test-integration: build/integration/.installed
+	TILERY_REQUIRE_INTEGRATION=1 build/integration/bin/python -m pytest -q -p no:cacheprovider \
+		tests/frontends/test_torch.py tests/test_portable.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -56,4 +57,10 @@ $(BIN)/python:
 
 .venv/.installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[$*]'
+	touch $@
+
+# An environment of its own, so that it can be set up while .venv is in use.
+build/integration/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q --no-compile -e '.[integration]'
 	touch $@

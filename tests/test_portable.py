@@ -1,5 +1,6 @@
 """Programs and their functions pickle."""
 
+import copy
 import pickle
 import subprocess
 import sys
@@ -36,6 +37,7 @@ def test_programs_functions_and_errors_pickle(runner):
     assert list(sent(program)) == ["twice over", "at"]
     assert sent(sent(program))["twice over"]([1, 2]).tolist() == [2, 4]
     assert sent(program.at)([3, 4], 1) == 4
+    assert copy.deepcopy(program).at is copy.copy(program.at) is program.at
     with pytest.raises(tilery.Error, match="<string>:7:") as raised:
         sent(program.at)([3, 4], 2)
     assert str(sent(raised.value)) == str(raised.value)
@@ -58,7 +60,7 @@ def test_a_copy_compiles_once_for_the_processor_where_it_is_called(monkeypatch):
     )
     copies = [pickle.loads(data) for _ in range(3)]
     assert targets == []
-    assert [copy.at([6], 0) for copy in copies] == [6, 6, 6]
+    assert [each.at([6], 0) for each in copies] == [6, 6, 6]
     assert targets == [other]
 
 

@@ -62,5 +62,11 @@ class PortableFunction:
     def __reduce__(self) -> tuple[Any, ...]:
         return PortableFunction, (self._recipe, self.__name__)
 
+    def __deepcopy__(self, memo: object = None) -> PortableFunction:
+        """As with any function, a copy is the same object."""
+        return self
+
+    __copy__ = __deepcopy__
+
     def __repr__(self) -> str:
         return f"<tilery function @{self.__name__}>"

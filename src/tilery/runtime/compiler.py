@@ -19,7 +19,7 @@ from tilery.runtime import cache
 
 Output = TypeVar("Output")
 
-_LONG_TEXT = 1 << 19  # LLVM needs seconds for this much, so a child's start hardly counts
+_LONG_TEXT = 1 << 19  # LLVM needs a second or more for this much; a child starts in a quarter of that
 _CHILD = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from tilery.runtime import compiler; "
     "sys.stdout.buffer.write(pickle.dumps(compiler._object_code(*pickle.load(sys.stdin.buffer))))"
