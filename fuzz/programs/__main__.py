@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fuzz.programs.campaign import Report, run_seeds, save_reduced, summary
 
-_BATCH = 250
+_BATCH = 1000
 
 
 def main() -> int:

@@ -75,6 +75,7 @@ OPS = {
     "wide_window": (f"{PART} %r = {COPY % f'd * {2**62}'}", T),
     "reversal": (f"{PART} %r = {COPY % '3 - d'}", T),
     "pack": (f"%e = tensor.empty(%i, %j) : {T2} %r = linalg.pack %t inner_dims_pos = [0] inner_tiles = [%j] into %e : {T} -> {T2}", T2),
+    "padded_pack": (f"%e = tensor.empty(%i) : tensor<?x2xi32> %r = linalg.pack %t padding_value(%x : i32) inner_dims_pos = [0] inner_tiles = [2] into %e : {T} -> tensor<?x2xi32>", "tensor<?x2xi32>"),
     "read": (f"%r = vector.transfer_read %t[%i], %x {{in_bounds = [true]}} : {T}, vector<3xi32>", "vector<3xi32>"),
     "write": (f"%v = vector.broadcast %x : i32 to vector<3xi32> %r = vector.transfer_write %v, %t[%i] {{in_bounds = [true]}} : vector<3xi32>, {T}", T),
     "box_mask": (f"{MASK} %r = vector.transfer_read %t[%i], %x, %m {{in_bounds = [true]}} : {T}, vector<4xi32>", "vector<4xi32>"),
@@ -87,6 +88,7 @@ OPS = {
     "step": (f"%end = tensor.dim %t, %c0 : {T} %r = scf.for %n = %c0 to %end step %i iter_args(%a = %x) -> i32 {{ %b = arith.addi %a, %a : i32 scf.yield %b : i32 }}", "i32"),
 }  # fmt: skip
 ALLOCATES = (
+    "padded_pack",
     "pad",
     "splat",
     "cast",

@@ -334,3 +334,16 @@ def test_what_cannot_run_is_refused_by_name_and_place(body, reason):
     program = compiled(text + "func.func @other(%x: i32) -> i32 { return %x : i32 }", optimize=False)
     assert program.other(3) == 3
     assert reason in error_of(program.f, np.zeros(2, np.int32), 0).message
+
+
+@pytest.mark.parametrize("multiple", [4, 96])
+def test_an_automatic_kernel_over_a_dynamic_multiple_of_its_tile(multiple):
+    T = "tensor<?x?xi32>"
+    text = f"""func.func @f(%t: {T}, %n: index) -> {T} {{
+      %size = affine.apply affine_map<()[n] -> (n * {multiple})>()[%n]
+      %a = tensor.extract_slice %t[0, 0] [%size, %size] [1, 1] : {T} to {T}
+      %r = linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
+          ins(%a, %a : {T}, {T}) outs(%a : {T}) -> {T}
+      return %r : {T}
+    }}"""
+    assert_agrees(text, (grid(96, 96), 0), (grid(96, 96), 1), auto=True, optimize=False)

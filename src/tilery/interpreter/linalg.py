@@ -175,6 +175,9 @@ def _pack(op: linalg.Pack, m: Machine) -> Any:
     source, packed = m[op.source], m[op.dest].shape
     order, covered = _tiling(op, m, packed)
     _check_covers(op, covered, source.shape, exactly=op.padding_value is None)
+    for axis, tile in zip(op.inner_dims_pos, m.ints(op.mixed_tiles)):
+        if covered[axis] - source.shape[axis] >= tile:
+            raise Fault(f"has a whole tile of padding in dimension {axis}")
     padded = m.filled(m[op.padding_value] if op.padding_value else 0, op.source.type.element, covered)
     padded[tuple(map(slice, source.shape))] = source
     return padded.reshape([packed[i] for i in order]).transpose(invert_permutation(order))

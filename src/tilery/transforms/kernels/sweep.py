@@ -78,6 +78,8 @@ def sweep(
         affine.minimum(rewriter, [dim(0), dim(1)], stop, whole), lambda here, at: Spot(at, step, step)
     )
     rest = affine.apply(rewriter, dim(0) % step, total)
+    if rest == 0:  # a dynamic size that is known to be a multiple
+        return values
     last = Spot(whole, rest if isinstance(rest, int) and not same_lanes else step, rest)
     if isinstance(stop, int) and isinstance(whole, int):
         return tile(rewriter, last, values) if whole < stop else values
