@@ -11,7 +11,7 @@ from tilery.transforms.kernels import Plan
 
 LEAST_CYCLES_FOR_THREADS = 8000  # a few times what a fork and a join take
 _TASKS_PER_THREAD = 8  # so that a thread that is held up delays the others little
-_LONGEST_PANEL = 4096  # bytes of a row that a packed block spans along the reduction
+_LONGEST_PANEL = 8192  # bytes of a row that a packed block spans along the reduction
 
 
 def round_up(size: int, step: int) -> int:
@@ -182,10 +182,12 @@ def _packed_blocks(
     swept = max(others, key=lambda loop: nest.sizes[loop] // tile.sizes[loop])
     across = nest.volume(others) / nest.sizes[swept]
     packing = 6 if stream.is_constant else 16  # what fetching a block costs, in rows
-    widest = (
-        max(nest.target.l2_bytes // 2 // (depth * stream.item_bytes) // tile.sizes[lanes], 1)
-        * tile.sizes[lanes]
-    )
+    panels = max(nest.target.l2_bytes // 2 // (depth * stream.item_bytes) // tile.sizes[lanes], 1)
+    swept_bytes = sum(nest.volume(s.loops) * s.item_bytes for s in nest.inputs if s not in packed)
+    if swept_bytes <= nest.target.l2_bytes // 2 and all(nest.is_static):
+        # The other input stays in that cache, so the panels may as well fit the first level.
+        panels = min(panels, max(nest.target.l1_bytes // (depth * stream.item_bytes * tile.sizes[lanes]), 1))
+    widest = panels * tile.sizes[lanes]
     batch = math.prod(-(-nest.sizes[loop] // tasks[loop]) for loop in batches)
 
     def finish_time(sizes: tuple[int, int]) -> float:
