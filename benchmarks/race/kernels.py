@@ -8,7 +8,7 @@ from dataclasses import dataclass
 FAMILY_TARGETS = {"Dense": 1.0, "Split-K": 2.0, "Reductions": 1.3, "Fused": 1.3, "Layout": 1.2}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     family: str
     name: str
