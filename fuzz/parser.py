@@ -53,7 +53,7 @@ def mutate(data: bytes, max_size: int, seed: int) -> bytes:
     """Mostly swaps whole tokens, since few changes of single bytes get past the lexer."""
     rng, tokens = random.Random(seed), list(_TOKEN.finditer(data))
     if not tokens or rng.random() < 0.2:
-        return atheris.Mutate(data, max_size)
+        return bytes(atheris.Mutate(data, max_size))
     first = rng.randrange(len(tokens))
     last = min(first + rng.choice([0, 0, 0, 1, 2]), len(tokens) - 1)
     alike = [token[0] for token in tokens if token[0][:1] == tokens[first][0][:1]]

@@ -43,7 +43,7 @@ class Decision:
         """What was overruled, in the words of the schedule."""
         old, new = self.proposed, self.chosen
         if not isinstance(new, Plan):
-            return f"{_text(old)} -> {_text(new)}" * (old != new)
+            return f"{_text(old)} -> {_text(new)}" if old != new else ""
         pairs = ((each.name, getattr(old, each.name), getattr(new, each.name)) for each in fields(Plan))
         return ", ".join(f"{name} {_text(a)} -> {_text(b)}" for name, a, b in pairs if a != b)
 

@@ -52,7 +52,8 @@ def packed_global(
     if not isinstance(packed, memref.Global):
         array = to_array(initial)
         array = array.transpose([*axes, *(axis for axis in range(array.ndim) if axis not in axes)])
-        array = array[(..., *[0] * (array.ndim - len(axes)))]
+        for _ in range(array.ndim - len(axes)):
+            array = array[..., 0]
         padding = [(0, -size % step) for size, step in zip(array.shape, steps)]
         array = np.pad(array, padding) if any(high for _, high in padding) else array
         panels = (array.shape[lanes] // steps[lanes], steps[lanes])

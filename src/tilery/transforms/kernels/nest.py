@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
-from tilery.affine import dim, invert_permutation
+from tilery.affine import Expr, dim, invert_permutation
 from tilery.dialects import affine, arith, linalg, memref, scf
 from tilery.ir import Effect, Index, Operation, Refusal, Value, all_effects, is_memref
 from tilery.rewrite import Rewriter
@@ -118,7 +119,11 @@ def _with_lanes_last(
     def moved(sizes: tuple[int, ...]) -> tuple[int, ...]:
         return sizes and tuple(sizes[loop] for loop in former)
 
-    sizes = {"registers": moved(plan.registers), "threads": moved(plan.threads), "cache": moved(plan.cache)}
+    sizes: dict[str, Any] = {
+        "registers": moved(plan.registers),
+        "threads": moved(plan.threads),
+        "cache": moved(plan.cache),
+    }
     return renumbered, replace(
         plan, order=tuple(new[loop] for loop in plan.order), lanes=new[plan.lanes], **sizes
     )
@@ -159,7 +164,11 @@ class _Nest:
         for other, extent in enumerate(extents):
             others = affine.mul(rewriter, others, extent) if other != loop else others
         least = affine.ceildiv(rewriter, plan.least_task, affine.maximum(rewriter, [dim(0), 1], others))
-        sizes = [dim(0).ceildiv(plan.tasks * step) * step, dim(1).ceildiv(step) * step, step]
+        sizes: list[Expr | int] = [
+            dim(0).ceildiv(plan.tasks * step) * step,
+            dim(1).ceildiv(step) * step,
+            step,
+        ]
         return affine.maximum(rewriter, sizes, self.op.loop_sizes(rewriter)[loop], least)
 
     def _cut(self, loops: Sequence[int], sizes: Sequence[int], extents: list[Index]) -> list[int]:

@@ -38,7 +38,8 @@ def _sliced(
     dims = vector.extents(op.source.type)
     check_unrolling(op, [dims[d] for d in outer])
     source = Sliced(rewriter, op.source, range(len(dims)), outer, inner)
-    return source, op.region_mask and Sliced(rewriter, op.region_mask, range(len(dims)), outer, inner)
+    mask = op.region_mask
+    return source, None if mask is None else Sliced(rewriter, mask, range(len(dims)), outer, inner)
 
 
 @INNER_PARALLEL.on(vector.MultiDimReduction)
