@@ -16,6 +16,7 @@ Answer = TypeVar("Answer")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _SECONDS_PER_ITEM = 60
+_SECONDS_PER_POLL = 1
 _BYTES_PER_WORKER = 8 << 30
 
 
@@ -34,7 +35,7 @@ def run_each(
             for worker in workers:
                 if worker.position is None and waiting:
                     worker.give(waiting.pop())
-            wait([worker.pipe for worker in workers], timeout=1)
+            wait([worker.pipe for worker in workers], timeout=_SECONDS_PER_POLL)
             for worker in workers:
                 worker.collect(answers)
     finally:
@@ -71,12 +72,17 @@ class _Worker:
                 )
 
     def give(self, position: int) -> None:
-        self.position, self._deadline = position, time.monotonic() + _SECONDS_PER_ITEM
+        self.position, self._waited, self._polled = position, 0.0, time.monotonic()
         self.pipe.send(position)
 
     def collect(self, answers: dict[int, Any]) -> None:
         is_ready = self.pipe.poll()
-        if self.position is None or not (is_ready or time.monotonic() > self._deadline):
+        if self.position is None:
+            return
+        # A long gap between two polls means that the run was suspended, which is not the job's time.
+        now = time.monotonic()
+        self._waited, self._polled = self._waited + min(now - self._polled, 2 * _SECONDS_PER_POLL), now
+        if not is_ready and self._waited <= _SECONDS_PER_ITEM:
             return
         try:
             answer = self.pipe.recv() if is_ready else self._restart(f"took more than {_SECONDS_PER_ITEM} s")

@@ -87,3 +87,12 @@ def test_rows_of_a_softmax_in_memory_are_not_cut():
     assert "along its dimension 1" in refusal_of(
         softmax("memref"), partial(tile_using_for, tile_sizes=[0, 2])
     )
+
+
+def test_an_empty_unpack():
+    text = """func.func @f(%a: tensor<0x12xi32>, %b: tensor<0xi32>) -> tensor<0xi32> {
+      %0 = linalg.unpack %a inner_dims_pos = [0] inner_tiles = [12] into %b : tensor<0x12xi32> -> tensor<0xi32>
+      return %0 : tensor<0xi32>
+    }"""
+    module, _ = transformed(text, partial(tile_using_for, tile_sizes=[4]))
+    assert "scf.for" in str(module)

@@ -77,7 +77,7 @@ class UnPackTiling(Tiling[linalg.UnPack]):
                 kept[position] = Span(skipped, span.size)
                 unpacked[position] = affine.add(rewriter, skipped, span.size)
             fits_one_tile = span.size == 1 or (
-                isinstance(tile, int) and span.size == span.grain and tile % span.grain == 0
+                isinstance(tile, int) and span.size == span.grain != 0 and tile % span.grain == 0
             )
             if fits_one_tile and kept[position].offset != 0:
                 unpacked[position] = tile
