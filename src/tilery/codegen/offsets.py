@@ -116,6 +116,16 @@ def divide(code: Code, offset: Offset, divisor: int) -> tuple[Offset, Offset]:
     return whole.plus(Offset.of(quotient)), Offset.of(remainder).times(common)
 
 
+def delinearize(code: Code, linear: Offset, inner_sizes: Sequence[Offset]) -> list[Offset]:
+    """The row-major indices of a position, given every size but the first. None of them may be zero."""
+    rest, positions = register(code, linear), []
+    for size in reversed(inner_sizes):
+        divisor = register(code, size)
+        positions.append(code.pure(f"urem i64 {rest}, {divisor}"))
+        rest = code.pure(f"udiv i64 {rest}, {divisor}")
+    return list(map(Offset.of, [rest, *reversed(positions)]))
+
+
 def less(code: Code, a: Offset, b: Offset) -> str:
     """The i1 for a < b, as signed numbers."""
     if not a.terms and not b.terms:

@@ -11,7 +11,7 @@ import numpy as np
 from tilery.arrays.constants import to_array
 from tilery.arrays.memory import PHYSICAL_MEMORY
 from tilery.arrays.signature import MAX_UNRANKED_RANK
-from tilery.codegen import buffers, cells, lanes, offsets
+from tilery.codegen import abi, buffers, cells, lanes, offsets
 from tilery.codegen.arithmetic import RULES, Site
 from tilery.codegen.buffers import Buffer, Unranked
 from tilery.codegen.cells import Held
@@ -57,7 +57,7 @@ def constant_pointer(f: Function, owner: Operation | Attribute, type: Type, valu
             return b"".join((number % 256**size).to_bytes(size, "little") for number in array.flat)
         return array
 
-    table = f.code.pure("load ptr, ptr %ctx")
+    table = f.code.pure(f"load ptr, ptr {cells.word(f.code, '%ctx', abi.CONSTANTS_OFFSET // 8)}")
     return f.code.pure(f"load ptr, ptr {cells.word(f.code, table, f.symbols.constant_index(owner, data))}")
 
 

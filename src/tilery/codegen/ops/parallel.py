@@ -74,11 +74,7 @@ def _emit_range(
 ) -> None:
     code = f.code
     with code.counting(Offset.of("%begin"), Offset.of("%end")) as linear:
-        positions, rest = [], register(code, linear)
-        for count in reversed(counts[1:]):
-            positions.append(code.pure(f"urem i64 {rest}, {register(code, count)}"))
-            rest = code.pure(f"udiv i64 {rest}, {register(code, count)}")
-        trips = map(Offset.of, [rest, *reversed(positions)])
+        trips = offsets.delinearize(code, linear, counts[1:])
         at = [
             lower.plus(offsets.multiply(code, trip, step)) for lower, trip, step in zip(lowers, trips, steps)
         ]

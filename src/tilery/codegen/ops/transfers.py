@@ -9,7 +9,7 @@ from tilery.codegen import buffers, lanes, offsets
 from tilery.codegen.buffers import Buffer, load_word, store_word, word_variable
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
-from tilery.codegen.offsets import ONE, ZERO, Offset, Point, register
+from tilery.codegen.offsets import ONE, ZERO, Offset, Point
 from tilery.codegen.ops.memory import require_within
 from tilery.codegen.vectors import views
 from tilery.codegen.vectors.recipe import SCATTERED, Vec, pieces, uniform
@@ -120,12 +120,8 @@ def _scattered_address(
         code.location = outer
     if buffer.is_dense(code):
         return address(code, buffer.address(code), buffer.element, linear)
-    rest, positions = register(code, linear), []
-    for size in reversed(buffer.sizes[1:]):
-        divisor = register(code, offsets.maximum(code, size, ONE))
-        positions.append(code.pure(f"urem i64 {rest}, {divisor}"))
-        rest = code.pure(f"udiv i64 {rest}, {divisor}")
-    return buffer.address(code, list(map(Offset.of, [rest, *reversed(positions)])))
+    sizes = [offsets.maximum(code, size, ONE) for size in buffer.sizes[1:]]
+    return buffer.address(code, offsets.delinearize(code, linear, sizes))
 
 
 @emits(vector.Gather)
