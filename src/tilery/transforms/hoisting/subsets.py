@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from tilery.dialects import tensor, vector
 from tilery.ir import Operation, TensorType, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.aliasing import Aliasing
 from tilery.transforms.hoisting.accesses import Subset
-from tilery.transforms.hoisting.aliasing import Aliasing
 from tilery.transforms.hoisting.loops import Hoister, SequentialLoop, loops_inside_out
 from tilery.transforms.licm import hoist_loop_invariants
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tilery.affine import AffineMap, Linear
 from tilery.dialects import affine, arith, cf, linalg, math, memref, tensor, vector
 from tilery.ir import I1, INDEX, Index, Operation, Trait, Value, constant_int, is_pure, types_of
-from tilery.transforms.hoisting.aliasing import root_of
+from tilery.transforms.aliasing import root_of
 from tilery.transforms.reductions import dependents
 from tilery.transforms.vectorize import gathers
 from tilery.transforms.vectorize.accesses import Access, Axis, axis_of, distinct

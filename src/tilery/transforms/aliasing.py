@@ -1,0 +1,102 @@
+"""Whether two memrefs may share memory, and whether an op may touch that of one."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from tilery.dialects import cf, func, memref, vector
+from tilery.ir import UNIT, Effect, Operation, SymbolRef, Trait, Value, is_memref
+
+NO_ALIAS = "llvm.noalias"
+
+
+def root_of(value: Value) -> Value:
+    """The memref that a chain of views starts from."""
+    while isinstance(value.op, memref.ViewLike | vector.TypeCast):
+        value = value.op.operands[0]
+    return value
+
+
+def _function_of(root: Value) -> func.Func | None:
+    """The function whose argument the value is."""
+    owner = root.owner
+    return owner if isinstance(owner, func.Func) and root.block is owner.body.block else None
+
+
+def _is_promised_distinct(root: Value) -> bool:
+    function = _function_of(root)
+    return function is not None and NO_ALIAS in (function.arg_attrs or [{}] * (root.index + 1))[root.index]
+
+
+def _is_identified(root: Value) -> bool:
+    return isinstance(root.op, memref.Allocation | memref.GetGlobal) or _function_of(root) is not None
+
+
+def are_distinct(first: Value, second: Value) -> bool:
+    """Whether the IR shows that two roots share no memory."""
+    if first is second:
+        return False
+    if isinstance(first.op, memref.DistinctObjects) and first.op is second.op:
+        return True
+    if not (_is_identified(first) and _is_identified(second)):
+        return False
+    if isinstance(first.op, memref.GetGlobal) and isinstance(second.op, memref.GetGlobal):
+        return first.op.symbol != second.op.symbol
+    return any(
+        isinstance(root.op, memref.Allocation) or _is_promised_distinct(root) for root in (first, second)
+    )
+
+
+class Aliasing:
+    """Answers for the memory of one root. A function's argument may be assumed to overlap no other, as in
+    MLIR, if the module's own calls bear that out. `record` then states this, and calls from outside check it.
+    """
+
+    def __init__(self, base: Value) -> None:
+        self.root, self._is_assumed = root_of(base), False
+
+    def may_overlap(self, value: Value) -> bool:
+        other = root_of(value)
+        if are_distinct(self.root, other):
+            return False
+        if other is self.root or not _is_identified(other) or not self._callers_agree:
+            return True
+        self._is_assumed = True
+        return False
+
+    @cached_property
+    def _callers_agree(self) -> bool:
+        function = _function_of(self.root)
+        if function is None:
+            return False
+        *_, top = function, *function.ancestors()
+        name = SymbolRef((function.sym_name,))
+        for user in (op for op in top.walk() if name in op.attrs.values()):
+            if not isinstance(user, func.Call):
+                return False
+            roots = [root_of(argument) for argument in user.arguments]
+            given = roots.pop(self.root.index)
+            if not all(are_distinct(given, other) for other in roots if is_memref(other.type)):
+                return False
+            if not (isinstance(given.op, memref.Allocation) or _is_promised_distinct(given)):
+                return False
+        return True
+
+    def touches(self, op: Operation, *, reads_count: bool) -> bool:
+        """Whether the op itself, apart from nested ones, may write to the memory, or read it."""
+        if isinstance(op, cf.Assert | vector.Print):
+            return False
+        if op.traits & Trait.UNKNOWN:
+            return any(is_memref(value.type) and self.may_overlap(value) for value in op.operands)
+        effects = op.effects()
+        ignored = (Effect.ALLOCATE,) if reads_count else (Effect.ALLOCATE, Effect.READ)
+        return effects is None or any(
+            effect not in ignored and (value is None or self.may_overlap(value)) for effect, value in effects
+        )
+
+    def record(self) -> None:
+        function = _function_of(self.root)
+        if self._is_assumed and function is not None:
+            attrs = [dict(each) for each in function.arg_attrs or [{}] * len(function.body.block.args)]
+            attrs[self.root.index][NO_ALIAS] = UNIT
+            function.arg_attrs = attrs
