@@ -11,10 +11,11 @@ from tilery.bufferize.foreign import Foreign, Reach, reach_of
 from tilery.bufferize.options import Options
 from tilery.bufferize.places import Buffer, Place
 from tilery.bufferize.plan import Obstacle
-from tilery.bufferize.uses import Uses, statement_of
+from tilery.bufferize.uses import Uses
 from tilery.dialects import arith, bufferization, cf, func, linalg, memref, scf, tensor, vector
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Block, MemRefType, Operation, Trait, Type, Value, is_memref, is_tensor, strided_layout
+from tilery.transforms.statements import statement_of
 
 _UPDATES = (tensor.Insert, vector.TransferWrite, vector.Scatter)
 _READERS = (tensor.Extract, tensor.Dim, tensor.Rank, vector.TransferRead, vector.Gather, vector.Yield)

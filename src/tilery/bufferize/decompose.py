@@ -14,7 +14,6 @@ from tilery.rewrite import Rewriter
 from tilery.transforms.layout.lower_pack import lower_pack, lower_unpack
 from tilery.transforms.restructure.destination_style import (
     computed,
-    outer_padding_value,
     tabulated,
     to_destination_style,
 )
@@ -46,11 +45,11 @@ def _decompose(op: Operation, rewriter: Rewriter) -> None:
     elif isinstance(op, tensor.Splat | tensor.Generate | tensor.FromElements | tensor.Concat):
         to_destination_style(rewriter, op)
     elif isinstance(op, tensor.Pad):
-        _replace(rewriter, op, _pad(op, rewriter))
+        tensor.replace_through_cast(rewriter, op, _pad(op, rewriter))
     elif isinstance(op, tensor.Gather):
-        _replace(rewriter, op, _gather(op, rewriter))
+        tensor.replace_through_cast(rewriter, op, _gather(op, rewriter))
     elif isinstance(op, tensor.Scatter):
-        _replace(rewriter, op, _scatter(op, rewriter))
+        tensor.replace_through_cast(rewriter, op, _scatter(op, rewriter))
     elif isinstance(op, linalg.Softmax):
         decompose_softmax(rewriter, op)
     elif isinstance(op, ub.Poison) and is_tensor(type := op.result.type) and type.has_rank:
@@ -61,10 +60,6 @@ def _decompose(op: Operation, rewriter: Rewriter) -> None:
         lower_dealloc(op, rewriter)
 
 
-def _replace(rewriter: Rewriter, op: Operation, value: Value) -> None:
-    rewriter.replace(op, tensor.cast(rewriter, value, op.result.type))
-
-
 def _pad(op: tensor.Pad, rewriter: Rewriter) -> Value:
     """Writes each element once: the source in the middle, and slabs on both sides of each dimension."""
     if op.nofold and all(as_static(amount) == 0 for amount in (*op.mixed_low, *op.mixed_high)):
@@ -72,7 +67,7 @@ def _pad(op: tensor.Pad, rewriter: Rewriter) -> Value:
     low, inner = op.mixed_low, tensor.sizes(rewriter, op.source)
     outer, rank = tensor.sizes(rewriter, op.result), len(inner)
     result = tensor.insert_slice(rewriter, op.source, empty_for(rewriter, op), low, inner)
-    value = op.padding_value and outer_padding_value(rewriter, op)
+    value = op.padding_value and tensor.outer_padding_value(rewriter, op)
     for i, high in enumerate(op.mixed_high):
         for is_high, size in enumerate((low[i], high)):
             if as_static(size) == 0:

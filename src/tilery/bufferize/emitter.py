@@ -8,11 +8,11 @@ from tilery import ir
 from tilery.bufferize import buffers
 from tilery.bufferize.analysis import Analysis
 from tilery.bufferize.places import Buffer, Place
-from tilery.bufferize.uses import statement_of
 from tilery.dialects import arith, linalg, memref, scf
 from tilery.dialects.shaped import CHECKED
 from tilery.ir import Block, Operation, Trait, Type, Value, is_tensor
 from tilery.rewrite import Rewriter
+from tilery.transforms.statements import statement_of
 
 
 class Emitter:

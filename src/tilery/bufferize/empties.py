@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from tilery.bufferize.control import LOOPS
 from tilery.bufferize.motion import is_available, is_index_arithmetic, make_available
-from tilery.bufferize.uses import VIEWS, overwrites_all, statement_of
+from tilery.bufferize.uses import VIEWS, overwrites_all
 from tilery.dialects import affine, bufferization, linalg, scf, tensor, vector
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Operation, Trait, Value, is_tensor
 from tilery.rewrite import Rewriter
 from tilery.transforms.guards import Guard
+from tilery.transforms.statements import statement_of
 
 
 def separate_fills(root: Operation, rewriter: Rewriter) -> None:

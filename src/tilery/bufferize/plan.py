@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from tilery.bufferize.boxes import Box, hull
 from tilery.bufferize.places import Buffer, Part, Place
-from tilery.bufferize.uses import Read, Uses, statement_of
+from tilery.bufferize.uses import Read, Uses
 from tilery.dialects import linalg, tensor
 from tilery.ir import Location, Operation, Type, Value
+from tilery.transforms.statements import statement_of
 
 # Past these, the search for a conflict gives up and assumes one, which keeps the analysis near linear.
 _MOST_READS_EXAMINED = 2000

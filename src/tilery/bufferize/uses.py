@@ -19,12 +19,6 @@ _SLICES = (tensor.ExtractSlice, tensor.InsertsSlice)
 _SHAPE_ONLY = (tensor.Dim, tensor.Rank, bufferization.DeallocTensor)
 
 
-def statement_of(op: Operation) -> Operation:
-    """The op before which code for `op` goes: no other op may join it in a mask or a forall's terminator."""
-    parent = op.parent_op
-    return parent if isinstance(parent, vector.Mask | scf.InParallel) else op
-
-
 def overwrites_all(op: Operation, position: int) -> bool:
     """Whether the op's result owes nothing to the elements of that init."""
     if isinstance(op, linalg.StructuredOp):

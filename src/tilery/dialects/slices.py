@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Self, TypeVar
 
-from tilery.dialects import arith
+from tilery.dialects import affine, arith
 from tilery.dialects.interfaces import ReifiesSizes, SizeOf
 from tilery.ir import (
     DYNAMIC,
@@ -25,6 +25,8 @@ from tilery.rewrite import Rewriter
 from tilery.syntax import kinds
 
 T = TypeVar("T")
+Lists = tuple[list[Index], list[Index], list[Index]]
+"""Offsets, sizes and strides."""
 
 SLICE_FORMAT = (
     "`` custom<MixedList>($offsets, $static_offsets) custom<MixedList>($sizes, $static_sizes) "
@@ -72,21 +74,11 @@ def bounds_fault(
     return None
 
 
-def slice_fields(
-    offsets: Sequence[Index], sizes: Sequence[Index], strides: Sequence[Index]
-) -> dict[str, Any]:
-    """The six fields that hold the three lists."""
-    fields: dict[str, Any] = {}
-    for name, indices in (("offsets", offsets), ("sizes", sizes), ("strides", strides)):
-        fields[name], fields[f"static_{name}"] = split_mixed(indices)
-    return fields
-
-
 def static_where_valid(
     shape: Sequence[int], offsets: Sequence[Index], sizes: Sequence[Index], strides: Sequence[Index]
-) -> tuple[list[Index], list[Index], list[Index]]:
+) -> Lists:
     """The lists with constants as ints, except in a dimension where the verifier would then object."""
-    lists: tuple[list[Index], list[Index], list[Index]] = ([], [], [])
+    lists: Lists = ([], [], [])
     for extent, *given in zip(shape, offsets, sizes, strides):
         folded = [as_static(index) for index in given]
         numbers = [[number] for number in split_mixed(folded)[1]]
@@ -109,7 +101,9 @@ class Strided(Op):
     def of(
         cls, offsets: Sequence[Index], sizes: Sequence[Index], strides: Sequence[Index], **others: Any
     ) -> Self:
-        return cls(**slice_fields(offsets, sizes, strides), **others)
+        for name, indices in (("offsets", offsets), ("sizes", sizes), ("strides", strides)):
+            others[name], others[f"static_{name}"] = split_mixed(indices)
+        return cls(**others)
 
     @property
     def mixed_offsets(self) -> list[Index]:
@@ -124,7 +118,7 @@ class Strided(Op):
         return join_mixed(self.strides, self.static_strides)
 
     @property
-    def mixed_lists(self) -> tuple[list[Index], list[Index], list[Index]]:
+    def mixed_lists(self) -> Lists:
         return self.mixed_offsets, self.mixed_sizes, self.mixed_strides
 
     @property
@@ -176,6 +170,20 @@ class Slice(Strided):
         pairs = zip(self.mixed_lists, other.mixed_lists)
         return all(list(map(as_static, mine)) == list(map(as_static, theirs)) for mine, theirs in pairs)
 
+    def indices_in_whole(self, rewriter: Rewriter, indices: Sequence[Index]) -> list[Index]:
+        """Where the element of the slice at these indices lies."""
+        offsets, _, strides = self.mixed_lists
+        for dim, index in zip(self.kept_dims, indices):
+            offsets[dim] = affine.add(rewriter, offsets[dim], affine.mul(rewriter, index, strides[dim]))
+        return offsets
+
+    def lists_in_whole(self, rewriter: Rewriter, inner: Slice) -> Lists:
+        """The offsets, sizes and strides that name a slice of this slice."""
+        offsets, (_, sizes, strides) = self.indices_in_whole(rewriter, inner.mixed_offsets), self.mixed_lists
+        for dim, size, stride in zip(self.kept_dims, inner.mixed_sizes, inner.mixed_strides):
+            sizes[dim], strides[dim] = size, affine.mul(rewriter, strides[dim], stride)
+        return offsets, sizes, strides
+
     def bounds_fault_in(self, whole: Type) -> str | None:
         return bounds_fault(whole.shape, self.static_offsets, self.static_sizes, self.static_strides)
 
@@ -204,7 +212,7 @@ def valid_lists(
     offsets: Sequence[Index],
     sizes: Sequence[Index],
     strides: Sequence[Index] | None,
-) -> tuple[list[Index], list[Index], list[Index]]:
+) -> Lists:
     """The lists for a new slice. Numbers that the verifier would object to are left for run time to judge."""
     lists = static_where_valid(whole.shape, offsets, sizes, strides or [1] * len(sizes))
     for i, extent in enumerate(whole.shape):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from tilery.dialects import memref, vector
 from tilery.ir import Block, Effect, Operation, Trait, Value, all_effects, is_memref, same_index
 from tilery.rewrite import Rewriter
-from tilery.transforms.hoisting.aliasing import are_distinct, root_of
+from tilery.transforms.aliasing import are_distinct, root_of
+from tilery.transforms.statements import statement_of
 
 
 def erase_dead_buffers_and_stores(root: Operation, rewriter: Rewriter) -> None:
@@ -62,7 +63,7 @@ def _views_and_writes(allocation: memref.Allocation) -> list[Operation] | None:
                 pending.append(user.result)
             elif not _only_changes(user, value):
                 return None
-            found[user.parent_op if isinstance(user.parent_op, vector.Mask) else user] = None
+            found[statement_of(user)] = None
     return list(found)
 
 

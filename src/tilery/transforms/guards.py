@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from tilery.affine import Expr, Kind, Linear, dim
-from tilery.dialects import affine, arith, bounds, bufferization, linalg, scf, tensor, vector
+from tilery.dialects import affine, arith, bounds, bufferization, linalg, tensor, vector
 from tilery.dialects.slices import Slice
 from tilery.dialects.vector.windows import mask_sizes
 from tilery.ir import (
@@ -33,6 +33,7 @@ from tilery.ir import (
 )
 from tilery.rewrite import Listener, Rewriter
 from tilery.syntax import kinds
+from tilery.transforms.statements import statement_of
 
 _PREDICATES = ("eq", "ne", "sle", "ult", "mul")
 _GREATEST_PADDING = 2**62  # two of these and a size can't add up to a small number by wrapping around
@@ -71,7 +72,7 @@ def insert_guards(root: Operation) -> None:
     inserted = _Inserted()
     rewriter = Rewriter([inserted])
     for op in root.walk():
-        place = op.parent_op if isinstance(op.parent_op, scf.InParallel | vector.Mask) else op
+        place = statement_of(op)
         if place.parent is not None:
             _Checker(rewriter.before(place), op).check()
     rewriter.erase_if_dead(*inserted.ops)

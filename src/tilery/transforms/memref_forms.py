@@ -18,13 +18,6 @@ RESOLVED_DIMS.on(DimLike)(size_from_producers)
 VIEWS_INTO_ACCESSES = Patterns()
 
 
-def _before_subview(rewriter: Rewriter, view: memref.SubView, indices: Sequence[Index]) -> list[Index]:
-    offsets, _, strides = view.mixed_lists
-    for dim, index in zip(view.kept_dims, indices):
-        offsets[dim] = affine.add(rewriter, offsets[dim], affine.mul(rewriter, index, strides[dim]))
-    return offsets
-
-
 def _before_expansion(rewriter: Rewriter, view: memref.ExpandShape, indices: Sequence[Index]) -> list[Index]:
     sizes, merged = view.mixed_output_shape, []
     for first, *others in view.reassociation:
@@ -53,7 +46,7 @@ def access_the_source_of_a_view(op: memref.Load | memref.Store, rewriter: Rewrit
     if op.is_checked or 0 in op.memref.type.shape:
         return
     if isinstance(view, memref.SubView):
-        indices = _before_subview(rewriter, view, op.indices)
+        indices = view.indices_in_whole(rewriter, op.indices)
     elif isinstance(view, memref.ExpandShape):
         indices = _before_expansion(rewriter, view, op.indices)
     elif isinstance(view, memref.CollapseShape):
@@ -70,8 +63,8 @@ def transfer_with_the_source_of_a_subview(op: vector.Transfer, rewriter: Rewrite
     is_simple = all(op.in_bounds) and op.base.type.element is op.vector_type.element
     if view is None or not is_simple or not view.has_unit_strides:
         return
-    outside = rewriter.before(op.parent_op if isinstance(op.parent_op, vector.Mask) else op)
-    op.indices = arith.as_values(outside, _before_subview(outside, view, op.indices))
+    outside = rewriter.before(op.outer)
+    op.indices = arith.as_values(outside, view.indices_in_whole(outside, op.indices))
     op.permutation_map = op.permutation_map.compose(
         AffineMap.projection(view.source.type.rank, view.kept_dims)
     )
@@ -84,15 +77,8 @@ def merge_subviews(op: memref.SubView, rewriter: Rewriter) -> None:
     outer = op.source.defined_by(memref.SubView)
     if outer is None:
         return
-    offsets, (_, sizes, strides), kept = (
-        _before_subview(rewriter, outer, op.mixed_offsets),
-        outer.mixed_lists,
-        outer.kept_dims,
-    )
-    for dim, size, stride in zip(kept, op.mixed_sizes, op.mixed_strides):
-        sizes[dim], strides[dim] = size, affine.mul(rewriter, strides[dim], stride)
-    dropped = sorted([*outer.dropped_dims, *(kept[dim] for dim in op.dropped_dims)])
-    merged = memref.subview(rewriter, outer.source, offsets, sizes, strides, dropped)
+    dropped = sorted([*outer.dropped_dims, *(outer.kept_dims[dim] for dim in op.dropped_dims)])
+    merged = memref.subview(rewriter, outer.source, *outer.lists_in_whole(rewriter, op), dropped)
     rewriter.replace(op, memref.cast(rewriter, merged, op.result.type))
 
 

@@ -22,7 +22,7 @@ def constant_sizes_into_the_type(op: bufferization.AllocTensor, rewriter: Rewrit
     dynamic, shape = split_mixed(static_size(rewriter, size) for size in sizes)
     if dynamic != op.dynamic_sizes:
         static = rewriter.value(op.copy_with(dynamic_sizes=dynamic, result=type.with_shape(shape)))
-        rewriter.replace(op, tensor.cast(rewriter, static, type))
+        tensor.replace_through_cast(rewriter, op, static)
 
 
 @folds(bufferization.Dealloc)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery.dialects.shaped import Groups, collapsed_shape
-from tilery.dialects.slices import dropped_unit_dims, static_size, valid_lists, without
+from tilery.dialects.slices import Lists, dropped_unit_dims, static_size, valid_lists, without
 from tilery.dialects.tensor.elements import Empty, Yield
 from tilery.dialects.tensor.parts import ExtractSlice, InsertSlice, Pad, ParallelInsertSlice
 from tilery.dialects.tensor.shapes import Cast, CollapseShape, ExpandShape
-from tilery.ir import DYNAMIC, INDEX, Block, Index, TensorType, Type, Value, as_static, split_mixed
+from tilery.ir import DYNAMIC, INDEX, Block, Index, Operation, TensorType, Type, Value, as_static, split_mixed
 from tilery.rewrite import Rewriter
 
 
@@ -23,6 +23,11 @@ def cast(rewriter: Rewriter, value: Value, type: Type) -> Value:
     if producer and producer.source.type is type and producer.is_speculatable():
         return producer.source
     return value if value.type is type else rewriter.value(Cast(value, result=type))
+
+
+def replace_through_cast(rewriter: Rewriter, op: Operation, value: Value) -> None:
+    """Replaces an op of one result by a value whose type may say more or less about its sizes."""
+    rewriter.replace(op, cast(rewriter, value, op.result.type))
 
 
 def dropped_for(sizes: Sequence[Index], shape: Sequence[int]) -> tuple[int, ...]:
@@ -62,7 +67,7 @@ def _insertion(
     offsets: Sequence[Index],
     sizes: Sequence[Index],
     strides: Sequence[Index] | None,
-) -> tuple[Value, tuple[list[Index], list[Index], list[Index]]]:
+) -> tuple[Value, Lists]:
     """Brings the source's type and the sizes into line: each takes what the other knows."""
     known = list(sizes)
     dropped = dropped_for(sizes, source.type.shape)
@@ -118,6 +123,13 @@ def pad(
     return rewriter.value(
         Pad(source, lows, highs, static_low, static_high, nofold, body, attrs=None, **given)
     )
+
+
+def outer_padding_value(rewriter: Rewriter, op: Pad) -> Value:
+    """The one value of all the padding, usable outside the op's region."""
+    value = op.padding_value
+    assert value is not None
+    return rewriter.clone(value.op).result if value.op and value.block is op.body.block else value
 
 
 def expand_shape(rewriter: Rewriter, source: Value, groups: Groups, sizes: Sequence[Index]) -> Value:

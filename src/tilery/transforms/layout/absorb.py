@@ -10,7 +10,6 @@ from tilery.dialects import linalg, tensor
 from tilery.ir import Index, Operation, Value
 from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.restructure import views
-from tilery.transforms.restructure.destination_style import outer_padding_value
 from tilery.transforms.restructure.specialize import named_form
 
 INTO_RELAYOUTS = Patterns()
@@ -38,7 +37,7 @@ def pack_without_a_pad(op: linalg.Pack, rewriter: Rewriter) -> None:
     only_adds_after = all(ir.constant_int(n) == 0 for n in pad.mixed_low)
     if only_adds_after and _has_as_many_tiles(op, pad.source.type, is_unchanged):
         rewriter.replace(
-            op, op.copy_with(source=pad.source, padding_value=outer_padding_value(rewriter, pad))
+            op, op.copy_with(source=pad.source, padding_value=tensor.outer_padding_value(rewriter, pad))
         )
 
 

@@ -11,7 +11,6 @@ from tilery.ir import Index, Operation, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.layout import packing_nest as nests
 from tilery.transforms.restructure import views
-from tilery.transforms.restructure.destination_style import outer_padding_value
 
 _COPIES = (linalg.Copy, bufferization.MaterializeInDestination)
 
@@ -170,7 +169,9 @@ def make_loop_independent(rewriter: Rewriter, op: tensor.Pad | tensor.Empty, cou
         low, high = ([largest(amount) for amount in side] for side in (op.mixed_low, op.mixed_high))
         sizes = views.result_sizes(here, op)
         offsets = [affine.sub(here, new, old) for new, old in zip(low, op.mixed_low)]
-        larger = tensor.pad(here, op.source, low, high, outer_padding_value(here, op), nofold=op.nofold)
+        larger = tensor.pad(
+            here, op.source, low, high, tensor.outer_padding_value(here, op), nofold=op.nofold
+        )
     result = tensor.extract_slice(here, larger, offsets, sizes, type=op.result.type)
     rewriter.replace(op, result)
     assert result.op is not None

@@ -240,6 +240,6 @@ def hoist_into_packing(
     if transpose:
         tile = views.transposed(here, tile, invert_permutation(transpose)).result
     producers = [value.op for value in op.operands]
-    rewriter.replace(op, tensor.cast(here, tile, op.result.type))
+    tensor.replace_through_cast(here, op, tile)
     rewriter.erase_if_dead(*producers)
     return packing.pad

@@ -68,9 +68,7 @@ def constant_tensors(*, aggressive: bool = False) -> Patterns:
     @patterns.on(tensor.Pad)
     def pad_a_constant(op: tensor.Pad, rewriter: Rewriter) -> None:
         if not op.nofold and (aggressive or op.source.has_one_use) and (padded := _padded_constant(op)):
-            rewriter.replace(
-                op, tensor.cast(rewriter, rewriter.value(arith.Constant(padded)), op.result.type)
-            )
+            tensor.replace_through_cast(rewriter, op, rewriter.value(arith.Constant(padded)))
 
     return patterns
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from tilery import ir
-from tilery.dialects import affine, tensor
+from tilery.dialects import tensor
 from tilery.dialects.shaped import Reassociating, product
 from tilery.dialects.slices import dropped_unit_dims, without
 from tilery.ir import Index, Value
@@ -23,16 +23,9 @@ SLICES_BEFORE_RESHAPES = Patterns()
 
 @CONSECUTIVE_EXTRACTIONS.on(tensor.ExtractSlice)
 def merge_extractions(op: tensor.ExtractSlice, rewriter: Rewriter) -> None:
-    outer = op.source.defined_by(tensor.ExtractSlice)
-    if outer is None:
-        return
-    offsets, sizes, strides = outer.mixed_lists
-    for d, offset, size, stride in zip(outer.kept_dims, *op.mixed_lists):
-        offsets[d] = affine.add(rewriter, offsets[d], affine.mul(rewriter, offset, strides[d]))
-        sizes[d], strides[d] = size, affine.mul(rewriter, stride, strides[d])
-    rewriter.replace(
-        op, tensor.extract_slice(rewriter, outer.source, offsets, sizes, strides, op.result.type)
-    )
+    if outer := op.source.defined_by(tensor.ExtractSlice):
+        lists = outer.lists_in_whole(rewriter, op)
+        rewriter.replace(op, tensor.extract_slice(rewriter, outer.source, *lists, op.result.type))
 
 
 def _insert_instead(rewriter: Rewriter, op: tensor.InsertsSlice, source: Value) -> None:
@@ -118,7 +111,7 @@ def extract_before_an_expansion(op: tensor.ExtractSlice, rewriter: Rewriter) -> 
     lengths = [product(rewriter, [sizes[d] for d in group]) for group in reshape.reassociation]
     part = tensor.extract_slice(rewriter, reshape.src, starts, lengths)
     expanded = tensor.expand_shape(rewriter, part, reshape.reassociation, sizes)
-    rewriter.replace(op, tensor.cast(rewriter, expanded, op.result.type))
+    tensor.replace_through_cast(rewriter, op, expanded)
 
 
 def _box_of_a_run(shape: Sequence[int], offset: Index, size: Index) -> list[tuple[Index, Index]] | None:
@@ -152,4 +145,4 @@ def extract_before_a_collapse(op: tensor.ExtractSlice, rewriter: Rewriter) -> No
         rewriter, reshape.src, [span[0] for span in spans], [span[1] for span in spans]
     )
     merged = tensor.collapse_shape(rewriter, part, reshape.reassociation)
-    rewriter.replace(op, tensor.cast(rewriter, merged, op.result.type))
+    tensor.replace_through_cast(rewriter, op, merged)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilery.dialects import tensor
 from tilery.dialects.shaped import Sized
 from tilery.dialects.slices import static_size
-from tilery.ir import DYNAMIC, DenseElements, Index, Operation, Type, Value, compatible_shapes, split_mixed
+from tilery.ir import DYNAMIC, DenseElements, Index, Type, Value, compatible_shapes, split_mixed
 from tilery.rewrite import Folded, Rewriter, canonicalizes, folds
 
 
@@ -16,10 +16,6 @@ def before_forgetting(value: Value) -> Value:
         return value
     same_encoding = getattr(cast.source.type, "encoding", None) is getattr(value.type, "encoding", None)
     return cast.source if same_encoding else value
-
-
-def replace_through_cast(rewriter: Rewriter, op: Operation, value: Value) -> None:
-    rewriter.replace(op, tensor.cast(rewriter, value, op.result.type))
 
 
 def _combined(first: Type, second: Type) -> Type | None:
@@ -65,7 +61,7 @@ def _with_sizes(op: Sized, sizes: list[Index], rewriter: Rewriter) -> Value:
 def constant_sizes_into_the_type(op: Sized, rewriter: Rewriter) -> None:
     sizes = [static_size(rewriter, size) for size in op.mixed_sizes]
     if sizes != op.mixed_sizes:
-        replace_through_cast(rewriter, op, _with_sizes(op, sizes, rewriter))
+        tensor.replace_through_cast(rewriter, op, _with_sizes(op, sizes, rewriter))
 
 
 def _asserted(sizes: list[Index], type: Type) -> list[Index]:
@@ -78,12 +74,12 @@ def asserted_sizes_into_the_producer(op: tensor.Cast, rewriter: Rewriter) -> Non
     if op.is_speculatable() or not type.has_rank:
         return
     if isinstance(producer, tensor.Empty):
-        replace_through_cast(
+        tensor.replace_through_cast(
             rewriter, op, _with_sizes(producer, _asserted(producer.mixed_sizes, type), rewriter)
         )
     elif isinstance(producer, tensor.Pad) and op.source.has_one_use:
         padded = rewriter.value(producer.copy_with(result=_combined(op.source.type, type)))
-        replace_through_cast(rewriter, op, padded)
+        tensor.replace_through_cast(rewriter, op, padded)
 
 
 @canonicalizes(tensor.Extract)
@@ -95,4 +91,4 @@ def extract_before_a_cast(op: tensor.Extract, rewriter: Rewriter) -> None:
 @canonicalizes(tensor.Insert)
 def insert_before_a_cast(op: tensor.Insert, rewriter: Rewriter) -> None:
     if (dest := before_forgetting(op.dest)) is not op.dest:
-        replace_through_cast(rewriter, op, rewriter.value(op.copy_with(dest=dest, result=dest.type)))
+        tensor.replace_through_cast(rewriter, op, rewriter.value(op.copy_with(dest=dest, result=dest.type)))

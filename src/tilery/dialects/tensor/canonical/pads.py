@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilery.dialects import affine, tensor
 from tilery.dialects.slices import static_size
-from tilery.dialects.tensor.canonical.casts import before_forgetting, replace_through_cast
+from tilery.dialects.tensor.canonical.casts import before_forgetting
 from tilery.ir import Index, Value, as_static, compatible_shapes, constant_int, split_mixed
 from tilery.rewrite import Rewriter, canonicalizes
 
@@ -17,7 +17,7 @@ def drop_a_pad_of_nothing(op: tensor.Pad, rewriter: Rewriter) -> None:
     amounts = (*op.mixed_low, *op.mixed_high)
     keeps_sizes = source.is_static and source is result and all(as_static(low) == 0 for low in op.mixed_low)
     if keeps_sizes or all(as_static(amount) == 0 for amount in amounts):
-        replace_through_cast(rewriter, op, op.source)
+        tensor.replace_through_cast(rewriter, op, op.source)
 
 
 def _replace(rewriter: Rewriter, op: tensor.Pad, source: Value, low: list[Index], high: list[Index]) -> None:
@@ -28,7 +28,9 @@ def _replace(rewriter: Rewriter, op: tensor.Pad, source: Value, low: list[Index]
             zip(("low", "static_low", "high", "static_high"), (*split_mixed(low), *split_mixed(high)))
         )
         type = op.result.type.with_shape(map(max, shape, op.result.type.shape))
-        replace_through_cast(rewriter, op, rewriter.value(op.copy_with(source=source, result=type, **fields)))
+        tensor.replace_through_cast(
+            rewriter, op, rewriter.value(op.copy_with(source=source, result=type, **fields))
+        )
 
 
 @canonicalizes(tensor.Pad)
@@ -61,11 +63,13 @@ def merge_pads(op: tensor.Pad, rewriter: Rewriter) -> None:
 def simplify_a_concatenation(op: tensor.Concat, rewriter: Rewriter) -> None:
     inputs = [value for value in op.inputs if value.type.shape[op.dim]] or op.inputs[:1]
     if len(inputs) == 1:
-        replace_through_cast(rewriter, op, inputs[0])
+        tensor.replace_through_cast(rewriter, op, inputs[0])
         return
     sources = [before_forgetting(value) for value in inputs]
     shape = tensor.concatenated_shape([value.type for value in sources], op.dim)
     if shape is not None and compatible_shapes(shape, op.result.type.shape):
         type = op.result.type.with_shape(map(max, shape, op.result.type.shape))
         if (*sources, type) != (*op.inputs, op.result.type):
-            replace_through_cast(rewriter, op, rewriter.value(op.copy_with(inputs=sources, result=type)))
+            tensor.replace_through_cast(
+                rewriter, op, rewriter.value(op.copy_with(inputs=sources, result=type))
+            )

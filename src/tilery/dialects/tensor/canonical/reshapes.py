@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tilery.dialects import memref, tensor
 from tilery.dialects.shaped import CollapseLike, ExpandLike, Groups, Reassociating, collapsed_shape
 from tilery.dialects.slices import static_size
-from tilery.dialects.tensor.canonical.casts import before_forgetting, replace_through_cast
+from tilery.dialects.tensor.canonical.casts import before_forgetting
 from tilery.ir import DYNAMIC, DenseElements, Value, compatible_shapes, is_tensor, split_mixed
 from tilery.rewrite import IN_PLACE, Folded, Rewriter, canonicalizes, folds
 
@@ -120,7 +120,7 @@ def merge_opposite_reshapes(op: Reassociating, rewriter: Rewriter) -> None:
 def collapse_before_a_cast(op: tensor.CollapseShape, rewriter: Rewriter) -> None:
     source = before_forgetting(op.src)
     if source is not op.src:
-        replace_through_cast(rewriter, op, tensor.collapse_shape(rewriter, source, op.reassociation))
+        tensor.replace_through_cast(rewriter, op, tensor.collapse_shape(rewriter, source, op.reassociation))
 
 
 @canonicalizes(tensor.ExpandShape)
@@ -133,7 +133,7 @@ def make_expansion_static(op: tensor.ExpandShape, rewriter: Rewriter) -> None:
             sizes[group[0]] = whole
     shape = split_mixed(sizes)[1]
     if shape != op.result.type.shape and compatible_shapes(collapsed_shape(shape, groups), source.type.shape):
-        replace_through_cast(rewriter, op, tensor.expand_shape(rewriter, source, groups, sizes))
+        tensor.replace_through_cast(rewriter, op, tensor.expand_shape(rewriter, source, groups, sizes))
 
 
 @canonicalizes(tensor.ExpandShape, tensor.CollapseShape)

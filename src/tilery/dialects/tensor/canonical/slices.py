@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilery.dialects import tensor
 from tilery.dialects.slices import bounds_fault, static_where_valid, without
-from tilery.dialects.tensor.canonical.casts import before_forgetting, replace_through_cast
+from tilery.dialects.tensor.canonical.casts import before_forgetting
 from tilery.ir import DenseElements, Value, split_mixed
 from tilery.rewrite import IN_PLACE, Folded, Rewriter, canonicalizes, folds
 
@@ -50,7 +50,7 @@ def make_extraction_static(op: tensor.ExtractSlice, rewriter: Rewriter) -> None:
     if source is not op.source or lists != op.mixed_lists:
         type = op.result.type.with_shape(without(split_mixed(lists[1])[1], op.dropped_dims))
         new = tensor.ExtractSlice.of(*lists, source=source, result=type, attrs=op.extra_attrs)
-        replace_through_cast(rewriter, op, rewriter.value(new))
+        tensor.replace_through_cast(rewriter, op, rewriter.value(new))
 
 
 @canonicalizes(tensor.InsertSlice, tensor.ParallelInsertSlice)
