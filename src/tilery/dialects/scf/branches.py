@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Self
 
@@ -193,15 +193,3 @@ class While(Op, name="scf.while"):
         check_types(self, "'after' argument", after.args, outputs, "its result list")
         check_types(self, "forwarded value", self.condition_op.args, outputs, "its result list")
         check_types(self, "yielded value", after.terminator.operands, inputs, "its operand list")
-
-
-def branch(
-    rewriter: Rewriter, condition: Value, types: Sequence[Type], *arms: Callable[[Rewriter], Sequence[Value]]
-) -> Sequence[Value]:
-    """An `scf.if`, whose one or two arms yield what these functions build."""
-    op = If.build(rewriter, condition, types, with_else=len(arms) > 1)
-    for region, arm in zip(op.regions, arms):
-        terminator = region.block.terminator
-        terminator.set_operands(arm(rewriter.before(terminator)))
-        rewriter.modified(terminator)
-    return op.results

@@ -84,6 +84,11 @@ class Loop(Op):
                 counts.append(-((lower - upper) // step))
         return counts
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the loop counts in signed indices, which affine ops and bounds understand."""
+        return True
+
     def constant_bound(self, index: Index) -> int | None:
         """The number that the loop takes a bound or a step to be, if it is a constant."""
         return constant_int(index)
@@ -134,6 +139,10 @@ class For(Loop, name="scf.for"):
     @property
     def yielded(self) -> tuple[Value, ...]:
         return self.body.block.terminator.operands
+
+    @property
+    def is_plain(self) -> bool:
+        return self.step.type is INDEX and not self.unsigned_cmp
 
     def constant_bound(self, index: Index) -> int | None:
         constant = index.constant if isinstance(index, Value) else IntegerAttr(index, self.step.type)

@@ -8,13 +8,13 @@ from tilery.affine import dim
 from tilery.dialects import affine, bounds, scf
 from tilery.ir import Index, is_pure
 from tilery.rewrite import Rewriter
-from tilery.transforms.loops.ranges import as_bound, is_plain
+from tilery.transforms.loops.ranges import as_bound
 
 
 def _inner_loop(outer: scf.For) -> scf.For | None:
     """The loop that ends the body and does all of its work, if its range is the same each time."""
     *prelude, inner = outer.body.block.without_terminator() or [outer]
-    if inner is outer or not isinstance(inner, scf.For) or not is_plain(inner):
+    if inner is outer or not isinstance(inner, scf.For) or not inner.is_plain:
         return None
     passes_through = list(inner.inits) == outer.iter_args and inner.results == outer.yielded
     if not passes_through or not all(arg.has_one_use for arg in outer.iter_args):
@@ -26,7 +26,7 @@ def _inner_loop(outer: scf.For) -> scf.For | None:
 def coalesce(rewriter: Rewriter, loop: scf.For) -> scf.For:
     """The iterations keep their order."""
     nest = [loop]
-    while is_plain(loop) and (inner := _inner_loop(nest[-1])):
+    while loop.is_plain and (inner := _inner_loop(nest[-1])):
         if any(bound.constant is None and bound.is_defined_inside(loop) for bound in inner.operands[:3]):
             break
         nest.append(inner)

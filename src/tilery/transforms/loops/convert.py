@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from tilery.dialects import affine, arith, scf
-from tilery.dialects.scf.canonical.loops import inline_iteration, promote, runs_once
+from tilery.dialects.scf.iterations import inline_iteration, promote, runs_once
 from tilery.ir import Operation
 from tilery.rewrite import Rewriter
 from tilery.transforms.lower_affine import lower_affine_control

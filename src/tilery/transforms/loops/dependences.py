@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tilery.dialects import bounds, memref
 from tilery.ir import Effect, Operation, Trait, Value
-from tilery.transforms.hoisting.aliasing import Aliasing, root_of
+from tilery.transforms.aliasing import Aliasing, root_of
 
 
 class Touch(NamedTuple):

@@ -13,7 +13,7 @@ def _is_divisible(loop: scf.For) -> bool:
     lower, upper, step = map(loop.constant_bound, loop.ranges[0])
     if step is None or step <= 1:
         return step is not None
-    if not ranges.is_plain(loop):
+    if not loop.is_plain:
         return lower is not None and upper is not None and (upper - lower) % step == 0
     facts = bounds.Facts()
     span = facts.of(loop.upper_bound).minus(facts.of(loop.lower_bound))
@@ -41,7 +41,7 @@ def peel_front(rewriter: Rewriter, loop: scf.For) -> tuple[scf.For, scf.For]:
         raise loop.refusal("failed to peel the first iteration: the loop has no others")
     if count is not None:
         second = ranges.steps_after(here, loop, loop.lower_bound, 1)
-    elif ranges.is_plain(loop):
+    elif loop.is_plain:
         lower, upper, step = dims(3)
         second = arith.as_value(here, affine.minimum(here, [lower + step, upper], *loop.ranges[0]))
     else:

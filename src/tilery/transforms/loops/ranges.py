@@ -4,13 +4,8 @@ from __future__ import annotations
 
 from tilery.affine import AffineMap, dim, symbol
 from tilery.dialects import affine, arith, bounds, scf
-from tilery.ir import INDEX, Index, Value
+from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
-
-
-def is_plain(loop: scf.For) -> bool:
-    """Whether the loop counts in signed indices, which affine ops and bounds understand."""
-    return loop.step.type is INDEX and not loop.unsigned_cmp
 
 
 def fits(loop: scf.For, number: int) -> bool:
@@ -23,7 +18,7 @@ def as_bound(rewriter: Rewriter, loop: scf.For, index: Index) -> Value:
 
 def steps_after(rewriter: Rewriter, loop: scf.For, start: Index, count: int) -> Value:
     """start + count * step, for the step that the loop has now."""
-    if is_plain(loop):
+    if loop.is_plain:
         return arith.as_value(rewriter, affine.apply(rewriter, dim(0) + dim(1) * count, start, loop.step))
     distance = rewriter.folded(arith.MulI(loop.step, as_bound(rewriter, loop, count)))
     return rewriter.folded(arith.AddI(as_bound(rewriter, loop, start), distance))
@@ -31,7 +26,7 @@ def steps_after(rewriter: Rewriter, loop: scf.For, start: Index, count: int) -> 
 
 def not_below_start(rewriter: Rewriter, loop: scf.For, point: Value) -> Value:
     """A point between the bounds; or the lower bound, if the upper one turns out to be below it."""
-    if is_plain(loop) and bounds.prove_le(loop.lower_bound, loop.upper_bound):
+    if loop.is_plain and bounds.prove_le(loop.lower_bound, loop.upper_bound):
         return point
     return rewriter.folded((arith.MaxUI if loop.unsigned_cmp else arith.MaxSI)(point, loop.lower_bound))
 
@@ -39,7 +34,7 @@ def not_below_start(rewriter: Rewriter, loop: scf.For, point: Value) -> Value:
 def split_after_whole_strides(rewriter: Rewriter, loop: scf.For, stride: Value) -> scf.For:
     """Ends the loop with the last whole stride, and returns a copy after it that runs the rest."""
     here, lower, upper = rewriter.before(loop), loop.lower_bound, loop.upper_bound
-    if not is_plain(loop):
+    if not loop.is_plain:
         end = not_below_start(here, loop, upper)
         spare = here.folded(arith.RemUI(here.folded(arith.SubI(end, lower)), stride))
         return split_at(rewriter, loop, here.folded(arith.SubI(end, spare)))

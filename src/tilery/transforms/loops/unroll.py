@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tilery.dialects import scf
-from tilery.dialects.scf.canonical.loops import promote
+from tilery.dialects.scf.iterations import promote
 from tilery.ir import Operation, Value, captured_values, is_effect_free
 from tilery.rewrite import Rewriter
 from tilery.transforms.loops import ranges
@@ -22,7 +22,7 @@ def _checked_factor(loop: scf.For, factor: int) -> int:
     factor = factor if count is None else max(min(factor, count), 1)
     if factor * len(loop.walk()) > _MOST_OPS:
         raise loop.refusal(f"unrolling by {factor} would make more than {_MOST_OPS} ops")
-    may_overflow = not ranges.is_plain(loop) if step is None else not ranges.fits(loop, step * factor)
+    may_overflow = not loop.is_plain if step is None else not ranges.fits(loop, step * factor)
     if may_overflow and factor not in (1, count):
         raise loop.refusal(f"{factor} times the step may not fit in {loop.step.type}")
     return factor
