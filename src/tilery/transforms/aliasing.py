@@ -28,7 +28,8 @@ def _is_promised_distinct(root: Value) -> bool:
     return function is not None and NO_ALIAS in (function.arg_attrs or [{}] * (root.index + 1))[root.index]
 
 
-def _is_identified(root: Value) -> bool:
+def is_identified(root: Value) -> bool:
+    """Whether the root is an allocation, a global or an argument, and so no other memref in disguise."""
     return isinstance(root.op, memref.Allocation | memref.GetGlobal) or _function_of(root) is not None
 
 
@@ -38,7 +39,7 @@ def are_distinct(first: Value, second: Value) -> bool:
         return False
     if isinstance(first.op, memref.DistinctObjects) and first.op is second.op:
         return True
-    if not (_is_identified(first) and _is_identified(second)):
+    if not (is_identified(first) and is_identified(second)):
         return False
     if isinstance(first.op, memref.GetGlobal) and isinstance(second.op, memref.GetGlobal):
         return first.op.symbol != second.op.symbol
@@ -59,7 +60,7 @@ class Aliasing:
         other = root_of(value)
         if are_distinct(self.root, other):
             return False
-        if other is self.root or not _is_identified(other) or not self._callers_agree:
+        if other is self.root or not is_identified(other) or not self._callers_agree:
             return True
         self._is_assumed = True
         return False

@@ -8,17 +8,15 @@ from tilery import ir
 from tilery.dialects import affine, arith, linalg, memref, scf
 from tilery.ir import Effect, Operation, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.aliasing import is_identified, root_of
+from tilery.transforms.overlaps import find_overlap
 
-_ALLOCATIONS = ("memref.alloc", "memref.alloca", "memref.get_global")
 
-
-def linalg_to_loops(
-    root: Operation, rewriter: Rewriter | None = None, *, carry_accumulators: bool = True
-) -> None:
+def linalg_to_loops(root: Operation, *, carry_accumulators: bool = True) -> None:
     """Lowers every structured op that works on memrefs."""
     for op in root.walk(linalg.StructuredOp, post_order=True):
         if op.on_buffers:
-            convert_to_loops(rewriter or Rewriter(), op, carry_accumulators=carry_accumulators)
+            convert_to_loops(Rewriter(), op, carry_accumulators=carry_accumulators)
 
 
 def convert_to_loops(
@@ -85,12 +83,7 @@ def _emit_body(
             mapping[argument] = rewriter.value(
                 memref.Load(operand, _indices(rewriter, op, argument.index, point))
             )
-    for scalar in op.body.block.without_terminator():
-        if isinstance(scalar, linalg.Index):
-            mapping[scalar.result] = point[scalar.dim]
-        else:
-            rewriter.clone(scalar, mapping)
-    return [mapping.get(value, value) for value in op.yielded]
+    return linalg.body_at(rewriter, op, mapping, lambda _, loop: point[loop])
 
 
 def _depth_of_stores(op: linalg.StructuredOp) -> int:
@@ -98,21 +91,11 @@ def _depth_of_stores(op: linalg.StructuredOp) -> int:
     depth = max((loop + 1 for indexing in op.init_maps for loop in indexing.used_dims()), default=0)
     if depth == op.num_loops or not all(argument.users for argument in op.init_args):
         return op.num_loops
-    read = [value for value in op.inputs if linalg.is_array(value)]
+    touched = [value for value in op.operands if linalg.is_array(value)]
     for scalar in op.body.block:
         effects = ir.all_effects(scalar)
         if effects is None or any(effect is not Effect.READ or value is None for effect, value in effects):
             return op.num_loops
-        read += (value for _, value in effects if value is not None)
-    written, others = [_buffer_of(v) for v in op.inits], [_buffer_of(v) for v in read]
-    are_apart = None not in written + others and all((written + others).count(b) == 1 for b in written)
+        touched += (value for _, value in effects if value is not None)
+    are_apart = all(is_identified(root_of(value)) for value in touched) and not find_overlap(op)
     return depth if are_apart else op.num_loops
-
-
-def _buffer_of(value: Value) -> Value | None:
-    """The allocation or function argument that a memref is a view of, if that is plain."""
-    while value.op is not None and value.op.name not in _ALLOCATIONS:
-        if value.op.dialect != "memref" or not value.op.operands or isinstance(value.op, memref.Load):
-            return None
-        value = value.op.operands[0]
-    return value if value.op is not None or (value.owner and value.owner.name == "func.func") else None

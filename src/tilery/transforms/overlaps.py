@@ -16,7 +16,7 @@ from tilery.dialects import linalg, memref
 from tilery.dialects.bounds import Facts
 from tilery.dialects.bounds.solver import Limit, constant, key_of
 from tilery.ir import DYNAMIC, Effect, Index, Operation, Value
-from tilery.transforms.hoisting.aliasing import root_of
+from tilery.transforms.aliasing import root_of
 
 Nest = linalg.StructuredOp | linalg.Softmax
 

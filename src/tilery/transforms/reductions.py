@@ -7,32 +7,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery import ir
-from tilery.dialects import arith, linalg
+from tilery.dialects import arith, linalg, vector
 from tilery.dialects import math as math_dialect
 from tilery.ir import Attribute, Operation, Type, Value
 from tilery.rewrite import Rewriter
 
 # By op: the kind of combination, in the vector dialect's words.
-_KINDS: dict[type[Operation], str] = {
-    arith.AddI: "add",
-    arith.AddF: "add",
-    arith.SubI: "add",
-    arith.SubF: "add",
-    math_dialect.Fma: "add",
-    arith.MulI: "mul",
-    arith.MulF: "mul",
-    arith.AndI: "and",
-    arith.OrI: "or",
-    arith.XOrI: "xor",
-    arith.MinSI: "minsi",
-    arith.MaxSI: "maxsi",
-    arith.MinUI: "minui",
-    arith.MaxUI: "maxui",
-    arith.MinimumF: "minimumf",
-    arith.MaximumF: "maximumf",
-    arith.MinNumF: "minnumf",
-    arith.MaxNumF: "maxnumf",
-}
+_KINDS = vector.KIND_OF | dict.fromkeys((arith.SubI, arith.SubF, math_dialect.Fma), "add")
 # Where the accumulator may come among the operands, if not in either of two places.
 _ACCUMULATOR_POSITION: dict[type[Operation], int] = {arith.SubI: 0, arith.SubF: 0, math_dialect.Fma: 2}
 

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 
 from tilery import ir
 from tilery.affine import AffineMap
+from tilery.dialects import arith
 from tilery.dialects.linalg.named import Copy, Fill
 from tilery.dialects.linalg.primitives import Transpose
 from tilery.dialects.linalg.relayout import Pack, UnPack
-from tilery.dialects.linalg.structured import Generic, Yield, element_of
+from tilery.dialects.linalg.structured import Generic, Index, StructuredOp, Yield, element_of
 from tilery.ir import Block, Value
 from tilery.rewrite import Rewriter
 
@@ -30,6 +31,25 @@ def generic(
     inside = rewriter.at_end(block)
     inside.insert(Yield(build_body(inside, list(block.args))))
     return op
+
+
+def body_at(
+    rewriter: Rewriter,
+    op: StructuredOp,
+    elements: dict[Value, Value],
+    position: Callable[[Rewriter, int], ir.Index],
+) -> list[Value]:
+    """Copies the op's body for one point, and returns what it yields.
+
+    `elements` has a value for each argument that is used, and `position` gives the point along a loop.
+    """
+    mapping = dict(elements)
+    for scalar in op.body.block.without_terminator():
+        if isinstance(scalar, Index):
+            mapping[scalar.result] = arith.as_value(rewriter, position(rewriter, scalar.dim))
+        else:
+            rewriter.clone(scalar, mapping)
+    return [mapping.get(value, value) for value in op.yielded]
 
 
 def fill(rewriter: Rewriter, value: Value, dest: Value) -> Fill:

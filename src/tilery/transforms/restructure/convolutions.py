@@ -12,6 +12,7 @@ from tilery.affine import AffineMap, Expr, const, dim
 from tilery.dialects import linalg, memref, tensor
 from tilery.ir import Operation, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.overlaps import check_no_overlap
 from tilery.transforms.restructure import views
 from tilery.transforms.restructure.loops import generic_like
 from tilery.transforms.restructure.specialize import named_form
@@ -28,6 +29,7 @@ def decompose_convolution(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg
     flat_name = re.sub(r"hw(?!ise)", "w", name.replace("2d", "1d"))
     if form is None or flat_name == name or flat_name not in linalg.NAMED_OPS:
         raise op.refusal("the op is not a 2-D convolution or pooling that has a 1-D counterpart")
+    form.check_order(op)
     kind, operands = linalg.NAMED_OPS[name], [*form.inputs, *op.inits]
     subscripts = kind.signature.partition(":")[2].replace("->", ",").replace(" ", "").split(",")
     for kept_axis, letters in ((1, "Hyh"), (0, "Wxw")):
@@ -103,15 +105,16 @@ def _copy_windows(
     maps = [op.indexing_maps[0].replace(former, (), rank, 0), AffineMap.identity(rank)]
     dest = tensor.empty(rewriter, shape, image.type.element)
     copy = linalg.generic(rewriter, [image], [dest], maps, [linalg.PARALLEL] * rank, lambda _, args: args[:1])
-    return copy, copy.result if is_static else views.collapsed(
-        rewriter, copy.result, views.consecutive(groups)
-    )
+    if is_static:
+        return copy, copy.result
+    return copy, views.collapsed(rewriter, copy.result, views.consecutive(groups))
 
 
 def transpose_conv2d(rewriter: Rewriter, op: Operation) -> linalg.StructuredOp:
     """Moves the output channels of an FHWC filter last."""
     if not isinstance(op, linalg.Windowed) or "conv_2d_nhwc_fhwc" not in op.name:
         raise op.refusal(f"it applies to conv_2d_nhwc_fhwc and its quantized form, not to '{op.name}'")
+    check_no_overlap(op)
     here, (image, weights, *zero_points), order = rewriter.before(op), op.inputs, (1, 2, 3, 0)
     if op.on_tensors:
         moved = views.transposed(here, weights, order).result

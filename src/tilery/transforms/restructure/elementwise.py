@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from tilery import ir
 from tilery.affine import AffineMap
-from tilery.dialects import arith, linalg
+from tilery.dialects import linalg
 from tilery.dialects.linalg.accesses import Access, accesses, necessary_inputs, sized_loops, with_accesses
-from tilery.ir import Operation, Refusal, Value
+from tilery.ir import Operation, Refusal
 from tilery.rewrite import Rewriter
-from tilery.transforms.restructure.loops import fitted_to_loops, index_at
+from tilery.transforms.restructure.loops import fitted_to_loops, index_at, newly_plain
 from tilery.transforms.restructure.operands import writes_each_element_once
 
 
@@ -47,14 +47,10 @@ def fuse_elementwise(
     added, mapping = [], {}
     for value, indexing, argument in (a for side in accesses(producer) for a in side if a.argument.users):
         composed = indexing.compose(point)
-        newly_plain = {
-            d: new.value
-            for d, (old, new) in enumerate(zip(indexing.results, composed.results))
-            if new.is_dim and not old.is_dim
-        }
+        fitted = fitted_to_loops(here, consumer, value, newly_plain(indexing, composed))
         mapping[argument] = block.add_arg(argument.type)
-        added.append(Access(fitted_to_loops(here, consumer, value, newly_plain), composed, mapping[argument]))
-    elements = _copy_body(rewriter.at_start(block), producer, point, mapping)
+        added.append(Access(fitted, composed, mapping[argument]))
+    elements = linalg.body_at(rewriter.at_start(block), producer, mapping, index_at(point.results))
     for access in fused:
         rewriter.replace_uses(access.argument, elements[access.value.index])
     for i in kept:
@@ -100,17 +96,6 @@ def _results_to_keep(
         if sibling is None or not consumer.is_before(sibling):
             raise user.refusal("this user of the producer doesn't come after the consumer")
     return list(dict.fromkeys(i for i, _ in others))
-
-
-def _copy_body(
-    rewriter: Rewriter, producer: linalg.StructuredOp, point: AffineMap, mapping: dict[Value, Value]
-) -> list[Value]:
-    for op in producer.body.block.without_terminator():
-        if isinstance(op, linalg.Index):
-            mapping[op.result] = arith.as_value(rewriter, index_at(point.results)(rewriter, op.dim))
-        else:
-            rewriter.clone(op, mapping)
-    return [mapping.get(value, value) for value in producer.yielded]
 
 
 def fuse_single_use_producers(root: Operation, rewriter: Rewriter) -> bool:

@@ -9,9 +9,10 @@ from tilery.dialects import affine, linalg
 from tilery.ir import Index, Operation, Value, plural
 from tilery.rewrite import Rewriter
 from tilery.transforms.loop_indices import loop_index, reindex
+from tilery.transforms.overlaps import check_no_overlap
 from tilery.transforms.reductions import allow_reordered_accumulation
 from tilery.transforms.restructure.views import can_collapse, collapsed, expanded_like, trimmed
-from tilery.transforms.tiling.registry import tiling_of
+from tilery.transforms.tiling.structured import StructuredTiling
 
 
 def generic_like(
@@ -38,6 +39,12 @@ def index_at(former_loops: Sequence[Expr]) -> Callable[[Rewriter, int], Index]:
     return position
 
 
+def newly_plain(before: AffineMap, after: AffineMap) -> dict[int, int]:
+    """The dimensions that a single loop indexes in `after` but not in `before`, each with that loop."""
+    pairs = enumerate(zip(before.results, after.results))
+    return {d: new.value for d, (old, new) in pairs if new.is_dim and not old.is_dim}
+
+
 def fitted_to_loops(
     rewriter: Rewriter, op: linalg.StructuredOp, operand: Value, loop_of_dim: Mapping[int, int]
 ) -> Value:
@@ -59,17 +66,17 @@ def generalize(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg.Generic:
     return new
 
 
-def generalize_named_ops(root: Operation, rewriter: Rewriter | None = None) -> None:
+def generalize_named_ops(root: Operation) -> None:
     for op in root.walk(linalg.StructuredOp, post_order=True):
         if op is not root:
-            generalize(rewriter or Rewriter(), op)
+            generalize(Rewriter(), op)
 
 
 def interchange(rewriter: Rewriter, op: linalg.StructuredOp, order: Sequence[int]) -> linalg.Generic:
     """Loop i of the new op is loop `order[i]` of this one."""
     if not is_permutation(order, op.num_loops):
         raise op.refusal(f"the op has {plural(op.num_loops, 'loop')}, which {list(order)} doesn't permute")
-    reorders = tiling_of(op).check_sequence(dict.fromkeys(order, 1))
+    reorders = StructuredTiling(op).check_sequence(dict.fromkeys(order, 1))
     former = AffineMap.projection(op.num_loops, invert_permutation(order))
     maps = [indexing.compose(former) for indexing in op.indexing_maps]
     new = generic_like(
@@ -95,6 +102,8 @@ def flatten_elementwise(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg.S
             raise op.refusal(f"operand #{i} is broadcast or transposed, so one loop can't index it")
         if indexing.results and not can_collapse(value, groups):
             raise op.refusal(f"operand #{i} is not known to be contiguous")
+    if not common.is_identity:
+        check_no_overlap(op)
     here = rewriter.before(op)
     operands = [collapsed(here, value, groups) if linalg.shape_of(value) else value for value in op.operands]
     sizes, layout = op.loop_sizes(here) if op.uses_index else [], common.positions

@@ -10,9 +10,9 @@ from tilery.transforms.restructure.reshapes import RESHAPES_OUTWARDS
 from tilery.transforms.tensor_forms.contents import parts_of_empty_tensors
 
 
-def fuse_elementwise_ops(root: Operation, rewriter: Rewriter | None = None) -> None:
+def fuse_elementwise_ops(root: Operation) -> None:
     """Fuses linalg.generic ops into their only readers, through reshapes too."""
-    rewriter = rewriter or Rewriter()
+    rewriter = Rewriter()
     tidying = [operands.UNIFORM_INPUTS, operands.UNNECESSARY_INPUTS, operands.OVERWRITTEN_INITS, CANONICAL]
     fuse_single_use_producers(root, rewriter)
     while True:
@@ -29,7 +29,5 @@ def unit_dim_patterns(*, via_slices: bool = False) -> list[Patterns]:
     ]
 
 
-def fold_unit_extent_dims(
-    root: Operation, rewriter: Rewriter | None = None, *, via_slices: bool = False
-) -> None:
-    apply_patterns(root, [*unit_dim_patterns(via_slices=via_slices), operands.INITS_TO_INPUTS], rewriter)
+def fold_unit_extent_dims(root: Operation, *, via_slices: bool = False) -> None:
+    apply_patterns(root, [*unit_dim_patterns(via_slices=via_slices), operands.INITS_TO_INPUTS])

@@ -10,6 +10,7 @@ from tilery.dialects import arith, linalg, math, memref, tensor
 from tilery.dialects.slices import without
 from tilery.ir import Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.overlaps import find_overlap
 from tilery.transforms.reductions import neutral_element
 
 
@@ -26,6 +27,11 @@ def decompose_softmax(rewriter: Rewriter, op: linalg.Softmax) -> linalg.Generic:
     whole, per_row = AffineMap.identity(rank), AffineMap.projection(rank, kept)
     sizes = [tensor.dim(here, op.input, d) for d in kept]
     rows = (tensor.empty if on_tensors else memref.alloc)(here, sizes, element)
+    values, buffers = op.input, [] if on_tensors else [rows]
+    if find_overlap(op):  # the whole input is read before any output is written
+        values = memref.alloc(here, tensor.sizes(here, op.input), element)
+        buffers.append(values)
+        linalg.copy(here, op.input, values)
 
     def written(by: linalg.StructuredOp) -> Value:
         return by.result if on_tensors else by.inits[0]
@@ -43,13 +49,13 @@ def decompose_softmax(rewriter: Rewriter, op: linalg.Softmax) -> linalg.Generic:
         maps = [whole, per_row, whole]
         return linalg.generic(here, inputs, [op.output], maps, [linalg.PARALLEL] * rank, body)
 
-    greatest = reduced(op.input, "maxnumf", arith.MaxNumF)
+    greatest = reduced(values, "maxnumf", arith.MaxNumF)
     powers = written(
-        mapped([op.input, greatest], lambda rw, x: [rw.value(math.Exp(rw.value(arith.SubF(x[0], x[1]))))])
+        mapped([values, greatest], lambda rw, x: [rw.value(math.Exp(rw.value(arith.SubF(x[0], x[1]))))])
     )
     total = reduced(powers, "add", arith.AddF)
     quotients = mapped([powers, total], lambda rw, x: [rw.value(arith.DivF(x[0], x[1]))])
-    if not on_tensors:
-        here.insert(memref.Dealloc(rows))
+    for buffer in buffers:
+        here.insert(memref.Dealloc(buffer))
     rewriter.replace(op, quotients)
     return quotients

@@ -11,6 +11,7 @@ from tilery.affine import AffineMap, Linear, dim, invert_permutation
 from tilery.dialects import linalg
 from tilery.ir import Block, Error, Operation, Refusal, Trait, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.overlaps import check_no_overlap
 
 _LONGEST_BODY = 12  # no named op that can be recognized has more ops
 _PROMISES = ("fastmath", "overflowFlags")  # a named op makes none, which is always safe
@@ -20,9 +21,15 @@ class NamedForm(NamedTuple):
     kind: type[linalg.StructuredOp]
     inputs: Sequence[Value]
     fields: dict[str, Any]
+    loops: Sequence[int]  # for each of its loops, that of the op which it stands for
 
     def build(self, inputs: Sequence[Value], inits: Sequence[Value]) -> linalg.StructuredOp:
         return self.kind(inputs, inits, **self.fields)
+
+    def check_order(self, op: linalg.StructuredOp) -> None:
+        """Refuses if the named op's order of loops could give another result than that of `op`."""
+        if list(self.loops) != sorted(self.loops):
+            check_no_overlap(op)
 
 
 def specialize(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg.StructuredOp:
@@ -32,16 +39,17 @@ def specialize(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg.Structured
     form = named_form(op)
     if form is None:
         raise op.refusal("no named op has these maps and this body")
+    form.check_order(op)
     new = form.build(form.inputs, op.inits)
     rewriter.replace(op, new)
     return new
 
 
-def specialize_generic_ops(root: Operation, rewriter: Rewriter | None = None) -> None:
+def specialize_generic_ops(root: Operation) -> None:
     for op in root.walk(linalg.Generic, post_order=True):
         if op is not root:
             with suppress(Refusal):
-                specialize(rewriter or Rewriter(), op)
+                specialize(Rewriter(), op)
 
 
 def named_form(op: linalg.StructuredOp) -> NamedForm | None:
@@ -52,14 +60,14 @@ def named_form(op: linalg.StructuredOp) -> NamedForm | None:
         return None
     if op.yielded[0].block is not op.body.block:
         is_fill = not op.reduction_dims and op.init_maps[0].is_permutation
-        return NamedForm(linalg.Fill, op.yielded, {}) if is_fill else None
+        return NamedForm(linalg.Fill, op.yielded, {}, op.init_maps[0].positions) if is_fill else None
     count = len(op.inputs)
     for order in ([0, 1, 2], [1, 0, 2]) if count == 2 else (range(count + 1),):
         maps = [op.indexing_maps[i] for i in order]
         formula = _term(op.yielded[0], [op.body.block.args[i] for i in order])
         for kind, fields, loops in _candidates(maps, op.reduction_dims):
-            form = NamedForm(kind, [op.operands[i] for i in order[:-1]], fields)
-            if _matches(form, op, [_renamed(indexing, loops) for indexing in maps], loops, formula):
+            form = NamedForm(kind, [op.operands[i] for i in order[:-1]], fields, loops)
+            if _matches(form, op, [_renamed(indexing, loops) for indexing in maps], formula):
                 return form
     return None
 
@@ -81,9 +89,7 @@ def _term(value: Value, arguments: Sequence[Value]) -> Hashable:
     return value.op.name, value.type, value.index, attrs, inputs
 
 
-def _matches(
-    form: NamedForm, op: linalg.StructuredOp, maps: list[AffineMap], loops: Sequence[int], formula: Hashable
-) -> bool:
+def _matches(form: NamedForm, op: linalg.StructuredOp, maps: list[AffineMap], formula: Hashable) -> bool:
     stand_ins = Block(ir.types_of((*form.inputs, *op.inits))).args
     try:
         named = form.build(stand_ins[:-1], stand_ins[-1:])
@@ -92,7 +98,7 @@ def _matches(
         return False
     return (
         [indexing.simplified() for indexing in named.indexing_maps] == maps
-        and list(named.iterator_types) == [op.iterator_types[loop] for loop in loops]
+        and list(named.iterator_types) == [op.iterator_types[loop] for loop in form.loops]
         and _term(named.yielded[0], named.body.block.args) == formula
     )
 

@@ -11,7 +11,7 @@ from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.loop_indices import reindex
 from tilery.transforms.restructure import views
 from tilery.transforms.restructure.destination_style import outer_padding_value
-from tilery.transforms.restructure.loops import fitted_to_loops, generic_like, index_at
+from tilery.transforms.restructure.loops import fitted_to_loops, generic_like, index_at, newly_plain
 
 VIA_RESHAPES = Patterns()
 VIA_SLICES = Patterns()
@@ -27,20 +27,15 @@ def drop_unit_dims(
     dropped = [_droppable(value, indexing, via_slices) for value, indexing in zip(op.operands, maps)]
     if len(loops) == op.num_loops and not any(dropped):
         raise op.refusal("no loop or dimension is known to have size 1")
-    newly_plain = [
-        {
-            d: loops[new.value]
-            for d, new in enumerate(after.results)
-            if new.is_dim and not before.results[d].is_dim
-        }
-        for before, after in zip(op.indexing_maps, maps)
+    plain = [
+        {d: loops[loop] for d, loop in newly_plain(*pair).items()} for pair in zip(op.indexing_maps, maps)
     ]
-    if any(newly_plain[len(op.inputs) :]):
+    if any(plain[len(op.inputs) :]):
         raise op.refusal("a result is written at a sum of loops, and may be larger than they are")
 
     here, operands = rewriter.before(op), []
-    for value, gone, plain in zip(op.operands, dropped, newly_plain):
-        fitted = fitted_to_loops(here, op, value, plain)
+    for value, gone, loop_of_dim in zip(op.operands, dropped, plain):
+        fitted = fitted_to_loops(here, op, value, loop_of_dim)
         operands.append(_without(here, fitted, gone, via_slices or not has_identity_layout(fitted.type)))
     maps = [indexing.with_results(without(indexing.results, gone)) for indexing, gone in zip(maps, dropped)]
     new = generic_like(here, op, operands, maps, [op.iterator_types[loop] for loop in loops])

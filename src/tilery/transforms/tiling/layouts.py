@@ -10,6 +10,7 @@ from tilery.affine import dim, dims
 from tilery.dialects import affine, arith, linalg, tensor
 from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.overlaps import check_no_overlap
 from tilery.transforms.tiling.interface import Box, Span, Tile, Tiling, sizes_of, slice_of
 
 
@@ -161,6 +162,8 @@ class SoftmaxTiling(Tiling[linalg.Softmax]):
             raise self.op.refusal(
                 f"a softmax on memrefs can't be tiled along its dimension {self.op.dimension}"
             )
+        if any(grains.values()):
+            check_no_overlap(self.op)
 
     def loops_of_result(self, result_index: int) -> list[int | None]:
         return [None if d == self.op.dimension else d for d in range(self.op.input.type.rank)]

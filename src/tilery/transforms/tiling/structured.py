@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from tilery import ir
@@ -11,6 +11,7 @@ from tilery.dialects import affine, arith, linalg, memref, tensor
 from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.loop_indices import loop_index, reindex
+from tilery.transforms.overlaps import check_no_overlap
 from tilery.transforms.partial_results import plan_mergers
 from tilery.transforms.reductions import dependents, revisiting_loops
 from tilery.transforms.tiling.interface import Box, Span, Tile, Tiling, offsets_of, sizes_of, slice_of
@@ -100,12 +101,15 @@ class StructuredTiling(Tiling[linalg.StructuredOp]):
 
     def check_sequence(self, cuts: Mapping[int, int | None]) -> bool:
         op, sizes = self.op, self.static_sizes
-        reordered = []
-        for i in range(len(op.inits)):
-            loops = [loop for loop in revisiting_loops(op, i) if sizes[loop] != 1]
+
+        def keeps_order(some: Iterable[int]) -> bool:
+            loops = [loop for loop in some if sizes[loop] != 1]
             cut = [loop for loop in cuts if loop in loops]
-            if cut != loops[: len(cut)] or any(cuts[loop] != 1 for loop in cut[:-1]):
-                reordered.append(i)
+            return cut == loops[: len(cut)] and all(cuts[loop] == 1 for loop in cut[:-1])
+
+        if not keeps_order(range(op.num_loops)):
+            check_no_overlap(op)
+        reordered = [i for i in range(len(op.inits)) if not keeps_order(revisiting_loops(op, i))]
         if reordered:
             try:
                 mergers = plan_mergers(op, reordered)
@@ -123,6 +127,8 @@ class StructuredTiling(Tiling[linalg.StructuredOp]):
                         f"tiles along loop {loop} would write the same elements of result #{i} at once; "
                         "to share out a reduction, use split_reduction or tile_reduction_using_forall"
                     )
+        if loops:
+            check_no_overlap(self.op)
 
     def loops_of_result(self, result_index: int) -> list[int | None]:
         op = self.op
@@ -155,9 +161,8 @@ class StructuredTiling(Tiling[linalg.StructuredOp]):
         return Tile(tiled, tiled.results, places if destinations else [])
 
     def input_slices(self, rewriter: Rewriter, box: Box) -> list[Value]:
-        needs_equal_types = isinstance(
-            self.op, linalg.Primitive
-        )  # a slice may know more sizes than its source
+        # A primitive needs operands of equal shapes, and a slice may know more sizes than its source.
+        needs_equal_types = isinstance(self.op, linalg.Primitive)
         return [
             slice_of(rewriter, value, operand_box(rewriter, value, indexing, box))
             if _is_cut(indexing, box) or (needs_equal_types and not value.type.is_static)
