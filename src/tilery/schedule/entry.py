@@ -70,11 +70,12 @@ def apply_schedule(
     *,
     libraries: Sequence[Operation] = (),
     after_step: Callable[[Operation], None] | None = None,
-) -> None:
+) -> Operation | None:
     """Changes `payload` as the schedule says: the one in `schedule`, or else the one in the payload itself.
 
     `libraries` define the sequences that the schedule only declares. `after_step(step)` is called after each
     step that succeeds, outside matchers. Steps can't see a schedule that is in the payload, nor change it.
+    Returns the first `structured.match` that ran, if none of them found anything.
     """
     from tilery.dialects import transform
     from tilery.schedule.state import State
@@ -95,6 +96,7 @@ def apply_schedule(
         verify(payload)
     except Error as error:
         raise error.note("this schedule left the payload invalid", entry.loc) from None
+    return None if any(state.searches.values()) else next(iter(state.searches), None)
 
 
 def _entry(holders: Sequence[Operation], entry_point: str | None) -> Operation:

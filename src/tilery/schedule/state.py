@@ -65,6 +65,9 @@ class State:
         self.root, self._library, self._after_step = root, library, after_step
         self.handles = Handles(root)
         self.rewriter = Rewriter([self.handles])
+        self.searches: dict[
+            Operation, bool
+        ] = {}  # the matches run outside matchers, and whether each found ops
         self._depth = 0
         self._is_matching = False
         self._blamed: WeakSet[Error] = WeakSet()
@@ -122,6 +125,10 @@ class State:
             yield
         finally:
             self._is_matching = outer
+
+    def record_search(self, step: Operation, *, found: bool) -> None:
+        if not self._is_matching:
+            self.searches[step] = found or self.searches.get(step, False)
 
     def start(self, entry: Operation) -> None:
         """Runs a whole schedule on the root."""

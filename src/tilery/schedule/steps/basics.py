@@ -59,6 +59,7 @@ def match(step: transform.Match, state: State) -> None:
         and has_operand_types(op)
     )
     state.set(step.result, dict.fromkeys(found))
+    state.record_search(step, found=bool(state.ops(step.result)))
     if REQUIRED_MATCH in step.attrs and not state.ops(step.result):
         inside = (op for target in state.ops(step.target) for op in target.walk())
         present = sorted({op.name for op in inside if op.regions and op.dialect in ("linalg", "scf")})
