@@ -73,7 +73,7 @@ def test_patterns_that_never_settle_raise():
     patterns = Patterns()
     patterns.on(arith.AddI)(lambda op, rewriter: rewriter.modified(op))
     with pytest.raises(ir.Error, match="again and again"):
-        apply_patterns(read_module(TEXT), [patterns], folding=False)
+        apply_patterns(read_module(TEXT), [patterns])
 
 
 def test_listeners_hear_each_change_in_order():

@@ -34,6 +34,11 @@ def is_dead(op: Operation) -> bool:
     for result in op.results:
         if result.users:
             return False
+    return is_removable(op)
+
+
+def is_removable(op: Operation) -> bool:
+    """Whether the op matters only through its results."""
     if op.traits & (Trait.TERMINATOR | Trait.SYMBOL):
         return False
     effects = all_effects(op)

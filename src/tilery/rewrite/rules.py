@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, Generic, TypeVar
 
-from tilery.ir import Attribute, Operation, Trait, Type, Value, registry
+from tilery.ir import Attribute, Operation, Region, Trait, Type, Value, registry
 
 F = TypeVar("F", bound=Callable[..., Any])
 Rule = TypeVar("Rule")
@@ -51,6 +51,18 @@ class Patterns(RuleTable[Callable[[Any, Any], None]]):
 
     A pattern that doesn't apply returns, or raises Refusal, without having touched the rewriter.
     """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.graph_rules: list[Callable[[Region, Any], None]] = []
+
+    def on_graphs(self, rule: F) -> F:
+        """Registers `rule(region, rewriter)` for regions of several blocks, all of them reachable.
+
+        It runs when no pattern applies any more, so it can afford to look at the whole region.
+        """
+        self.graph_rules.append(rule)
+        return rule
 
 
 FOLDS: RuleTable[Callable[[Any], Folded]] = RuleTable()
