@@ -85,6 +85,15 @@ class AffineMap:
     def used_symbols(self) -> list[int]:
         return sorted({position for result in self.results for position in result.used_symbols()})
 
+    def input_position(self, leaf: Expr) -> int:
+        """Where a dimension or a symbol is among the inputs: the dimensions, then the symbols."""
+        return leaf.value + (self.num_dims if leaf.is_symbol else 0)
+
+    def used_inputs(self, expr: Expr | None = None) -> list[int]:
+        """The positions of the inputs that `expr` uses, or else that any result does."""
+        user = self if expr is None else expr
+        return [*user.used_dims(), *(self.num_dims + position for position in user.used_symbols())]
+
     def with_results(self, results: Iterable[Expr | int]) -> AffineMap:
         return AffineMap(self.num_dims, self.num_symbols, results)
 

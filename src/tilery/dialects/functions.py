@@ -5,33 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
+from tilery.dialects.checks import check_types as check_types
 from tilery.ir import (
     Attr,
     Attribute,
     Body,
     FunctionType,
     Op,
-    Operation,
     OptionalAttr,
     Region,
     Trait,
     Type,
-    Value,
     plural,
-    types_of,
 )
 from tilery.syntax import Argument, Parser, Printer, assemble, kinds
-
-
-def check_types(
-    op: Operation, what: str, values: Sequence[Value], types: Sequence[Type], source: str
-) -> None:
-    """Raises unless the op's `values` (each a `what`) have the types that `source` asks for."""
-    if len(values) != len(types):
-        raise op.error(f"has {plural(len(values), what)}, but {source} has {len(types)}")
-    for i, (value, type) in enumerate(zip(values, types)):
-        if value.type is not type:
-            raise op.error(f"has {what} #{i} of type {value.type}, but {source} has {type} there")
 
 
 class FunctionLike(Op):
@@ -75,7 +62,7 @@ class FunctionLike(Op):
         attrs = p.attr_dict("attributes")
         body, start = Region(), p.start
         if p.token == "{":
-            body = cls.parse_body(p, [argument for argument in arguments if argument.name])
+            body = p.region([argument for argument in arguments if argument.name])
             if not body.blocks:
                 raise p.error("a function's body can't be empty", start)
         arg_attrs, res_attrs = [argument.attrs for argument in arguments], [each for _, each in results]
@@ -91,10 +78,6 @@ class FunctionLike(Op):
         }
         function: Self = assemble(p, cls, fields, attrs)
         return function
-
-    @classmethod
-    def parse_body(cls, p: Parser, arguments: Sequence[Argument]) -> Region:
-        return p.region(arguments)
 
     def print(self, out: Printer) -> None:
         def annotated(items: list[str], attrs: Sequence[dict[str, Attribute]] | None) -> str:
@@ -120,5 +103,5 @@ class FunctionLike(Op):
                 raise self.error(f"has {plural(len(types), noun)}, but attributes for {len(attrs)}")
             for name in (name for entries in attrs or () for name in entries if "." not in name):
                 raise self.error(f"has the {noun} attribute '{name}', which needs a dialect's prefix")
-        if not self.is_external and types_of(self.body.block.args) != inputs:
+        if not self.is_external:
             check_types(self, "block argument", self.body.block.args, inputs, "its signature")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.dialects.functions import check_types
+from tilery.dialects.checks import check_types
 from tilery.ir import Op, Region, Trait, Type, Value, plural, types_of
 from tilery.rewrite import Rewriter
 from tilery.syntax import Argument, Parser, Printer

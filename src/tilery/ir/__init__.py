@@ -27,7 +27,7 @@ from tilery.ir.attributes import (
     wrap_signed,
 )
 from tilery.ir.declaration import Op, UnregisteredOp, lookup_op
-from tilery.ir.diagnostics import Diagnostic, Error, Location, Refusal, Source, plural
+from tilery.ir.diagnostics import Diagnostic, Error, Location, Refusal, Source, plural, suggestion
 from tilery.ir.dominance import Dominance, dominates
 from tilery.ir.effects import all_effects, is_dead, is_effect_free, is_pure
 from tilery.ir.fields import (
@@ -181,6 +181,7 @@ __all__ = [
     "scalar_of",
     "split_mixed",
     "strided_layout",
+    "suggestion",
     "symbol_name",
     "types_of",
     "verify",

@@ -233,7 +233,7 @@ class DenseElements(TypedAttr):
 
     def text(self, show: Show) -> str:
         element = self.type.element
-        if not self.is_splat and self.type.num_elements > _MOST_ELEMENTS_AS_TEXT and element is not I1:
+        if not self.is_splat and self.type.num_elements > _MOST_ELEMENTS_AS_TEXT and element.bits != 1:
             return f'dense<"0x{self.data.hex().upper()}"> : {show(self.type)}'
         part = element.part if isinstance(element, ComplexType) else element
         items = [_number_text(word, part) for word in self._words(storage_bytes(part))]

@@ -89,9 +89,10 @@ class Op(Operation):
         for field in schema.attrs:
             if field.default is REQUIRED and named.get(field.name) is None and field.key not in (attrs or ()):
                 raise TypeError(f"{self.name} needs {field.name}")
-        self._assemble(named, dict(attrs) if attrs else {})
+        self.fill_in(named, dict(attrs) if attrs else {})
 
-    def _assemble(self, named: dict[str, Any], attrs: dict[str, Attribute]) -> None:
+    def fill_in(self, named: dict[str, Any], attrs: dict[str, Attribute]) -> None:
+        """Makes a blank op from its fields. If a result's type can't be inferred, the rest is in place."""
         schema = self.schema
         for field in schema.attrs:
             if field.name in named and (attribute := field.encoded(named[field.name])) is not None:
@@ -128,9 +129,7 @@ class Op(Operation):
                 named[name] = items if field.variadic else next(iter(items), None)
         changed = {field.key for field in self.schema.attrs if field.name in changes}
         new = self.__new__(type(self))
-        new._assemble(
-            named | changes, {key: value for key, value in self.attrs.items() if key not in changed}
-        )
+        new.fill_in(named | changes, {key: value for key, value in self.attrs.items() if key not in changed})
         new.loc = self.loc
         return new
 

@@ -114,3 +114,11 @@ def handling_diagnostics(handler: Callable[[Diagnostic], None]) -> Iterator[None
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def suggestion(name: str, known: Iterable[str], prefix: str = "", *, cutoff: float = 0.6) -> str:
+    """`; did you mean ...?`, or nothing if no known name is near."""
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(name[:100], list(known), 1, cutoff)
+    return f"; did you mean '{prefix}{nearest[0]}'?" if nearest else ""

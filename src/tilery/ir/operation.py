@@ -398,12 +398,12 @@ class Region:
         copies = {block: Block(types_of(block.args)) for block in self.blocks}
         for block, copy in copies.items():
             mapping.update(zip(block.args, copy.args))
-        cloned = [copy.insert(op.clone(mapping)) for block, copy in copies.items() for op in block]
+        pairs = [(op, copy.insert(op.clone(mapping))) for block, copy in copies.items() for op in block]
         if len(copies) > 1 or (self.parent and self.parent.traits & (Trait.GRAPH_REGIONS | Trait.UNKNOWN)):
             # Here a use may have been copied before its definition.
-            for op in (nested for top in cloned for nested in top.walk()):
-                op.set_operands([mapping.get(value, value) for value in op.operands])
-                op.successors = tuple(copies.get(block, block) for block in op.successors)
+            for old, new in (pair for op, twin in pairs for pair in zip(op.walk(), twin.walk())):
+                new.set_operands([mapping.get(value, value) for value in old.operands])
+                new.successors = tuple(copies.get(block, block) for block in new.successors)
         return Region(*copies.values())
 
 

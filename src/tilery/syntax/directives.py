@@ -12,13 +12,7 @@ from tilery.syntax.printer import Printer
 
 def parse_mixed_list(p: Parser, brackets: str = "[]") -> list[Index]:
     """`[%a, 4]`."""
-
-    def item() -> Index:
-        if not (p.at_operand or p.at_integer):
-            raise p.expected("a value or an integer")
-        return p.operand() if p.at_operand else p.integer()
-
-    return p.delimited(brackets, item)
+    return p.delimited(brackets, p.index)
 
 
 def mixed_list_text(out: Printer, indices: Sequence[Index], brackets: str = "[]") -> str:

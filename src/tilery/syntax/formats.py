@@ -71,7 +71,7 @@ def assemble(p: Parser, op_class: type[Op], fields: dict[str, Any], attrs: dict[
     """Builds an op from parsed fields. If its result types can't be inferred, the error says why."""
     op = op_class.__new__(op_class)
     try:
-        op._assemble(fields, attrs)
+        op.fill_in(fields, attrs)
     except UNFORESEEN as cause:
         op.loc = p.location(p.op_start)
         if error := p.undefined_operand(op.operands):

@@ -147,8 +147,12 @@ class Lexer:
             return _SIMPLE_ESCAPES[match[1]]
 
         text = self.token[skip + 1 : -1]
-        if "\\" in text:
-            text = _ESCAPE.sub(unescape, text.encode("utf-8", "replace")).decode("utf-8", "surrogateescape")
+        if "\\" in text or not text.isascii():
+            try:
+                data = text.encode("utf-8", "surrogateescape")
+            except UnicodeEncodeError:
+                raise self.error("this string has a lone surrogate, which UTF-8 can't spell") from None
+            text = _ESCAPE.sub(unescape, data).decode("utf-8", "surrogateescape")
         self.advance()
         return text
 

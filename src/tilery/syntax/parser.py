@@ -98,6 +98,12 @@ class Parser(AttributeParser):
             values.append(self.operand())
         return values
 
+    def index(self) -> ir.Index:
+        """A value or an integer."""
+        if not (self.at_operand or self.at_integer):
+            raise self.expected("a value or an integer")
+        return self.operand() if self.at_operand else self.integer()
+
     def check_types(self, values: Sequence[Value], types: Sequence[Type] | Type) -> None:
         """Compares operands with the types written for them: one for each, or one for all."""
         if isinstance(types, Type):
@@ -214,7 +220,7 @@ class Parser(AttributeParser):
         )
         self.depth -= 1
         if terminator is not None:
-            ensure_terminator(region, terminator, self.location(start))
+            _ensure_terminator(region, terminator, self.location(start))
         return region
 
     def _blocks_until_brace(self, arguments: Sequence[Argument]) -> Region:
@@ -310,13 +316,10 @@ class Parser(AttributeParser):
         return formats.syntax_of(op_class).parse(self)
 
     def _unknown_op(self, name: str, start: int) -> ir.Error:
-        from difflib import get_close_matches
-
         dialect = name.partition(".")[0]
         if "." in name and dialect not in registry.DIALECTS:
             return self.unregistered(dialect, name, start)
-        nearest = get_close_matches(name[:100], registry.OPS, 1, 0.7)
-        return self.error(f"unknown op '{name}'" + "".join(f"; did you mean '{n}'?" for n in nearest), start)
+        return self.error(f"unknown op '{name}'{ir.suggestion(name, registry.OPS, cutoff=0.7)}", start)
 
     def generic_op(self) -> Operation:
         start, name = self.start, self.string()
@@ -349,7 +352,7 @@ class Parser(AttributeParser):
         return op
 
 
-def ensure_terminator(region: Region, name: str, location: ir.Location | None = None) -> None:
+def _ensure_terminator(region: Region, name: str, location: ir.Location) -> None:
     block = region.blocks[-1] if region.blocks else region.append(Block())
     if block.last is None or not block.last.traits & ir.Trait.TERMINATOR:
         terminator = ir.lookup_op(name)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tilery.dialects.functions import FunctionLike, check_types
+from tilery.dialects.checks import check_types
+from tilery.dialects.functions import FunctionLike
 from tilery.ir import (
     Attr,
     FunctionType,

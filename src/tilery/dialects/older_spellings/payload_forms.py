@@ -20,8 +20,7 @@ Form = Callable[[Parser, Rewriter], Operation]
 def _typed(p: Parser, value: Value) -> dict[str, ir.Attribute]:
     """`{attributes} : type`, where the type is the value's."""
     attrs = p.attr_dict()
-    p.expect(":")
-    p.check_types([value], p.type())
+    p.check_types([value], p.colon_type())
     return attrs
 
 
@@ -29,7 +28,7 @@ def _dim(p: Parser, rw: Rewriter) -> Operation:
     """Of a tensor or a memref, by a value or a literal."""
     source = p.operand()
     p.expect(",")
-    index = p.operand() if p.at_operand else p.integer()
+    index = p.index()
     attrs = _typed(p, source)
     op_class = tensor.Dim if ir.is_tensor(source.type) else memref.Dim
     return op_class.create([source, arith.as_value(rw, index)], [ir.INDEX], attrs)
@@ -43,16 +42,14 @@ def _rank(p: Parser, rw: Rewriter) -> Operation:
 
 def _splat(p: Parser, rw: Rewriter) -> Operation:
     source, attrs = p.operand(), p.attr_dict()
-    p.expect(":")
-    type = p.type()
+    type = p.colon_type()
     p.check_types([source], type.element)
     return (tensor.Splat if ir.is_tensor(type) else vector.Broadcast).create([source], [type], attrs)
 
 
 def _init_tensor(p: Parser, rw: Rewriter) -> Operation:
     start, (dynamic, static), attrs = p.start, ir.split_mixed(parse_mixed_list(p)), p.attr_dict()
-    p.expect(":")
-    type = p.type()
+    type = p.colon_type()
     if type.shape != static:
         raise p.error(f"these sizes don't give {type}", start)
     return tensor.Empty.create(dynamic, [type], attrs)
@@ -74,8 +71,7 @@ def _to_tensor(p: Parser, rw: Rewriter) -> Operation:
 def _to_buffer(p: Parser, rw: Rewriter) -> Operation:
     source = p.operand()
     attrs = ({"read_only": ir.UNIT} if p.accept("read_only") else {}) | p.attr_dict()
-    p.expect(":")
-    type = p.type()
+    type = p.colon_type()
     p.check_types([source], _tensor_like(type))
     return bufferization.ToBuffer.create([source], [type], attrs)
 
@@ -203,7 +199,7 @@ def _position(p: Parser) -> dict[str, Any]:
     """`[0, 1]`, or `[%i : i32]`; the fields that hold it."""
 
     def item() -> Index:
-        index = p.operand() if p.at_operand else p.integer()
+        index = p.index()
         if p.accept(":"):
             p.check_types([index] if isinstance(index, Value) else [], p.type())
         return index

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tilery import ir
+from tilery.dialects.checks import check_holds_only
 from tilery.dialects.pdl.types import ATTRIBUTE, OPERATION, TYPE, TYPES, VALUE, VALUES, EntityType, RangeType
 from tilery.ir import Attr, Body, Op, OptionalAttr, OptionalOperand, Trait, Value, plural
 from tilery.ir.constraints import exactly, instance_of
@@ -89,9 +90,7 @@ class Pattern(Op, name="pdl.pattern"):
     format = "($sym_name^)? `:` `benefit` `(` $benefit `)` attr-dict-with-keyword $body"
 
     def verify(self) -> None:
-        for op in self.walk():
-            if op.dialect != "pdl":
-                raise self.error(f"can hold only pdl ops, but holds '{op.name}'").note("it is here", op.loc)
+        check_holds_only(self, "pdl ops", self.walk(), lambda op: op.dialect == "pdl")
         ops = list(self.body.block)
         if not any(isinstance(op, Operation) for op in ops):
             raise self.error("needs at least one 'pdl.operation'")

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
+from tilery.affine import is_permutation
 from tilery.dialects.transform.types import OPS
-from tilery.ir import DYNAMIC, I32, Attr, Block, Op, OpaqueAttr, Operand, Operation, Result, Value, plural
+from tilery.ir import I32, Attr, Block, Op, OpaqueAttr, Operand, Operation, Result, Value
 from tilery.syntax import kinds
 
 FUNCTIONAL = " attr-dict `:` functional-type(operands, results)"
@@ -42,13 +43,8 @@ class Step(Op):
     def consumed_operands(self) -> list[int]:
         return [field.locate(self).start for field in self.schema.operands if isinstance(field, Consumed)]
 
-    def check_mixed(self, what: str, values: Sequence[Value], static: Sequence[int]) -> None:
-        if static.count(DYNAMIC) != len(values):
-            places = plural(static.count(DYNAMIC), "dynamic entry")
-            raise self.error(f"has {places} in its {what}, but {plural(len(values), 'operand')} for them")
-
     def check_permutation(self, what: str, order: Sequence[int]) -> None:
-        if sorted(order) != list(range(len(order))):
+        if not is_permutation(order):
             raise self.error(f"needs '{what}' to be a permutation, but it is {list(order)}")
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence as Items
 
 from tilery.dialects import pdl
-from tilery.dialects.functions import FunctionLike, check_types
+from tilery.dialects.checks import check_holds_only, check_type_list, check_types
+from tilery.dialects.functions import FunctionLike
 from tilery.dialects.transform.base import (
     FAILURE_MODE,
     FUNCTIONAL,
@@ -19,7 +20,6 @@ from tilery.dialects.transform.base import (
 from tilery.dialects.transform.types import HANDLES, OPS, PARAMS, same_sort
 from tilery.ir import (
     Attr,
-    Block,
     Bodies,
     Body,
     Op,
@@ -34,7 +34,6 @@ from tilery.ir import (
     Type,
     Value,
     lookup_symbol,
-    plural,
     types_of,
 )
 from tilery.syntax import kinds
@@ -51,19 +50,8 @@ class Yield(Op, name="transform.yield"):
     format = "$values attr-dict (`:` type($values)^)?"
 
 
-def _check_steps(holder: Op, block: Block) -> None:
-    for op in block.without_terminator():
-        if not isinstance(op, Step):
-            error = holder.error(f"can hold only transform ops, but holds '{op.name}'")
-            raise error.note("it is here", op.loc)
-
-
 def _check_sorts(op: Op, what: str, given: Items[Type], wanted: Items[Type], source: str) -> None:
-    if len(given) != len(wanted):
-        raise op.error(f"has {plural(len(given), what)}, but {source} has {len(wanted)}")
-    for i, (first, second) in enumerate(zip(given, wanted)):
-        if not same_sort(first, second):
-            raise op.error(f"has {what} #{i} of type {first}, but {source} has {second} there")
+    check_type_list(op, what, given, wanted, source, same_sort)
 
 
 class NamedSequence(FunctionLike, name="transform.named_sequence"):
@@ -146,7 +134,7 @@ class Sequence(PossibleEntry, name="transform.sequence"):
     def verify(self) -> None:
         super().verify()
         block = self.body.block
-        _check_steps(self, block)
+        check_holds_only(self, "transform ops", block.without_terminator(), lambda op: isinstance(op, Step))
         check_types(self, "result", self.outputs, types_of(block.terminator.operands), "its yield")
         for handle in (*block.args, *(result for op in block for result in op.results)):
             consumers = [user for user in handle.users if consumes(user, handle)]

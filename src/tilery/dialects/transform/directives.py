@@ -66,15 +66,11 @@ def _print_positions(out: Printer, op: Op, positions: Sequence[int], inverted: b
     out.write("all" if every else f"except({listed})" if inverted else listed)
 
 
-def _parse_index(p: Parser) -> Index:
-    return p.operand() if p.at_operand else p.integer()
-
-
 def _parse_scalable_list(p: Parser) -> tuple[Any, ...]:
     """`[4, [8], %size]`."""
 
     def item() -> tuple[Index, bool]:
-        scalable, size = p.accept("["), _parse_index(p)
+        scalable, size = p.accept("["), p.index()
         if scalable:
             p.expect("]")
         return size, scalable

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tilery.dialects.checks import check_mixed_list
 from tilery.dialects.transform.base import (
     FUNCTIONAL,
     INTEGERS,
@@ -41,7 +42,7 @@ class Pad(Consuming, name="transform.structured.pad"):
     )
 
     def verify(self) -> None:
-        self.check_mixed("multiples", self.pad_to_multiple_of, self.static_pad_to_multiple_of)
+        check_mixed_list(self, "multiple", self.pad_to_multiple_of, self.static_pad_to_multiple_of)
         if not set(self.nofold_flags) <= {0, 1}:
             raise self.error(f"needs 'nofold_flags' to be 0s and 1s, but they are {list(self.nofold_flags)}")
         if min(self.padding_dimensions, default=0) < 0:
@@ -70,7 +71,7 @@ class PadTilingInterface(Consuming, name="transform.structured.pad_tiling_interf
     )
 
     def verify(self) -> None:
-        self.check_mixed("padding sizes", self.padding_sizes, self.static_padding_sizes)
+        check_mixed_list(self, "padding size", self.padding_sizes, self.static_padding_sizes)
 
 
 class HoistPad(Replacing, name="transform.structured.hoist_pad"):
@@ -110,7 +111,7 @@ class Pack(Replacing, name="transform.structured.pack"):
     format = "$target `packed_sizes` `=` custom<MixedList>($packed_sizes, $static_packed_sizes)" + FUNCTIONAL
 
     def verify(self) -> None:
-        self.check_mixed("packed sizes", self.packed_sizes, self.static_packed_sizes)
+        check_mixed_list(self, "packed size", self.packed_sizes, self.static_packed_sizes)
 
 
 class PackGreedily(Replacing, name="transform.structured.pack_greedily"):
@@ -130,7 +131,7 @@ class PackGreedily(Replacing, name="transform.structured.pack_greedily"):
 
     def verify(self) -> None:
         sizes, multiples = self.static_matmul_packed_sizes, self.matmul_padded_sizes_next_multiple_of
-        self.check_mixed("packed sizes", self.matmul_packed_sizes, sizes)
+        check_mixed_list(self, "packed size", self.matmul_packed_sizes, sizes)
         if len(sizes) != 3 or len(self.matmul_inner_dims_order) != 3 or len(multiples) not in (0, 3):
             raise self.error("needs three entries in each list: for m, n and k")
         self.check_permutation("matmul_inner_dims_order", self.matmul_inner_dims_order)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilery.dialects.functions import check_types
+from tilery.dialects.checks import check_holds_only, check_types
 from tilery.dialects.transform.base import FAILURE_MODE, FUNCTIONAL, STRINGS, Matcher, Step, flag
 from tilery.dialects.transform.handles import POSITIONS, Positional
 from tilery.dialects.transform.types import HANDLES, MAP_PARAM, OPS, PARAMS, VALUES
@@ -65,10 +65,8 @@ class MatchStructured(Matcher, name="transform.match.structured"):
         block = self.body.block
         if len(block.args) != 1 or not OPS.accepts(block.args[0].type):
             raise self.error("needs one op handle as its block argument")
-        for op in block.without_terminator():
-            if not (isinstance(op, Step) and op.is_matcher):
-                error = self.error(f"can hold only matchers, but holds '{op.name}'")
-                raise error.note("it is here", op.loc)
+        steps = block.without_terminator()
+        check_holds_only(self, "matchers", steps, lambda op: isinstance(op, Step) and op.is_matcher)
         if len(self.outputs) != len(block.terminator.operands):
             check_types(self, "result", self.outputs, types_of(block.terminator.operands), "its yield")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tilery.dialects.checks import check_holds_only
 from tilery.dialects.transform.base import STRINGS, TYPED_TARGET, Updating, flag
 from tilery.ir import Attr, Body, Op, OptionalAttr, Region, Trait
 from tilery.syntax import kinds
@@ -26,9 +27,8 @@ class TypeConverter(Descriptor):
 
 
 def _check_holds(step: Op, region: Region, kind: type[Descriptor], what: str) -> None:
-    for op in (op for block in region.blocks for op in block):
-        if not isinstance(op, kind):
-            raise step.error(f"can hold only {what} here, but holds '{op.name}'").note("it is here", op.loc)
+    ops = (op for block in region.blocks for op in block)
+    check_holds_only(step, f"{what} here", ops, lambda op: isinstance(op, kind))
 
 
 class ApplyPatterns(Updating, name="transform.apply_patterns"):

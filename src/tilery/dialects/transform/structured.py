@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tilery.dialects.checks import check_mixed_list
 from tilery.dialects.transform.base import FUNCTIONAL, TYPED_TARGET, Consuming, Replacing, flag, integer_array
 from tilery.dialects.transform.types import OPS, SIZES
 from tilery.ir import I32, Attr, Body, Operands, Result, Trait
@@ -111,7 +112,7 @@ class Vectorize(Consuming, name="transform.structured.vectorize"):
     )
 
     def verify(self) -> None:
-        self.check_mixed("vector sizes", self.vector_sizes, self.static_vector_sizes)
+        check_mixed_list(self, "vector size", self.vector_sizes, self.static_vector_sizes)
         if self.scalable_sizes and len(self.scalable_sizes) != len(self.static_vector_sizes):
             raise self.error("needs an entry in 'scalable_sizes' for each vector size")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tilery.dialects.checks import check_mixed_list
 from tilery.dialects.transform.base import (
     DEVICE_MAPPING,
     FUNCTIONAL,
@@ -41,7 +42,7 @@ class TileUsingFor(Consuming, name="transform.structured.tile_using_for"):
     )
 
     def verify(self) -> None:
-        self.check_mixed("tile sizes", self.dynamic_sizes, self.static_sizes)
+        check_mixed_list(self, "tile size", self.dynamic_sizes, self.static_sizes)
         _check_loop_count(self, len(self.loops), self.static_sizes)
         if self.scalable_sizes and len(self.scalable_sizes) != len(self.static_sizes):
             raise self.error("needs an entry in 'scalable_sizes' for each tile size")
@@ -67,8 +68,8 @@ class TileUsingForall(Consuming, name="transform.structured.tile_using_forall"):
     )
 
     def verify(self) -> None:
-        self.check_mixed("numbers of threads", self.num_threads, self.static_num_threads)
-        self.check_mixed("tile sizes", self.tile_sizes, self.static_tile_sizes)
+        check_mixed_list(self, "thread count", self.num_threads, self.static_num_threads)
+        check_mixed_list(self, "tile size", self.tile_sizes, self.static_tile_sizes)
         threads = bool(self.static_num_threads) + bool(self.packed_num_threads)
         sizes = bool(self.static_tile_sizes) + bool(self.packed_tile_sizes)
         if max(threads, sizes) != 1:
@@ -136,8 +137,8 @@ class Fuse(Consuming, name="transform.structured.fuse"):
     )
 
     def verify(self) -> None:
-        self.check_mixed("tile sizes", self.tile_sizes, self.static_tile_sizes)
-        self.check_mixed("interchange", self.tile_interchange, self.static_tile_interchange)
+        check_mixed_list(self, "tile size", self.tile_sizes, self.static_tile_sizes)
+        check_mixed_list(self, "interchange position", self.tile_interchange, self.static_tile_interchange)
         order = [loop for loop in self.static_tile_interchange if loop != DYNAMIC]
         if len(set(order)) < len(order) or not set(order) <= set(range(len(self.static_tile_sizes))):
             raise self.error(f"needs 'interchange' to name different tiled loops, but it has {order}")
