@@ -4,7 +4,8 @@ BIN := .venv/bin
 # Without bytecode, each process spends half a second compiling Python.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-examples bench-models bench-opt conformance fuzz-parser fuzz-programs test-integration clean
+.PHONY: demo test lint bench bench-einsum bench-examples bench-models bench-opt bench-tuning
+.PHONY: conformance fuzz-parser fuzz-programs reference test-integration clean
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -28,6 +29,13 @@ bench: .venv/.installed-bench
 
 bench-examples: .venv/.installed
 	$(BIN)/python -m benchmarks.examples
+	$(BIN)/python -m benchmarks.tutorial
+
+bench-einsum: .venv/.installed-bench
+	$(BIN)/python -m benchmarks.einsum $(ARGS)
+
+bench-tuning: .venv/.installed
+	$(BIN)/python -m benchmarks.tuning $(ARGS)
 
 bench-models: .venv/.installed-models
 	$(BIN)/python -m benchmarks.models $(ARGS)
@@ -40,6 +48,9 @@ fuzz-parser: .venv/.installed-fuzz
 
 fuzz-programs: .venv/.installed
 	$(BIN)/python -m fuzz.programs 0 20000 --optimize-every 20 $(ARGS)
+
+reference: .venv/.installed
+	$(BIN)/python tools/reference.py
 
 CORPUS ?= ../shared/corpus
 conformance: .venv/.installed

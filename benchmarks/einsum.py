@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 from functools import partial
@@ -68,11 +67,9 @@ def main():
     if options.lap:
         print(json.dumps(lap(options.lap, options.seed, options.seconds)))
         return
-    # Some machines pin OpenBLAS to an old kernel, which would flatter Tilery.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     command = [sys.executable, "-m", "benchmarks.einsum", *sys.argv[1:], "--lap"]
     rounds = [
-        [json.loads(subprocess.check_output([*command, library], env=environment)) for library in LIBRARIES]
+        [json.loads(subprocess.check_output([*command, library])) for library in LIBRARIES]
         for _ in range(options.rounds)
     ]
     print(f"| Contraction | Subscripts | Tilery, µs | {' | '.join(LIBRARIES[1:])} | Ratio |\n{'| --- ' * 6}|")

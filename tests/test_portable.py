@@ -56,7 +56,7 @@ def test_a_copy_compiles_once_for_the_processor_where_it_is_called(monkeypatch):
     other, targets, compile_object = replace(runtime.host_target(), cpu="generic"), [], runtime.compile_object
     monkeypatch.setattr(runtime, "host_target", lambda: other)
     monkeypatch.setattr(
-        runtime, "compile_object", lambda llvm, t: targets.append(t) or compile_object(llvm, t)
+        runtime, "compile_object", lambda llvm, t, **how: targets.append(t) or compile_object(llvm, t, **how)
     )
     copies = [pickle.loads(data) for _ in range(3)]
     assert targets == []

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -16,10 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 
 def run(module, *arguments):
     """The JSON lines that a module of this package prints, in a process of its own."""
-    # Some machines pin OpenBLAS to an old kernel, which would flatter Tilery.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     command = [sys.executable, "-m", f"benchmarks.race.{module}", *map(str, arguments)]
-    done = subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True, check=True)
+    done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 

@@ -143,8 +143,7 @@ def _compare(case: Case, reference: Reference) -> str | None:
     options = pipeline.Options(case.target, case.threads, auto=case.auto, strict=case.strict)
     text = str(_scheduled(case)) if case.reprinted and case.steps else case.text
     generated = pipeline.lower(tilery.parse(text), options)
-    code = runtime.compile_object(generated.native.llvm, options.target, optimize=case.optimize)
-    function = pipeline.load(generated, code, options)["f"]
+    function = pipeline.load(generated, options, optimize=case.optimize)["f"]
 
     def run(at_end: bool) -> Outcome:
         return observe(lambda *args: function(*(fenced(a, at_end=at_end) for a in args)), reference.args)

@@ -87,11 +87,9 @@ def compile(
 def _compiled(recipe: Recipe) -> Program:
     from dataclasses import replace
 
-    from tilery import pipeline, program_cache, runtime
+    from tilery import pipeline, program_cache
 
-    cpus = runtime.available_cpus()
-    wanted = pipeline.Options(runtime.host_target(), **recipe.options)
-    options = replace(wanted, threads=min(wanted.threads or cpus, cpus))
+    options = pipeline.Options.for_host(**recipe.options)
     texts = [each for each in recipe.sources if isinstance(each, Source)]
     key = program_cache.key_for(texts, options) if len(texts) == len(recipe.sources) else None
     generated = program_cache.restore(key, texts) if key else None
@@ -100,15 +98,11 @@ def _compiled(recipe: Recipe) -> Program:
             stage("parsing")
             payload, *separate = modules = list(map(_own_module, recipe.sources))
             is_repeatable = key and all(map(program_cache.is_repeatable, modules))
-            generated = pipeline.lower(
-                payload, replace(options, schedule=separate[0]) if separate else options
-            )
-        if key and is_repeatable:
+            scheduled = replace(options, schedule=separate[0]) if separate else options
+            generated = pipeline.lower(payload, scheduled, warner := pipeline.Warner())
+        if key and is_repeatable and not warner.has_warned:
             program_cache.store(key, generated, texts)
-    stage("running LLVM")
-    code = runtime.compile_object(generated.native.llvm, options.target)
-    stage("loading")
-    return pipeline.load(generated, code, options, partial(PortableFunction, recipe))
+    return pipeline.load(generated, options, partial(PortableFunction, recipe))
 
 
 def interpret(source: SourceLike) -> Program:

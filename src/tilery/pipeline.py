@@ -19,7 +19,8 @@ from tilery.codegen.module import Generated, generate
 from tilery.codegen.target import Target
 from tilery.dialects import func
 from tilery.dialects.builtin import Module
-from tilery.ir import FALSE, Attribute, Error, Operation, is_memref, is_tensor
+from tilery.ir import FALSE, Attribute, Diagnostic, Error, Operation, is_memref, is_tensor
+from tilery.ir.diagnostics import emit
 from tilery.progress import stage
 from tilery.rewrite import canonicalize
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
@@ -27,7 +28,7 @@ from tilery.transforms.cse import eliminate_common_subexpressions
 from tilery.transforms.full_tiles import add_unmasked_versions
 from tilery.transforms.graph.sharing import share_equal_kernels
 from tilery.transforms.guards import insert_guards
-from tilery.transforms.kernels import build_planned_kernels
+from tilery.transforms.kernels import build_planned_kernels, review_plans
 from tilery.transforms.linalg_to_loops import linalg_to_loops
 from tilery.transforms.lower_affine import lower_affine_control
 from tilery.transforms.lower_ml_program import lower_ml_program
@@ -43,6 +44,12 @@ class Options:
     auto: bool = True
     strict: bool = False
 
+    @staticmethod
+    def for_host(threads: int | None = None, **others: Any) -> Options:
+        """For code that runs here, on at most as many threads as the process has CPUs."""
+        cpus = runtime.available_cpus()
+        return Options(runtime.host_target(), min(threads or cpus, cpus), **others)
+
 
 class Watcher:
     """Is told how far `lower` has got with its module."""
@@ -53,11 +60,24 @@ class Watcher:
     def after_step(self, step: Operation) -> None:
         """A step of the user's schedule has run."""
 
+    def warn(self, warning: Diagnostic) -> None:
+        """The user's schedule keeps the answer, but doesn't do what it seems to."""
+
     def after_bufferizing(self, copies: list[Copy]) -> None:
         """The module is on buffers, and its kernels are yet to be built."""
 
     def after_lowering(self) -> None:
         """Only loops, buffers and vectors are left."""
+
+
+class Warner(Watcher):
+    """Passes the warnings on, for the one compilation that the user asked for."""
+
+    has_warned = False
+
+    def warn(self, warning: Diagnostic) -> None:
+        self.has_warned = True
+        emit(warning)
 
 
 def lower(module: Module, options: Options, watcher: Watcher | None = None) -> Generated:
@@ -93,10 +113,12 @@ def lower(module: Module, options: Options, watcher: Watcher | None = None) -> G
     return generated
 
 
-def whole_schedule(module: Module, options: Options, choices: Choices | None = None) -> Module:
+def whole_schedule(
+    module: Module, options: Options, choices: Choices | None = None, watcher: Watcher | None = None
+) -> Module:
     """The user's schedule and then the automatic one, as one schedule. Consumes the module."""
     own = module.clone() if options.schedule is True else options.schedule or None
-    _prepare(module, options, Watcher())
+    _prepare(module, options, watcher or Watcher())
     steps = schedule_automatically(
         module, options.target, options.threads, strict=options.strict, choices=choices
     )
@@ -105,11 +127,15 @@ def whole_schedule(module: Module, options: Options, choices: Choices | None = N
 
 def load(
     generated: Generated,
-    object_code: bytes,
     options: Options,
     stand_in: Callable[[str], object] | None = None,
+    *,
+    optimize: bool = True,
 ) -> Program:
-    """A function pickles as `stand_in(name)`."""
+    """Makes the machine code, and links it. A function pickles as `stand_in(name)`."""
+    stage("running LLVM")
+    object_code = runtime.compile_object(generated.native.llvm, options.target, optimize=optimize)
+    stage("loading")
 
     def host(site: int, cell: int) -> None:
         sys.stdout.write(generated.printouts[site].render(cell))
@@ -149,7 +175,11 @@ def _apply_users_schedule(module: Module, schedule: Module | bool, watcher: Watc
             _protect_tensor_arguments(function)
         watcher.before_schedule()
         separate = schedule if isinstance(schedule, Module) else None
-        apply_schedule(module, separate, after_step=watcher.after_step)
+        if match := apply_schedule(module, separate, after_step=watcher.after_step):
+            message = "the schedule matches nothing: no op of the program fits this step, or any other match"
+            watcher.warn(Diagnostic("warning", message, match.loc))
+        for warning in review_plans(module):
+            watcher.warn(warning)
     remove_schedule(module)
 
 

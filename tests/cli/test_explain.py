@@ -8,7 +8,7 @@ from support.explaining import COPYING, TILED, matmul, schedule
 
 from tilery.cli import explain
 from tilery.cli.main import main
-from tilery.peaks import Peaks
+from tilery.report.peaks import Peaks
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = "</title></pre><img src=x><script>document.title='run'</script>&amp;"

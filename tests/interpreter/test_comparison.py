@@ -63,3 +63,12 @@ def test_memrefs_and_printing_count():
     assert reference.difference_in(program(2, "n = 1")) == "argument 1 is 2, but should be 1"
     assert reference.difference_in(program(1, "m = 1")) == "the printed text differs"
     assert "the printed numbers" in reference.difference_in(program(1, "n = 2"))
+
+
+@pytest.mark.parametrize("term", [0.1, 0.7, -1 / 3])
+def test_a_long_sum_of_like_terms_may_drift_less_than_in_order(term):
+    x = np.full(2**20, term, np.float32)
+    exact = x.sum(dtype=float)
+    assert abs(x.cumsum()[-1] / exact - 1) > 1e-3
+    assert verdict("addf", x, exact) is None
+    assert verdict("addf", x, exact * 15 / 16)

@@ -10,8 +10,8 @@ import tilery
 from benchmarks.race import kernels
 from tilery import pipeline
 from tilery.codegen.target import AVX2
-from tilery.peaks import Peaks, measure_peaks
 from tilery.report.explanation import Explanation
+from tilery.report.peaks import Peaks, measure_peaks
 from tilery.report.probes import Measurement, measure_kernels
 from tilery.report.roofline import roofline, share_of_roof
 from tilery.report.steps import changes_between
@@ -136,5 +136,5 @@ def test_a_kernel_at_the_ridge_is_drawn_there():
 
 
 def test_peaks_can_be_measured(monkeypatch):
-    monkeypatch.setattr("tilery.peaks._MEMORY_BYTES", 2**20)
+    monkeypatch.setattr("tilery.report.peaks._MEMORY_BYTES", 2**20)
     assert all(0 < peak < math.inf for peak in measure_peaks(1, 0.001))

@@ -24,8 +24,7 @@ def compiled(text, registers=None, *, optimize=True, **options):
     if registers:
         target = replace(TARGETS[registers], triple=target.triple, cpu=target.cpu, features=target.features)
     code = generated(text, target, **options)
-    machine_code = runtime.compile_object(code.native.llvm, target, optimize=optimize)
-    return pipeline.load(code, machine_code, pipeline.Options(target, 2))
+    return pipeline.load(code, pipeline.Options(target, 2), optimize=optimize)
 
 
 def assert_agrees(text, *argument_lists, entry="f", **options):

@@ -14,7 +14,7 @@ def compile_like(text, target=None, threads=4, **options):
     planned = replace(target or host, triple=host.triple, cpu=host.cpu, features=host.features)
     settings = pipeline.Options(planned, threads, **options)
     generated = pipeline.lower(tilery.parse(text), settings)
-    return pipeline.load(generated, runtime.compile_object(generated.native.llvm, host), settings)
+    return pipeline.load(generated, settings)
 
 
 def automatic_schedule(text, target=None, threads=4, **options):

@@ -11,7 +11,7 @@ from support.kernels import compile_like, whole_numbers
 import tilery
 from benchmarks.race import kernels
 from tilery import pipeline
-from tilery.autoschedule.tuning import RevisedChoices
+from tilery.autoschedule.revisions import RevisedChoices
 from tilery.interpreter.comparison import observe
 from tilery.tuning import Search, search
 from tilery.tuning.answers import CompiledReference

@@ -9,12 +9,13 @@ from functools import cached_property
 
 from tilery.affine import AffineMap, Linear
 from tilery.codegen.target import Target
-from tilery.dialects import arith, bounds, linalg, tensor
+from tilery.dialects import arith, bounds, linalg, scf, tensor
 from tilery.dialects.slices import Slice
 from tilery.ir import BF16, DYNAMIC, F16, FloatType, Operation, Value
-from tilery.transforms.kernels.tiles import accumulations_of, reduced_loops
-from tilery.transforms.kernels.versions import ASSUMED, SIZES
+from tilery.transforms.kernels.checks import accumulations_of
+from tilery.transforms.kernels.marks import ASSUMED, SIZES
 from tilery.transforms.kernels.widening import widened_ops
+from tilery.transforms.reductions import revisiting_loops
 
 UNKNOWN_SIZE = 1024
 _UNKNOWN_VOLUME = 2**20
@@ -37,6 +38,11 @@ class Stream:
     row_length: int  # the elements from one row to the next in memory: more than a row has, in a slice
     is_constant: bool  # so it can be packed at compile time, for free
     is_window: bool  # several loops move along one dimension, so packing would repeat elements
+
+
+def is_on_one_thread(op: Operation) -> bool:
+    """Whether a loop around the op has taken the threads already."""
+    return any(isinstance(outer, scf.Forall | scf.Parallel) for outer in op.ancestors())
 
 
 def _stream(position: int, value: Value, map: AffineMap, sizes: list[int]) -> Stream:
@@ -89,7 +95,7 @@ class Nest:
         self.op, self.target = op, target
         self.is_static = [size != DYNAMIC for size in op.static_loop_sizes]
         self.sizes = _estimated_sizes(op)
-        self.reduced = reduced_loops(op)
+        self.reduced = revisiting_loops(op, 0)
         self.parallel = [loop for loop in range(op.num_loops) if loop not in self.reduced]
         streams = [
             _stream(i, value, map, self.sizes)
@@ -115,6 +121,15 @@ class Nest:
     def reuse(self, stream: Stream) -> int:
         """How many results read each of the stream's elements."""
         return self.volume(loop for loop in self.parallel if loop not in stream.loops)
+
+    @property
+    def own_loops(self) -> list[int]:
+        """The parallel loops that some input doesn't move along: a contraction's rows and columns."""
+        return [loop for loop in self.parallel if not all(loop in stream.loops for stream in self.inputs)]
+
+    @property
+    def largest_input(self) -> Stream | None:
+        return max(self.inputs, key=lambda stream: self.volume(stream.loops), default=None)
 
     @cached_property
     def is_contraction(self) -> bool:

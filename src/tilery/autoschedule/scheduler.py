@@ -6,18 +6,17 @@ from contextlib import suppress
 
 from tilery.autoschedule.choices import Choices
 from tilery.autoschedule.groups import find_groups
-from tilery.autoschedule.nest import Nest
+from tilery.autoschedule.nest import Nest, is_on_one_thread
 from tilery.autoschedule.relayouts import schedule_relayout
 from tilery.autoschedule.script import Script
 from tilery.autoschedule.versions import versions_for
 from tilery.codegen.target import Target
-from tilery.dialects import linalg, scf
-from tilery.ir import Operation, Refusal, is_memref
-from tilery.transforms.hoisting.aliasing import root_of
-from tilery.transforms.kernels import PLAN, check_kernel
-from tilery.transforms.kernels.preparation import GROUP, GROUP_TILE, NUMBER
-from tilery.transforms.kernels.tiles import reduced_loops
-from tilery.transforms.kernels.versions import ASSUMED, SIZES, VERSIONS, versions_attribute
+from tilery.dialects import linalg
+from tilery.ir import Operation, Refusal
+from tilery.transforms.kernels import PLAN, check_kernel, obstacle
+from tilery.transforms.kernels.marks import ASSUMED, GROUP, GROUP_TILE, NUMBER, SIZES, VERSIONS
+from tilery.transforms.kernels.versions import versions_attribute
+from tilery.transforms.overlaps import find_overlap
 
 
 def schedule_automatically(
@@ -27,7 +26,7 @@ def schedule_automatically(
     script, choices = Script(module), choices or Choices()
 
     def threads_for(op: Operation) -> int:
-        return 1 if any(isinstance(outer, scf.Forall | scf.Parallel) for outer in op.ancestors()) else threads
+        return 1 if is_on_one_thread(op) else threads
 
     def nests() -> dict[Operation, Nest]:
         return {
@@ -71,12 +70,13 @@ def schedule_automatically(
         script.fuse_groups()
 
     for op, nest in nests().items():
-        script.annotate(op, PLAN, choices.plan(nest, threads_for(op)).attribute())
+        if not obstacle(nest.op, plan := choices.plan(nest, threads_for(op))):
+            script.annotate(op, PLAN, plan.attribute())
     return script.lines
 
 
 def _needs_a_plan(op: linalg.StructuredOp) -> bool:
-    if PLAN in op.attrs or op.enclosing(linalg.StructuredOp) or _overlaps_itself(op):
+    if PLAN in op.attrs or op.enclosing(linalg.StructuredOp) or find_overlap(op):
         return False
     try:
         check_kernel(op)
@@ -89,14 +89,3 @@ def _stands_alone(nest: Nest) -> bool:
     """Whether no elementwise work follows. Versions of the op would keep that out of its tiles."""
     users = (user for result in nest.op.results for user in result.users)
     return not any(isinstance(user, linalg.StructuredOp) and not user.reduction_dims for user in users)
-
-
-def _overlaps_itself(op: linalg.StructuredOp) -> bool:
-    """Whether an output and another operand are views of one buffer, where loop order may matter."""
-    accesses = [(value, map) for value, map in zip(op.operands, op.indexing_maps) if is_memref(value.type)]
-    for i, (init, written) in enumerate(accesses[-len(op.inits) :], len(accesses) - len(op.inits)):
-        for value, map in accesses[:i]:
-            is_in_step = value is init and map is written and not reduced_loops(op)
-            if root_of(value) is root_of(init) and not is_in_step:
-                return True
-    return False

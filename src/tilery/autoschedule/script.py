@@ -8,7 +8,7 @@ from tilery.dialects import linalg
 from tilery.ir import Attribute, Operation
 from tilery.rewrite import Rewriter
 from tilery.schedule.passes import kernels
-from tilery.transforms.kernels.preparation import NUMBER
+from tilery.transforms.kernels.marks import NUMBER
 from tilery.transforms.split_reduction import split_reduction
 from tilery.transforms.tiling.tile import tile_using_for, tile_using_forall
 from tilery.transforms.vectorize import vectorize

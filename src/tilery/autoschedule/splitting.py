@@ -8,25 +8,23 @@ from tilery.autoschedule.nest import Nest
 _PARTS_PER_THREAD = 4
 
 
+def can_split(nest: Nest, threads: int) -> bool:
+    return threads > 1 and nest.may_reorder and nest.op.on_tensors
+
+
 def split_factor(nest: Nest, threads: int) -> int:
     """1 to leave the op as it is."""
-    if (
-        threads == 1
-        or not nest.may_reorder
-        or not nest.op.on_tensors
-        or nest.cycles < 4 * LEAST_CYCLES_FOR_THREADS
-    ):
+    if not can_split(nest, threads) or nest.cycles < 4 * LEAST_CYCLES_FOR_THREADS:
         return 1
     depth = nest.volume(nest.reduced)
     if nest.is_contraction:
-        own = [loop for loop in nest.parallel if not all(loop in stream.loops for stream in nest.inputs)]
+        own = nest.own_loops
         batches = nest.volume(nest.parallel) // nest.volume(own)
         # Otherwise each thread would read the whole of one input.
         is_starved = batches < 2 * threads and depth >= 16 * max(nest.sizes[loop] for loop in own)
         is_starved &= nest.volume(own) <= 128 * 128
     else:
-        largest = max(nest.inputs, key=lambda stream: nest.volume(stream.loops), default=None)
-        tasks = nest.volume(nest.parallel)
+        largest, tasks = nest.largest_input, nest.volume(nest.parallel)
         if largest is not None and largest.contiguous in nest.parallel:
             tasks //= 1024  # threads should take whole pages of each row
         is_starved = tasks < 4 * threads and (tasks % threads != 0 or not tasks) and depth >= 64 * threads

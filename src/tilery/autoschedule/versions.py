@@ -12,12 +12,13 @@ _FEW_ROWS, _SHORT, _LONG = 64, 2048, 2**17
 
 def versions_for(nest: Nest, threads: int) -> list[Version]:
     """Few results want a split reduction and a narrow tile, which would be a poor plan for many."""
-    if not nest.may_reorder or not nest.op.on_tensors or not nest.inputs:
+    largest = nest.largest_input
+    if not nest.may_reorder or not nest.op.on_tensors or largest is None:
         return []
     depth = max(nest.reduced, key=nest.sizes.__getitem__)
     cases: list[Mapping[int, tuple[int, int]]]  # for some loops, a limit and the size to assume
     if nest.is_contraction:
-        own = [loop for loop in nest.parallel if not all(loop in stream.loops for stream in nest.inputs)]
+        own = nest.own_loops
         if len(own) < len(nest.parallel):
             return []
         small = {loop: (_FEW_ROWS, 4 * nest.width if loop == own[-1] else 16) for loop in own}
@@ -28,7 +29,6 @@ def versions_for(nest: Nest, threads: int) -> list[Version]:
             {**small, depth: (0, _LONG)},
         ]
     else:
-        largest = max(nest.inputs, key=lambda stream: nest.volume(stream.loops))
         across = largest.contiguous in nest.parallel
         limits = [(nest.width, nest.width), (1024, 128)] if across else [(2 * threads - 1, 1)] * (threads > 1)
         cases = [{**dict.fromkeys(nest.parallel, limit), depth: (0, _LONG)} for limit in limits]

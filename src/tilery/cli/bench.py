@@ -8,14 +8,14 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from tilery.cli import invocation
+from tilery.cli import flags, invocation
 from tilery.timing import duration_text, sample_times
 
 
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("tilery bench", description="Time a compiled function.")
-    invocation.add_compile_options(parser)
-    invocation.add_call_options(parser)
+    flags.add_compile_options(parser)
+    flags.add_call_options(parser)
     parser.add_argument(
         "--seconds", type=float, default=1.0, metavar="S", help="how long to measure (default: 1)"
     )

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tilery import api, pipeline, runtime, standalone
-from tilery.cli.files import write_atomically
-from tilery.cli.invocation import add_compile_options, schedule_of
+from tilery.cli.files import check_writable, write_atomically
+from tilery.cli.flags import add_compile_options, schedule_of
 from tilery.cli.usage import UsageError
 from tilery.ir import Error
 from tilery.standalone.interface import BANNER
@@ -79,14 +79,7 @@ def _check_destinations(output: str, header: str | Path | None, inputs: Sequence
         if real in taken:
             raise UsageError(f"can't write {path}: the command needs that file for something else")
         taken.add(real)
-        if os.path.isdir(real):
-            raise Error(f"can't write {path}: it is a folder")
-        if not os.path.isdir(os.path.dirname(real)):
-            raise Error(f"can't write {path}: its folder doesn't exist")
-        if (os.path.isfile(real) or not os.path.exists(real)) and not os.access(
-            os.path.dirname(real), os.W_OK
-        ):
-            raise Error(f"can't write {path}: its folder is read-only")
+        check_writable(path)
     if header and os.path.isfile(header):
         with suppress(OSError), open(header, errors="replace") as file:
             if file.read(len(BANNER)) not in ("", BANNER):

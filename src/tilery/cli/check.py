@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import argparse
-import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from tilery import api
 from tilery.checking import check
-from tilery.cli import invocation
-from tilery.cli.files import write_atomically
+from tilery.cli import flags, invocation
+from tilery.cli.array_files import save_archive
 from tilery.syntax.sources import read_source
 
 
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("tilery check", description=(__doc__ or "").partition(": ")[2])
-    parser.add_argument("file", help="the MLIR file, or - for standard input")
+    flags.add_file(parser)
     parser.add_argument("--schedule", metavar="FILE", help="check this schedule, not the one in the file")
     parser.add_argument("--entry", metavar="NAME", help="the function to check (default: every public one)")
     parser.add_argument(
@@ -29,9 +26,7 @@ def main(argv: Sequence[str]) -> int:
         nargs="+",
         help="use these arguments, as `tilery run` does",
     )
-    parser.add_argument(
-        "--trials", type=invocation.positive, metavar="N", help="sets of seeded inputs to try"
-    )
+    parser.add_argument("--trials", type=flags.positive, metavar="N", help="sets of seeded inputs to try")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="the seed of the first set")
     parser.add_argument("--save", metavar="FILE", help="where failing inputs go (default: NAME.failing.npz)")
     parser.add_argument("--no-compile", action="store_true", help="only interpret")
@@ -57,9 +52,7 @@ def main(argv: Sequence[str]) -> int:
     print(report, file=sys.stderr)
     if report.failure.inputs and (options.save or not options.input):
         path = options.save or f"{'stdin' if options.file == '-' else Path(options.file).stem}.failing.npz"
-        archive = io.BytesIO()
-        np.savez(archive, **{f"arg{i}": value for i, value in enumerate(report.failure.inputs)})
-        write_atomically(path, archive.getvalue())
+        save_archive(path, "arg", report.failure.inputs)
         again = f"--entry {report.failure.function} --input {path}"
         print(f"note: the inputs are saved; to use them, run or check with {again}", file=sys.stderr)
     return 1

@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from tilery import api, pipeline
-from tilery.cli import invocation
+from tilery.cli import flags, invocation
 from tilery.cli.files import check_writable, write_atomically
 from tilery.ir import Error
-from tilery.peaks import measure_peaks
 from tilery.progress import showing_progress, stage
 from tilery.report.explanation import Explanation
 from tilery.report.page import Timings, as_page
+from tilery.report.peaks import measure_peaks
 from tilery.report.probes import measure_kernels
 from tilery.report.terminal import as_text
 from tilery.syntax.sources import read_source
@@ -27,7 +27,7 @@ _MOST_ARGUMENTS = 6  # that are described
 
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("tilery explain", description="Show what a file compiles to.")
-    parser.add_argument("file", help="the MLIR file, or - for standard input")
+    flags.add_compile_options(parser, no_auto=False, schedule="--apply")
     forms = parser.add_mutually_exclusive_group()
     forms.add_argument(
         "--schedule",
@@ -36,16 +36,9 @@ def main(argv: Sequence[str]) -> int:
         help="print just the whole schedule: the file's own, and then the automatic one",
     )
     forms.add_argument("--html", metavar="OUT", help="write a page with each step's effect, and timings")
-    schedules = parser.add_mutually_exclusive_group()
-    schedules.add_argument(
-        "--apply", dest="schedule", metavar="FILE", help="apply this schedule, not the one in the file"
-    )
-    schedules.add_argument("--no-schedule", action="store_true", help="ignore the schedule in the file")
-    parser.add_argument("--threads", type=invocation.positive, metavar="N", help="schedule for N threads")
-    parser.add_argument("--strict", action="store_true", help="keep the order of floating-point arithmetic")
     parser.add_argument("--output", "-o", metavar="FILE", help="write the text or the schedule to FILE")
     parser.add_argument("--no-run", action="store_true", help="leave the timings out of the page")
-    invocation.add_call_options(parser)
+    flags.add_call_options(parser)
     options = parser.parse_args(argv)
     if options.html is not None and options.output is not None:
         parser.error("--html names its own file, so it doesn't go with --output")
@@ -61,10 +54,11 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _report(options: argparse.Namespace) -> str:
-    source, settings = read_source(options.file), invocation.settings(options)
-    module, settings = api.parse(source), replace(settings, threads=options.threads or settings.threads)
+    source, settings = read_source(options.file), flags.settings(options)
+    module = api.parse(source)
+    settings = replace(settings, threads=options.threads or settings.threads)  # perhaps for a larger machine
     if options.print_schedule:
-        return str(pipeline.whole_schedule(module, settings))
+        return str(pipeline.whole_schedule(module, settings, watcher=pipeline.Warner()))
     explanation = Explanation(module, settings, with_steps=options.html is not None)
     if options.html is None:
         return as_text(explanation)

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from tilery.cli.usage import UsageError
-from tilery.ir import Error
-from tilery.schedule.pipeline import suggestion
+from tilery.ir import Error, suggestion
 from tilery.version import __version__
 
 COMMANDS = {

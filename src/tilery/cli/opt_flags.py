@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tilery.cli.usage import UsageError
-from tilery.ir import Error
+from tilery.ir import Error, suggestion
 from tilery.schedule.passes import PASSES
-from tilery.schedule.pipeline import PassCall, Pipeline, parse_pass, parse_pipeline, suggestion
+from tilery.schedule.pipeline import PassCall, Pipeline, parse_pass, parse_pipeline
 
 
 class Flag(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import io
 import sys
 import time
 from collections.abc import Sequence
@@ -13,8 +12,9 @@ import numpy as np
 
 from tilery import api
 from tilery.arrays.dtypes import is_float
-from tilery.cli import invocation
-from tilery.cli.files import write_atomically
+from tilery.cli import flags, invocation
+from tilery.cli.array_files import save_archive, save_array
+from tilery.cli.files import check_writable
 from tilery.cli.usage import UsageError
 from tilery.ir import Type, is_memref, plural
 from tilery.timing import duration_text
@@ -24,8 +24,8 @@ _MOST_SHOWN = 8
 
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("tilery run", description="Compile a function and run it.")
-    invocation.add_compile_options(parser)
-    invocation.add_call_options(parser)
+    flags.add_compile_options(parser)
+    flags.add_call_options(parser)
     parser.add_argument(
         "--output",
         "-o",
@@ -42,6 +42,8 @@ def main(argv: Sequence[str]) -> int:
     updated = [i for i, argument in enumerate(type.inputs) if is_memref(argument)]
     # A function without results answers through its memref arguments.
     _check_outputs(options.output, len(type.results) or len(updated))
+    for path in options.output:
+        check_writable(path)
     started = time.perf_counter()
     function = api.interpret(call.module)[name] if options.interpret else invocation.compiled(call, options)
     ready = time.perf_counter()
@@ -75,12 +77,10 @@ def _check_outputs(paths: Sequence[str], count: int) -> None:
 
 def _save(paths: Sequence[str], results: Sequence[Any]) -> None:
     for i, path in enumerate(paths):
-        data = io.BytesIO()
         if path.endswith(".npz"):
-            np.savez(data, allow_pickle=False, **{f"out{n}": result for n, result in enumerate(results)})
+            save_archive(path, "out", results)
         else:
-            np.save(data, results[i])
-        write_atomically(path, data.getvalue())
+            save_array(path, results[i])
 
 
 def _summary(value: Any, type: Type) -> str:

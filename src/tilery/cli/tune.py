@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from contextvars import Context, copy_context
 from statistics import median
 
-from tilery.cli import invocation
+from tilery.cli import flags, invocation
 from tilery.cli.files import check_writable, write_atomically
 from tilery.ir import plural
 from tilery.progress import showing_progress, stage
@@ -34,8 +34,8 @@ def duration(text: str) -> float:
 
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("tilery tune", description="Search for a faster schedule.")
-    invocation.add_compile_options(parser, no_auto=False)
-    invocation.add_call_options(parser)
+    flags.add_compile_options(parser, no_auto=False)
+    flags.add_call_options(parser)
     parser.add_argument(
         "--budget", type=duration, default=60.0, metavar="TIME", help="how long to search (default: 60s)"
     )
@@ -47,7 +47,7 @@ def main(argv: Sequence[str]) -> int:
     with showing_progress(), silenced():
         stage("compiling the default")
         call = invocation.prepare(options)
-        settings = invocation.settings(options)
+        settings = flags.settings(options)
         search = Search(call.module, call.function.sym_name, call.arguments, settings, abs(options.seed))
 
         with_line = copy_context()

@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 
 from tilery import interpreter
-from tilery.arrays.arguments import Array
-from tilery.arrays.dtypes import float_info, is_float
+from tilery.arrays.dtypes import Array, float_info, is_float
 from tilery.arrays.functions import defined_functions
 from tilery.interpreter import Options
 from tilery.ir import Error, Operation, is_memref, is_tensor

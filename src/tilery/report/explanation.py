@@ -29,7 +29,7 @@ class Explanation(pipeline.Watcher):
 
     def __init__(self, module: Module, options: pipeline.Options, *, with_steps: bool = False) -> None:
         self.module = module
-        self.schedule = pipeline.whole_schedule(module.clone(), options)
+        self.schedule = pipeline.whole_schedule(module.clone(), options, watcher=pipeline.Warner())
         self.options = replace(options, schedule=self.schedule, auto=False)
         self.kernels: dict[str, list[Kernel]] = {}  # by function
         self.copies: list[Copy] = []

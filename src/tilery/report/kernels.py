@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tilery.dialects import affine, func, linalg, memref, scf, vector
-from tilery.ir import Block, Operation, Refusal, VectorType
-from tilery.transforms.kernels import PLAN, Plan
-from tilery.transforms.kernels.nest import check_plan, leading_fills
+from tilery.ir import Block, Operation, VectorType
+from tilery.transforms.kernels import PLAN, Plan, obstacle
+from tilery.transforms.kernels.fills import leading_fills
 
 LOOPS = (scf.Loop, scf.While, affine.For, affine.Parallel)
 CONTROL = (*LOOPS, scf.If, scf.IndexSwitch, scf.ExecuteRegion, affine.If, memref.AllocaScope)
@@ -18,11 +18,7 @@ def plan_of(op: Operation) -> Plan | str:
     if not isinstance(op, linalg.StructuredOp) or PLAN not in op.attrs:
         return "no plan"
     plan = Plan.of(op)
-    try:
-        check_plan(op, plan)
-    except Refusal as refusal:
-        return refusal.message
-    return plan
+    return obstacle(op, plan) or plan
 
 
 def merged_fills(block: Block) -> set[Operation]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from tilery.autoschedule.nest import Nest
+from tilery.autoschedule.nest import Nest, is_on_one_thread
 from tilery.codegen.target import Target
 from tilery.dialects import bounds, func, linalg, memref, scf, vector
 from tilery.ir import DYNAMIC, INDEX, Index, Operation, Trait, Value, as_static, is_memref, plural
@@ -72,7 +72,7 @@ class Outliner:
                     yield Line(depth, op.name, str(op.operands[0].type) if op.operands else "")
 
     def _parallel(self, op: Operation, extents: Sequence[tuple[str, Index]]) -> str:
-        if self._threads == 1 or any(isinstance(each, scf.Forall | scf.Parallel) for each in op.ancestors()):
+        if self._threads == 1 or is_on_one_thread(op):
             return "on one thread"
         counts = [
             -(-int(size) // step) if size.isdecimal() and isinstance(step, int) and step > 0 else None

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from tilery import runtime
 from tilery.ir import plural
-from tilery.peaks import Peaks
 from tilery.report.explanation import Explanation
+from tilery.report.peaks import Peaks
 from tilery.report.probes import Measurement
 from tilery.report.roofline import roofline, share_of_roof
 from tilery.report.steps import Change, Step

@@ -15,13 +15,14 @@ from functools import partial
 from statistics import median
 from typing import Any, NamedTuple
 
-from tilery import pipeline, runtime
+from tilery import pipeline
 from tilery.arrays.functions import defined_functions
 from tilery.bufferize import Copy
 from tilery.codegen.lanes import byte_size
 from tilery.dialects import affine, arith, linalg, memref, tensor, vector
 from tilery.dialects import math as math_ops
 from tilery.dialects.builtin import Module
+from tilery.dialects.shaped import product
 from tilery.ir import I1, I64, INDEX, Index, MemRefType, Operation, Value, captured_values
 from tilery.report.kernels import CONTROL, kernels_of
 from tilery.rewrite import Rewriter
@@ -48,9 +49,7 @@ def measure_kernels(
     def log_of(probe: Probe, run: Callable[[Callable[[], object]], object]) -> _Log:
         payload = module.clone()
         generated = pipeline.lower(payload, options, _Prober(payload, entry, probe))
-        program = pipeline.load(
-            generated, runtime.compile_object(generated.native.llvm, options.target), options
-        )
+        program = pipeline.load(generated, options)
         with redirect_stdout(_Log()) as log:
             run(partial(program[entry], *arguments))
         return log
@@ -123,7 +122,9 @@ def _count(number: int, ops: Sequence[Operation]) -> None:
     _count_operations(before, ops, counter)
     size: Index = sum(math.prod(type.shape) * _item_bytes(type) for type in constants.values())
     for buffer in buffers:
-        size = affine.add(after, size, _product(after, _item_bytes(buffer.type), tensor.sizes(after, buffer)))
+        size = affine.add(
+            after, size, product(after, [_item_bytes(buffer.type), *tensor.sizes(after, buffer)])
+        )
     _mark(after, number)
     after.insert(vector.Print(after.value(memref.Load(counter, []))))
     after.insert(vector.Print(arith.as_value(after, size)))
@@ -132,12 +133,6 @@ def _count(number: int, ops: Sequence[Operation]) -> None:
 
 def _item_bytes(type: Any) -> int:
     return math.prod(type.element.shape) * byte_size(type.element.element)
-
-
-def _product(rewriter: Rewriter, first: Index, others: Sequence[Index]) -> Index:
-    for other in others:
-        first = affine.mul(rewriter, first, other)
-    return first
 
 
 def _count_operations(rewriter: Rewriter, ops: Sequence[Operation], counter: Value) -> None:
@@ -150,7 +145,7 @@ def _count_operations(rewriter: Rewriter, ops: Sequence[Operation], counter: Val
     for op in ops:
         if isinstance(op, linalg.StructuredOp):
             here = rewriter.before(op)
-            add(here, _product(here, _operations(op), op.loop_sizes(here)))
+            add(here, product(here, [_operations(op), *op.loop_sizes(here)]))
         elif isinstance(op, CONTROL):
             for block in [block for region in op.regions for block in region.blocks]:
                 _count_operations(rewriter.at_start(block), list(block), counter)

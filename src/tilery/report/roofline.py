@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from html import escape
 from typing import NamedTuple
 
-from tilery.peaks import Peaks
+from tilery.report.peaks import Peaks
 from tilery.report.probes import Measurement
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 640, 400, 58, 628, 14, 354

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tilery import pipeline, runtime
-from tilery.autoschedule.tuning import Decision, RevisedChoices, Revisions
+from tilery import pipeline
+from tilery.autoschedule.revisions import Decision, RevisedChoices, Revisions
 from tilery.codegen.module import Generated
 from tilery.dialects.builtin import Module
 from tilery.interpreter.comparison import observe
@@ -51,7 +51,7 @@ class Search:
         self.rejected: list[str] = []  # why, for each candidate that failed or gave another answer
         self.standing: Duel | None = None  # between the default and the best, if that is another
         schedule, decisions = self._scheduled({})
-        generated = pipeline.lower(module.clone(), options)
+        generated = pipeline.lower(module.clone(), options, pipeline.Warner())
         function = self._loaded(generated)
         self._reference = CompiledReference(module, entry, arguments, function)
         self.default = self.best = Candidate(schedule, decisions, self._timer(function))
@@ -133,8 +133,7 @@ class Search:
         return pipeline.whole_schedule(self._module.clone(), self._options, choices), choices.decisions
 
     def _loaded(self, generated: Generated) -> Callable[..., Any]:
-        code = runtime.compile_object(generated.native.llvm, self._options.target)
-        return pipeline.load(generated, code, self._options)[self._entry]
+        return pipeline.load(generated, self._options)[self._entry]
 
     def _timer(self, function: Callable[..., Any]) -> Timer:
         return timer(partial(function, *self._arguments))

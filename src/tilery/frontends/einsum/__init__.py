@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.arrays.arguments import Array
+from tilery.arrays.dtypes import Array
 from tilery.frontends.einsum.kernels import Kernel
 from tilery.frontends.einsum.plan import plan
 from tilery.frontends.einsum.subscripts import BadEinsum

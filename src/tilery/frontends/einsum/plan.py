@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.arrays.arguments import Array
-from tilery.arrays.dtypes import is_float
+from tilery.arrays.dtypes import Array, is_float
 from tilery.frontends.einsum.form import canonical_form
 from tilery.frontends.einsum.kernels import Kernel, kernel_for
 from tilery.frontends.einsum.order import Step, contraction_steps

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from tilery import api
-from tilery.arrays.arguments import numpy_dtype
+from tilery.arrays.dtypes import numpy_dtype
 from tilery.frontends.torch.export import to_linalg
 
 # How a dtype that DLPack or torch-mlir lacks travels: as this dtype of PyTorch's, then this one of NumPy's.

@@ -28,9 +28,9 @@ def prepare(root: Operation) -> None:
 @register_pass("tilery-fuse-groups")
 def fuse_groups(root: Operation) -> None:
     """Tiles each op that has `tilery.group_tile`, and fuses the ops whose `tilery.group` is its number."""
-    from tilery.transforms.kernels import preparation
+    from tilery.transforms.kernels import groups
 
-    preparation.fuse_groups(root)
+    groups.fuse_groups(root)
 
 
 @register_pass("tilery-make-versions")

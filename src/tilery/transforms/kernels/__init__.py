@@ -3,7 +3,16 @@
 The plan is an attribute, so a schedule can set it on tensors, before bufferization.
 """
 
-from tilery.transforms.kernels.nest import build_kernel, build_planned_kernels, check_kernel
+from tilery.transforms.kernels.checks import check_kernel, obstacle, review_plans
+from tilery.transforms.kernels.nest import build_kernel, build_planned_kernels
 from tilery.transforms.kernels.plan import PLAN, Plan
 
-__all__ = ["PLAN", "Plan", "build_kernel", "build_planned_kernels", "check_kernel"]
+__all__ = [
+    "PLAN",
+    "Plan",
+    "build_kernel",
+    "build_planned_kernels",
+    "check_kernel",
+    "obstacle",
+    "review_plans",
+]

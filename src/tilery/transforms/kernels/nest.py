@@ -9,19 +9,17 @@ from typing import Any
 
 from tilery.affine import Expr, dim, invert_permutation
 from tilery.dialects import affine, arith, linalg, memref, scf
-from tilery.ir import Effect, Index, Operation, Refusal, Value, all_effects, is_memref
+from tilery.dialects.shaped import product
+from tilery.ir import Index, Operation, Refusal, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.hoisting.aliasing import root_of
+from tilery.transforms.kernels.checks import check_plan
+from tilery.transforms.kernels.fills import leading_fills
 from tilery.transforms.kernels.packing import Panels
 from tilery.transforms.kernels.plan import PLAN, Plan
 from tilery.transforms.kernels.sweep import Spot, Stretch, sweep
-from tilery.transforms.kernels.tiles import Tiles, accumulations_of, reduced_loops
+from tilery.transforms.kernels.tiles import Tiles
 from tilery.transforms.loop_indices import reindex
 from tilery.transforms.restructure.loops import generic_like, index_at
-from tilery.transforms.vectorize.body import check_body
-from tilery.transforms.vectorize.structured import check_inputs
-
-_FURTHEST_FILL = 64  # ops to look back over
 
 
 def build_planned_kernels(root: Operation, *, strict: bool = False) -> None:
@@ -31,35 +29,6 @@ def build_planned_kernels(root: Operation, *, strict: bool = False) -> None:
             plan = Plan.of(op)
             with suppress(Refusal):
                 build_kernel(Rewriter(), op, plan, strict=strict)
-
-
-def check_kernel(op: linalg.StructuredOp) -> None:
-    """Refuses an op that no plan suits."""
-    check_body(op)
-    if not op.num_loops or not op.inits:
-        raise op.refusal("the op has no loops, or no outputs")
-    for map in op.init_maps:
-        if (
-            not map.is_projected_permutation(allow_zeros=True)
-            or map.used_dims() != op.init_maps[0].used_dims()
-        ):
-            raise op.refusal("each output must be indexed by the same loops, and by nothing else")
-
-
-def check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
-    check_kernel(op)
-    check_inputs(op, [(size, False) for size in plan.registers])
-    reduced = reduced_loops(op)
-    nested = [loop for loop in plan.order if loop in reduced]
-    blocked = [loop for loop in reduced[1:] if plan.cache and plan.cache[loop]]
-    reorders = nested != reduced or blocked or any(plan.registers[loop] > 1 for loop in reduced)
-    if reorders and accumulations_of(op) is None:
-        raise op.refusal("the plan reorders a reduction that isn't associative")
-    if any(plan.threads[loop] for loop in reduced if plan.threads):
-        raise op.refusal("the plan gives a reduced loop to the threads")
-    for position in plan.packed:
-        if plan.lanes not in op.indexing_maps[position].used_dims() or not op.reads(position):
-            raise op.refusal(f"input #{position} is packed, but isn't read along the lanes")
 
 
 def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan, *, strict: bool = False) -> None:
@@ -79,27 +48,6 @@ def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan, *, str
     sources = [value.op for value in op.inputs]
     rewriter.erase(op)
     rewriter.erase_if_dead(*sources)  # so that a constant that was packed isn't kept as well
-
-
-def leading_fills(op: linalg.StructuredOp) -> dict[int, linalg.Fill]:
-    """By output, the fills that come just before the op and set all of it. The kernel starts from them."""
-    fills: dict[int, linalg.Fill] = {}
-    other = op.prev
-    if not all(map.is_projected_permutation() for map in op.init_maps):
-        return fills
-    inputs = [root_of(value) for value in op.inputs if is_memref(value.type)]
-    for _ in range(_FURTHEST_FILL):
-        if other is None:
-            break
-        current, other = other, other.prev
-        if isinstance(current, linalg.Fill) and op.inits.count(current.inits[0]) == 1:
-            i, value = op.inits.index(current.inits[0]), current.inputs[0]
-            if i in fills or value.type is not op.init_args[i].type or root_of(op.inits[i]) in inputs:
-                break
-            fills[i] = current
-        elif (effects := all_effects(current)) is None or any(e is not Effect.ALLOCATE for e, _ in effects):
-            break
-    return fills
 
 
 def _with_lanes_last(
@@ -160,9 +108,7 @@ class _Nest:
 
     def _merged_tile(self, rewriter: Rewriter, loop: int, extents: Sequence[Index]) -> Index:
         plan, step = self.plan, self.plan.threads[loop]
-        others: Index = 1
-        for other, extent in enumerate(extents):
-            others = affine.mul(rewriter, others, extent) if other != loop else others
+        others = product(rewriter, [*extents[:loop], *extents[loop + 1 :]])
         least = affine.ceildiv(rewriter, plan.least_task, affine.maximum(rewriter, [dim(0), 1], others))
         sizes: list[Expr | int] = [
             dim(0).ceildiv(plan.tasks * step) * step,
@@ -193,9 +139,8 @@ class _Nest:
             rewriter = rewriter.before(nest.body.block.terminator)
             box[loop] = _narrowed(rewriter, box[loop], nest.induction_var, plan.cache[loop])
             if loop in self.inner and tiles.fills:
-                first = rewriter.value(arith.CmpI("eq", nest.induction_var, arith.constant(rewriter, 0)))
-                earlier = tiles.is_first_block
-                tiles.is_first_block = rewriter.value(arith.AndI(earlier, first)) if earlier else first
+                first = arith.compare(rewriter, "eq", nest.induction_var, 0)
+                tiles.is_first_block = arith.all_of(rewriter, [tiles.is_first_block, first])
         for panels in copied:
             panels.fill(rewriter, box)
         outer, inner = ([(d, box[d], plan.registers[d]) for d in loops] for loops in (self.outer, self.inner))

@@ -10,7 +10,7 @@ from tilery.affine import is_permutation
 from tilery.dialects import linalg
 from tilery.ir import Attribute, DictAttr, Error
 from tilery.syntax import kinds
-from tilery.transforms.kernels.versions import SIZES
+from tilery.transforms.kernels.marks import SIZES
 
 PLAN = "tilery.kernel"
 _SCALARS = ("lanes", "tasks", "least_task")

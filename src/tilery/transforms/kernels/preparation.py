@@ -1,40 +1,27 @@
-"""Brings a program into the form in which kernels are planned, and fuses the groups that a schedule marks."""
+"""Brings a program into the form in which kernels are planned."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 
 from tilery.dialects import arith, linalg
-from tilery.ir import Error, IntegerAttr, Operation, Refusal
+from tilery.ir import Operation, Refusal
 from tilery.rewrite import Rewriter, canonicalize
 from tilery.transforms.cse import eliminate_common_subexpressions
 from tilery.transforms.graph.constants import fold_constant_subgraphs, reshape_resources
 from tilery.transforms.graph.reshapes import drop_all_unit_dims, move_reshapes, reshape_empty_tensors
 from tilery.transforms.graph.roles import free_ops
 from tilery.transforms.graph.transposes import write_transposed
-from tilery.transforms.kernels.versions import SIZES
+from tilery.transforms.kernels.marks import NUMBER, number_ops, schedulable_ops
 from tilery.transforms.restructure.elementwise import fuse_elementwise
 from tilery.transforms.restructure.operands import (
     erase_an_unused_result,
     overwrite_an_empty_tensor,
     writes_each_element_once,
 )
-from tilery.transforms.tiling.fusion import tile_and_fuse
 
-NUMBER = "tilery.op"  # how a schedule names an op
-GROUP = "tilery.group"  # on a producer: the number of the op in whose tiles it is computed
-GROUP_TILE = "tilery.group_tile"  # on that op: the tile sizes
 _LONGEST_FUSED_BODY = 200
 _WIDENINGS = (arith.ExtF, arith.ExtSI, arith.ExtUI)
-
-
-def schedulable_ops(root: Operation) -> list[linalg.StructuredOp | linalg.Relayout]:
-    return [op for op in root.walk() if isinstance(op, linalg.StructuredOp | linalg.Relayout)]
-
-
-def number_ops(root: Operation) -> None:
-    for number, op in enumerate(schedulable_ops(root)):
-        op.attrs[NUMBER] = IntegerAttr(number)
 
 
 def prepare(root: Operation) -> None:
@@ -118,26 +105,3 @@ def _copy_to_each_use(rewriter: Rewriter, fill: linalg.Fill) -> None:
         if isinstance(user, linalg.StructuredOp) and position in user.init_positions:
             rewriter.set_operand(user, position, rewriter.before(user).clone(fill).result)
     rewriter.erase_if_dead(fill)
-
-
-def fuse_groups(root: Operation) -> None:
-    """Tiles each op that has GROUP_TILE over threads, with the ops whose GROUP names it inside the tiles."""
-    for op in reversed(root.walk(linalg.StructuredOp)):
-        sizes = op.attrs.pop(GROUP_TILE, None)
-        if sizes is None or op.parent is None:
-            continue
-        if not SIZES.accepts(sizes):
-            raise Error(f"'{GROUP_TILE}' must be a list of tile sizes, but is {sizes}", op.loc)
-        number = op.attrs.get(NUMBER)
-        with suppress(Refusal):
-            tile_and_fuse(
-                Rewriter(),
-                op,
-                SIZES.decode(sizes),
-                use_forall=True,
-                should_fuse=lambda producer, number=number: producer.attrs.get(GROUP, False) is number,  # type: ignore[misc]
-            )
-    canonicalize(root)
-    for member in schedulable_ops(root):
-        member.attrs.pop(GROUP, None)
-    number_ops(root)

@@ -83,7 +83,7 @@ def sweep(
     last = Spot(whole, rest if isinstance(rest, int) and not same_lanes else step, rest)
     if isinstance(stop, int) and isinstance(whole, int):
         return tile(rewriter, last, values) if whole < stop else values
-    reaches = rewriter.value(arith.CmpI("slt", *arith.as_values(rewriter, [whole, stop])))
+    reaches = arith.compare(rewriter, "slt", whole, stop)
     branch = scf.If.build(rewriter, reaches, types_of(values))
     then = branch.then_region.block.terminator
     then.set_operands(tile(rewriter.before(then), last, values))

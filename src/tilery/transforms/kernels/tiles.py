@@ -3,31 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 from tilery.dialects import arith, linalg, vector
-from tilery.ir import FloatType, Refusal, Value
+from tilery.ir import FloatType, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.kernels.checks import accumulations_of
 from tilery.transforms.kernels.packing import Panels, space_of
 from tilery.transforms.kernels.sweep import Spot, Stretch, sweep
 from tilery.transforms.kernels.widening import converted, widen_accumulators
-from tilery.transforms.reductions import Accumulation, accumulation, allow_reordered_accumulation
+from tilery.transforms.reductions import allow_reordered_accumulation, revisiting_loops
 from tilery.transforms.vectorize.accesses import Access
 from tilery.transforms.vectorize.body import Body
 from tilery.transforms.vectorize.space import Space
-
-
-def reduced_loops(op: linalg.StructuredOp) -> list[int]:
-    """The loops along which the op comes back to the same elements, whatever its iterator types say."""
-    written = op.init_maps[0].used_dims()
-    return [loop for loop in range(op.num_loops) if loop not in written]
-
-
-def accumulations_of(op: linalg.StructuredOp) -> list[Accumulation] | None:
-    """None unless every result may be accumulated in any order."""
-    with suppress(Refusal):
-        return [accumulation(op, i) for i in range(len(op.inits))]
-    return None
 
 
 class Tiles:
@@ -38,7 +25,7 @@ class Tiles:
     """
 
     def __init__(self, op: linalg.StructuredOp, registers: Sequence[int], *, strict: bool) -> None:
-        self.op, self.registers, self.reduced = op, registers, reduced_loops(op)
+        self.op, self.registers, self.reduced = op, registers, revisiting_loops(op, 0)
         self.panels: dict[int, Panels] = {}
         self.fills: dict[int, Value] = {}  # the value of each init that a fill was to set
         self.is_first_block: Value | None = None  # None where there is only one
@@ -59,7 +46,7 @@ class Tiles:
     ) -> None:
         op = self.op
         space = space_of(rewriter, spots, op.num_loops)
-        outputs = [self._output(space, i) for i in range(len(op.inits))]
+        outputs = [Access.following(space, init, map) for init, map in zip(op.inits, op.init_maps)]
         if self.accumulations:
             steps = {loop: Spot(0, step, step) for loop, _, step in inner}
             wide = space_of(rewriter, spots | steps, op.num_loops)
@@ -68,19 +55,19 @@ class Tiles:
             ]
             totals = sweep(rewriter, inner, spots, neutrals, self._step, same_lanes=True)
             for i, (found, total, output) in enumerate(zip(self.accumulations, totals, outputs)):
-                present = self._kept(space, self._present(space, i, output), output, as_scalar=True)
+                lanes = self._present(space, i, output)
+                present = (
+                    output.own_lanes(lanes)
+                    if output.loops
+                    else vector.extract(rewriter, lanes, [0] * len(space.dims))
+                )
                 present = converted(rewriter, present, total.type.element)
                 result = rewriter.value(vector.MultiDimReduction(found.kind, total, present, self.reduced))
                 output.write(converted(rewriter, result, output.base.type.element))
             return
         starts = [self._present(space, i, output) for i, output in enumerate(outputs)]
         for total, output in zip(sweep(rewriter, inner, spots, starts, self._step), outputs):
-            output.write(self._kept(space, total, output))
-
-    def _output(self, space: Space, i: int) -> Access:
-        access = Access.through(space, self.op.inits[i], self.op.init_maps[i])
-        assert access is not None
-        return access
+            output.write(output.own_lanes(total))
 
     def _present(self, space: Space, i: int, output: Access) -> Value:
         if i not in self.fills:
@@ -90,27 +77,15 @@ class Tiles:
             return filled
         return space.rewriter.value(arith.Select(self.is_first_block, filled, output.read()))
 
-    def _kept(self, space: Space, lanes: Value, output: Access, *, as_scalar: bool = False) -> Value:
-        """Without the reduced loops, which have one lane."""
-        if as_scalar and not output.loops:
-            return vector.extract(space.rewriter, lanes, [0] * len(space.dims))
-        return vector.shape_cast(space.rewriter, lanes, space.type(lanes.type.element, sorted(output.loops)))
-
     def _step(self, rewriter: Rewriter, spots: Mapping[int, Spot], totals: Sequence[Value]) -> list[Value]:
         op = self.op
         space = space_of(rewriter, spots, op.num_loops)
         body = Body(space)
-        for position, (argument, operand, map) in enumerate(
-            zip(op.body.block.args, op.inputs, op.input_maps)
-        ):
-            if position in self.panels:
-                body.bind(argument, self.panels[position].read(space, spots))
-            elif argument.users:
-                body.read(argument, operand, map)
+        for position, panels in self.panels.items():
+            body.bind(op.body.block.args[position], panels.read(space, spots))
         for argument, total in zip(op.init_args, totals):
             body.bind(argument, total)
-        for nested in op.body.block.without_terminator():
-            body.run(nested)
+        body.run_all(op)
         updated = [body.lanes(value) for value in op.yielded]
         partial = [loop for loop in self.reduced if space.partial[loop]]
         if not partial:

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 from tilery.dialects import arith, linalg, scf
 from tilery.ir import I1, ArrayAttr, Attribute, Operation, Value, types_of
 from tilery.rewrite import Rewriter
 from tilery.syntax import kinds
-
-VERSIONS = "tilery.versions"
-ASSUMED = "tilery.assumed_sizes"  # for each loop, the size to plan for if it is dynamic
-SIZES = kinds.array_of(kinds.I64)
+from tilery.transforms.kernels.marks import ASSUMED, SIZES, VERSIONS
 
 
 class Version(NamedTuple):
@@ -45,7 +41,7 @@ def _branch(rewriter: Rewriter, op: linalg.StructuredOp, version: Version) -> No
         for size, limit in zip(op.loop_sizes(rewriter), version.limits)
         if limit
     ]
-    condition = reduce(lambda a, b: rewriter.folded(arith.AndI(a, b)), tests, arith.constant(rewriter, 1, I1))
+    condition = arith.all_of(rewriter, tests) or arith.constant(rewriter, 1, I1)
     branch = scf.If.build(rewriter, condition, types_of(op.results), with_else=True)
     for old, new in zip(op.results, branch.results):
         rewriter.replace_uses(old, new)

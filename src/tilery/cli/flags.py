@@ -1,0 +1,67 @@
+"""The flags that several commands share, and what they ask of the compiler."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from tilery import api
+from tilery.dialects.builtin import Module
+from tilery.syntax.sources import read_source
+
+if TYPE_CHECKING:
+    from tilery.pipeline import Options
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, but got '{text}'")
+    return int(text)
+
+
+def add_file(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", help="the MLIR file, or - for standard input")
+
+
+def add_compile_options(
+    parser: argparse.ArgumentParser, *, no_auto: bool = True, schedule: str = "--schedule"
+) -> None:
+    """`schedule` is the flag that names a schedule's file."""
+    add_file(parser)
+    schedules = parser.add_mutually_exclusive_group()
+    schedules.add_argument(
+        schedule, dest="schedule", metavar="FILE", help="apply this schedule, not the one in the file"
+    )
+    schedules.add_argument("--no-schedule", action="store_true", help="ignore the schedule in the file")
+    if no_auto:
+        parser.add_argument(
+            "--no-auto", action="store_true", help="lower what the schedule leaves as it stands"
+        )
+    parser.add_argument("--threads", type=positive, metavar="N", help="use at most N threads")
+    parser.add_argument("--strict", action="store_true", help="keep the order of floating-point arithmetic")
+
+
+def add_call_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--entry", metavar="NAME", help="the function to call (default: main, or the only one)"
+    )
+    parser.add_argument(
+        "--input",
+        metavar="FILE",
+        action="extend",
+        nargs="+",
+        default=[],
+        help="arguments, in order: .npy files, .npz files or numbers (default: seeded random values)",
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="the seed of the random arguments")
+
+
+def schedule_of(options: argparse.Namespace) -> Module | bool:
+    return api.parse(read_source(options.schedule)) if options.schedule else not options.no_schedule
+
+
+def settings(options: argparse.Namespace) -> Options:
+    """For a command that drives the pipeline itself."""
+    from tilery.pipeline import Options
+
+    return Options.for_host(options.threads, schedule=schedule_of(options), strict=options.strict)

@@ -1,0 +1,71 @@
+"""Which ops can be kernels, and which plans they can follow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from tilery.dialects import linalg
+from tilery.ir import Diagnostic, Operation, Refusal
+from tilery.transforms.kernels.plan import PLAN, Plan
+from tilery.transforms.overlaps import check_no_overlap
+from tilery.transforms.reductions import Accumulation, accumulation, revisiting_loops
+from tilery.transforms.vectorize.accesses import check_inputs
+from tilery.transforms.vectorize.body import check_body
+
+
+def accumulations_of(op: linalg.StructuredOp) -> list[Accumulation] | None:
+    """None unless every result may be accumulated in any order."""
+    with suppress(Refusal):
+        return [accumulation(op, i) for i in range(len(op.inits))]
+    return None
+
+
+def check_kernel(op: linalg.StructuredOp) -> None:
+    """Refuses an op that no plan suits."""
+    check_body(op)
+    if not op.num_loops or not op.inits:
+        raise op.refusal("the op has no loops, or no outputs")
+    for map in op.init_maps:
+        if (
+            not map.is_projected_permutation(allow_zeros=True)
+            or map.used_dims() != op.init_maps[0].used_dims()
+        ):
+            raise op.refusal("each output must be indexed by the same loops, and by nothing else")
+
+
+def check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
+    check_kernel(op)
+    check_inputs(op, [(size, False) for size in plan.registers])
+    reduced = revisiting_loops(op, 0)
+    nested = [loop for loop in plan.order if loop in reduced]
+    blocked = [loop for loop in reduced[1:] if plan.cache and plan.cache[loop]]
+    reorders = nested != reduced or blocked or any(plan.registers[loop] > 1 for loop in reduced)
+    if reorders and accumulations_of(op) is None:
+        raise op.refusal("the plan reorders a reduction that isn't associative")
+    if any(plan.threads[loop] for loop in reduced if plan.threads):
+        raise op.refusal("the plan gives a reduced loop to the threads")
+    for position in plan.packed:
+        if plan.lanes not in op.indexing_maps[position].used_dims() or not op.reads(position):
+            raise op.refusal(f"input #{position} is packed, but isn't read along the lanes")
+
+
+def obstacle(op: linalg.StructuredOp, plan: Plan) -> str | None:
+    """Why the op can't follow the plan, if it can't."""
+    try:
+        check_plan(op, plan)
+    except Refusal as refusal:
+        return refusal.message
+    return None
+
+
+def review_plans(root: Operation) -> Iterator[Diagnostic]:
+    """Refuses a plan that could change a result, and warns of one that the op can't follow."""
+    for op in root.walk(linalg.StructuredOp):
+        if PLAN in op.attrs:
+            if reason := obstacle(op, Plan.of(op)):
+                yield Diagnostic(
+                    "warning", f"'{op.name}' can't follow its plan, and runs as plain loops: {reason}", op.loc
+                )
+            else:
+                check_no_overlap(op)
