@@ -9,8 +9,7 @@ from support.compiling import TARGETS, compiled, generated
 
 import tilery
 from tilery import interpreter, runtime
-from tilery.arrays.arguments import numpy_dtype
-from tilery.arrays.dtypes import float_info
+from tilery.arrays.dtypes import float_info, numpy_dtype
 from tilery.codegen.arithmetic import RULES
 from tilery.ir import registry
 

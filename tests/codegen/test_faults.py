@@ -295,3 +295,19 @@ def test_a_schedule_that_relies_on_distinct_memrefs_has_them_checked():
     assert "llvm.noalias" in error_of(native, data, data).message
     native(data, data.copy())
     assert data.tolist() == [4, 4, 3, 2]
+
+
+@pytest.mark.parametrize(("count", "sizes"), [(4, (2**62 + 1, 4)), (0, (2**32, 2**32))])
+def test_a_reshapes_sizes_may_not_wrap_around_to_the_right_count(count, sizes):
+    reshape = OPS["reshape"][0].replace("%r =", "%q =")
+    native = compiled(function(f"{reshape} %r = tensor.extract %q[%k, %k] : {T2}", "i32"), optimize=False).f
+    assert "sizes this large" in error_of(native, DATA[:count], *sizes, 1).message
+
+
+@pytest.mark.parametrize("size", [2**32, 2**32 - 1, GREATEST])
+def test_a_parallel_loop_too_long_to_count_is_not_skipped(size):
+    text = """func.func @f(%n: index, %ok: i1) {
+      scf.forall (%i, %j) in (%n, %n) { cf.assert %ok, "entered" }
+      return
+    }"""
+    assert "entered" in error_of(compiled(text, optimize=False).f, size, False).message

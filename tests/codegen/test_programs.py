@@ -347,3 +347,56 @@ def test_an_automatic_kernel_over_a_dynamic_multiple_of_its_tile(multiple):
       return %r : {T}
     }}"""
     assert_agrees(text, (grid(96, 96), 0), (grid(96, 96), 1), auto=True, optimize=False)
+
+
+def test_a_vector_is_read_before_its_alloca_ends():
+    """The buffer is too large for the stack and for the pool, so it goes back to the system at once."""
+    big = "memref<300000000xi32>"
+    text = f"""func.func @f(%x: vector<4xi32>, %i: index, %j: index) -> vector<4xi32> {{
+      %m = memref.alloca() : {big}
+      vector.store %x, %m[%i] : {big}, vector<4xi32>
+      %v = vector.load %m[%j] : {big}, vector<4xi32>
+      return %v : vector<4xi32>
+    }}"""
+    assert compiled(text, optimize=False).f([1, 2, 3, 4], 1000, 1000).tolist() == [1, 2, 3, 4]
+
+
+def test_memrefs_of_vectors_are_cast_and_copied():
+    one, anywhere = "memref<1xvector<2xi32>>", "memref<1xvector<2xi32>, strided<[1], offset: ?>>"
+    unranked, fixed = "memref<*xvector<2xi32>>", anywhere.replace("?", "2")
+    text = f"""func.func @f(%i: index, %v: vector<2xi32>) -> (vector<2xi32>, vector<2xi32>) {{
+      {CONSTANTS} %m = memref.alloc() : memref<4xvector<2xi32>> %n = memref.alloc() : {one}
+      memref.store %v, %m[%i] : memref<4xvector<2xi32>>
+      %s = memref.subview %m[%i] [1] [1] : memref<4xvector<2xi32>> to {anywhere}
+      %k = memref.cast %s : {anywhere} to {fixed}
+      %always = arith.cmpi ne, %i, %c0 : index
+      %u = memref.cast %k : {fixed} to {unranked}
+      %w = memref.cast %n : {one} to {unranked}
+      %source = arith.select %always, %u, %w : {unranked}
+      memref.copy %source, %w : {unranked} to {unranked}
+      %a = memref.load %k[%c0] : {fixed}
+      %b = memref.load %n[%c0] : {one}
+      return %a, %b : vector<2xi32>, vector<2xi32>
+    }}"""
+    assert [each.tolist() for each in compiled(text, optimize=False).f(2, [5, 6])] == [[5, 6], [5, 6]]
+
+
+@pytest.mark.parametrize("auto", [False, True])
+def test_any_byte_but_zero_is_true(auto):
+    text = """func.func @f(%t: tensor<40xi1>) -> tensor<40xi8> {
+      %r = arith.extui %t : tensor<40xi1> to tensor<40xi8>
+      return %r : tensor<40xi8>
+    }"""
+    flags = np.array([0, 1, 2, 128, 255] * 8, np.uint8).view(bool)
+    assert compiled(text, auto=auto).f(flags).tolist() == [0, 1, 1, 1, 1] * 8
+
+
+def test_an_atomic_update_wider_than_any_processors_is_refused():
+    text = """func.func @f(%x: i64) {
+      %m = memref.alloc() : memref<i256> %w = arith.extsi %x : i64 to i256
+      %o = memref.atomic_rmw addi %w, %m[] : (i256, memref<i256>) -> i256
+      %t = arith.trunci %o : i256 to i64 vector.print %t : i64
+      return
+    }"""
+    with pytest.raises(tilery.Error, match=r":3:\d+: error: .*an i256 is too wide to update atomically"):
+        compiled(text)

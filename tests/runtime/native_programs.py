@@ -4,7 +4,9 @@ import ctypes
 
 from tilery import runtime
 from tilery.arrays.signature import Parameter, Signature
-from tilery.codegen.abi import DECLARATIONS, Entry, NativeModule, argument_slots, result_slots
+from tilery.codegen import abi
+from tilery.codegen.abi import DECLARATIONS, Entry, NativeModule
+from tilery.runtime.support import MAX_THREADS
 
 
 def scalar(dtype, bits=0):
@@ -19,25 +21,27 @@ def memref(shape, strides=None, dtype="float32"):
     return Parameter("memref", dtype, shape, strides, 0, "a memref")
 
 
+def _slots(parameters, results=()):
+    return abi.frame_of(Signature("f", parameters, results)).size
+
+
 def build(body, parameters=(), results=(), extra="", constants=(), faults=(), **options):
     """In `body`, %sN is the address of slot N, and %iN and %pN are its value as an integer and a pointer."""
-    inputs = sum(map(argument_slots, parameters))
-    lines = [
-        f"%s{n} = getelementptr i64, ptr %frame, i64 {n}"
-        for n in range(inputs + sum(map(result_slots, results)))
-    ]
+    inputs, size = _slots(parameters), _slots(parameters, results)
+    lines = [f"%s{n} = getelementptr i64, ptr %frame, i64 {n}" for n in range(size)]
     lines += [f"%i{n} = load i64, ptr %s{n}\n%p{n} = load ptr, ptr %s{n}" for n in range(inputs)]
     prologue = "\n".join(lines)
     llvm = f"{DECLARATIONS}{extra}\ndefine i32 @f(ptr %ctx, ptr %frame) {{\nentry:\n{prologue}\n{body}\n}}"
     entry = Entry("f", Signature("f", tuple(parameters), tuple(results)))
     module = NativeModule(llvm, {"f": entry}, list(constants), list(faults))
+    options = {"threads": MAX_THREADS, "host": None} | options
     return runtime.load(module, runtime.compile_object(llvm, runtime.host_target()), **options)["f"]
 
 
 def frame_of(parameters, *args, inspect=lambda slots: slots):
     """What generated code sees of the arguments."""
     seen = []
-    count = sum(map(argument_slots, parameters))
+    count = _slots(parameters)
 
     def host(site, address):
         seen.append(inspect(words(address, count)))

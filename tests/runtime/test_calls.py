@@ -11,7 +11,7 @@ import pytest
 from runtime.native_programs import build, copier, frame_of, memref, scalar, tensor, words
 
 from tilery import runtime
-from tilery.arrays.arguments import numpy_dtype
+from tilery.arrays.dtypes import numpy_dtype
 from tilery.codegen.abi import Fault
 from tilery.ir.diagnostics import Error
 from tilery.runtime import loader, support
@@ -239,7 +239,7 @@ def test_system_functions_resolve_and_missing_ones_are_errors():
         body, [scalar("float64"), scalar("int64")], [scalar("float64"), scalar("int64"), scalar("bfloat16")]
     )
     assert f(3.0, 4) == (4, 20, 3)
-    with pytest.raises(Error, match="nothing defines @absent_function"):
+    with pytest.raises(Error, match="cannot link the compiled code"):
         build("call void @absent_function()\nret i32 0", extra="declare void @absent_function()")
     with pytest.raises(Error, match="LLVM rejects"):
         build("ret i64 0")

@@ -24,16 +24,11 @@ def test_affinity_limits_the_cpus(monkeypatch):
 
 
 @pytest.mark.parametrize(("triple", "features", "expected"), [
-    ("x86_64-linux", "sse2", (16, 16, False, False)),
-    ("x86_64-linux", "avx avx2 fma", (32, 16, True, True)),
-    ("x86_64-linux", "avx avx2 fma avx512f avx512bw avx512dq avx512vl", (64, 32, True, True)),
-    ("arm64-apple-darwin", "", (16, 32, True, False)),
+    ("x86_64-linux", "sse2", (16, 16, False)),
+    ("x86_64-linux", "avx avx2 fma", (32, 16, True)),
+    ("x86_64-linux", "avx avx2 fma avx512f avx512bw avx512dq avx512vl", (64, 32, True)),
+    ("arm64-apple-darwin", "", (16, 32, True)),
 ])  # fmt: skip
 def test_features_decide_the_vector_unit(triple, features, expected):
     target = describe_processor(triple, "generic", dict.fromkeys(features.split(), True))
-    assert (
-        target.vector_bytes,
-        target.vector_registers,
-        target.has_fma,
-        target.has_masked_memory,
-    ) == expected
+    assert (target.vector_bytes, target.vector_registers, target.has_fma) == expected

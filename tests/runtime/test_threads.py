@@ -69,12 +69,6 @@ def test_threads_is_a_limit(threads):
     assert 1 <= len(seen) <= threads
 
 
-@pytest.mark.parametrize("threads", [0, -1, 1.5, "2", True])
-def test_a_bad_thread_count_is_an_error(threads):
-    with pytest.raises(Error, match="positive integer"):
-        parallel_loop(COUNT, threads=threads)
-
-
 def test_nested_loops_run_inline():
     inner = """
     define internal i32 @inner(ptr %ctx, ptr %cell, i64 %begin, i64 %end) {

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tilery.arrays.dtypes import Array, numpy_dtype
 from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
 from tilery.ir.diagnostics import Error
-
-Array = NDArray[Any]
 
 
 class Arguments(list[Any]):
@@ -62,16 +59,6 @@ def convert_arguments(signature: Signature, args: Sequence[Any]) -> Arguments:
         place, expected = f"argument {position + 1} of @{signature.name}", parameters[position].text
         raise Error(f"{place}: expected {expected}, but got {mismatch}") from None
     return converted
-
-
-@cache
-def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name in np.sctypeDict:
-        return np.dtype(name)
-    import ml_dtypes
-
-    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
-    return dtype
 
 
 def integer_range(parameter: Parameter) -> tuple[int, int] | None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tilery import ir
-from tilery.arrays.arguments import Array
-from tilery.arrays.dtypes import dtype_of
+from tilery.arrays.dtypes import Array, dtype_of, is_unsigned
 from tilery.ir import Error
 from tilery.ir.attributes import storage_bytes
 
@@ -46,7 +45,7 @@ def _decode(data: bytes | memoryview, element: ir.Type) -> Array:
         values = np.frombuffer(data, dtype)
     else:
         words = (int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size))
-        signed = not (isinstance(element, ir.IntegerType) and element.signedness == "u")
+        signed = not is_unsigned(element)
         values = np.array([ir.wrap_signed(word, element.bits) if signed else word for word in words], dtype)
     values.flags.writeable = False
     return values

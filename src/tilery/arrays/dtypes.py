@@ -6,11 +6,23 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tilery.arrays.arguments import numpy_dtype
 from tilery.ir import I1, INDEX, Error, FloatType, IntegerType, Type
 
+Array = NDArray[Any]
+
 _FLOATS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
+
+
+@cache
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name in np.sctypeDict:
+        return np.dtype(name)
+    import ml_dtypes
+
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 @cache
@@ -22,10 +34,14 @@ def dtype_of(element: Type) -> np.dtype[Any]:
         return np.dtype(np.int64)
     if isinstance(element, IntegerType) and element.width:
         size = next((size for size in (1, 2, 4, 8) if element.width <= 8 * size), None)
-        return np.dtype(object if size is None else f"{'u' if element.signedness == 'u' else 'i'}{size}")
+        return np.dtype(object if size is None else f"{'u' if is_unsigned(element) else 'i'}{size}")
     if isinstance(element, FloatType) and element.name in _FLOATS:
         return numpy_dtype(_FLOATS[element.name])
     raise Error(f"values of type {element} are not supported at run time")
+
+
+def is_unsigned(element: Type) -> bool:
+    return isinstance(element, IntegerType) and element.signedness == "u"
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:

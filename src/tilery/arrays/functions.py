@@ -20,7 +20,7 @@ def signature_of(function: func.Func) -> Signature:
         parameters = []
         for position, type in enumerate(types, 1):
             try:
-                parameters.append(parameter_of(type))
+                parameters.append(_parameter_of(type))
             except Error as error:
                 place = f"@{function.sym_name} can't be called from Python: {role} {position} is a {type}"
                 raise Error(f"{place}, and {error.message}", function.loc) from None
@@ -30,7 +30,7 @@ def signature_of(function: func.Func) -> Signature:
     return Signature(function.sym_name, convert("argument", type.inputs), convert("result", type.results))
 
 
-def parameter_of(type: Type) -> Parameter:
+def _parameter_of(type: Type) -> Parameter:
     text = str(type)
     type = _STAND_INS.get(text, type)
     if isinstance(type, ir.VectorType) and type.scalable:

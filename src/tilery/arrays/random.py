@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from tilery import ir
-from tilery.arrays.arguments import Array, integer_range, numpy_dtype
-from tilery.arrays.dtypes import float_info
+from tilery.arrays.arguments import integer_range
+from tilery.arrays.dtypes import Array, float_info, numpy_dtype
 from tilery.arrays.functions import signature_of
 from tilery.arrays.signature import Parameter
 from tilery.arrays.sizes import Sizes

@@ -32,6 +32,10 @@ class Signature:
     parameters: tuple[Parameter, ...]
     results: tuple[Parameter, ...]
 
+    def __str__(self) -> str:
+        arguments, results = (", ".join(p.text for p in side) for side in (self.parameters, self.results))
+        return f"@{self.name}({arguments}) -> ({results})"
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 

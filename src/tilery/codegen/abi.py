@@ -34,7 +34,8 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
 
@@ -68,6 +69,9 @@ class Fault:
         return re.sub(r"\{\{|\}\}|\{[012]\}", lambda match: texts[match[0]], self.message)
 
 
+UNEXPLAINED = Fault("the compiled code failed without giving a reason")
+
+
 @dataclass
 class NativeModule:
     llvm: str
@@ -76,14 +80,28 @@ class NativeModule:
     faults: list[Fault] = field(default_factory=list)
 
 
-def argument_slots(parameter: Parameter) -> int:
+def _argument_slots(parameter: Parameter) -> int:
     if parameter.kind == "scalar":
         return 1
     lists = 2 if parameter.kind == "memref" else 1
     return 2 + lists if parameter.shape is None else 1 + lists * len(parameter.shape)
 
 
-def result_slots(result: Parameter) -> int:
+def _result_slots(result: Parameter) -> int:
     if result.kind == "scalar":
         return 1
     return 2 + MAX_UNRANKED_RANK if result.shape is None else 1 + len(result.shape)
+
+
+class Frame(NamedTuple):
+    """The first slot of each argument and result, and the number of slots."""
+
+    arguments: list[int]
+    results: list[int]
+    size: int
+
+
+def frame_of(signature: Signature) -> Frame:
+    counts = [*map(_argument_slots, signature.parameters), *map(_result_slots, signature.results)]
+    *starts, size = accumulate(counts, initial=0)
+    return Frame(starts[: len(signature.parameters)], starts[len(signature.parameters) :], size)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from tilery.codegen import lanes
@@ -38,9 +39,12 @@ class Site:
     def convert(self, opcode: str, value: str, target: Type) -> str:
         return self.code.pure(f"{opcode} {self.type} {value} to {llvm_type(target, self.count)}")
 
-    def intrinsic(self, name: str, *arguments: str, extra: Sequence[tuple[str, str]] = ()) -> str:
+    def intrinsic(
+        self, name: str, *arguments: str, extra: Sequence[tuple[str, str]] = (), flags: str = ""
+    ) -> str:
         callee = f"llvm.{name}.{lanes.suffix(self.element, self.count)}"
-        return self.code.pure(self.code.call(self.type, callee, *((self.type, a) for a in arguments), *extra))
+        typed = [(self.type, argument) for argument in arguments]
+        return self.code.pure(self.code.call(self.type, callee, *typed, *extra, flags=flags))
 
     def frozen(self, value: str) -> str:
         """LLVM's poison would make a later branch or address undefined; an arbitrary value is harmless."""
@@ -63,7 +67,7 @@ def rule(*names: str) -> Callable[[R], R]:
     return register
 
 
-def widen(site: Site, value: str) -> str:
+def _widen(site: Site, value: str) -> str:
     """An f16 or bf16 as an f32."""
     if site.element is F16:
         return site.convert("fpext", value, F32)
@@ -71,7 +75,7 @@ def widen(site: Site, value: str) -> str:
     return bits.convert("bitcast", bits.binary("shl", site.convert("zext", value, I32), bits.number(16)), F32)
 
 
-def narrow(site: Site, value: str, target: Type) -> str:
+def _narrow(site: Site, value: str, target: Type) -> str:
     """Rounds a float to a type of fewer bits, to nearest."""
     if target is not BF16:
         return site.convert("fptrunc", value, target)
@@ -107,11 +111,11 @@ def float_rule(*names: str, floats: int | None = None) -> Callable[[R], R]:
             if site.element not in (F16, BF16):
                 return function(site, *operands)
             single = site.on(F32, I1 if site.result is I1 else F32)
-            widened = [widen(site, operand) for operand in operands[:floats]]
+            widened = [_widen(site, operand) for operand in operands[:floats]]
             result = function(single, *widened, *operands[len(widened) :])
             if isinstance(result, tuple):
-                return tuple(narrow(single, each, site.element) for each in result)
-            return result if site.result is I1 else narrow(single, result, site.element)
+                return tuple(_narrow(single, each, site.element) for each in result)
+            return result if site.result is I1 else _narrow(single, result, site.element)
 
         rule(*names)(promoted)
         return function
@@ -133,9 +137,7 @@ def _shift(opcode: str) -> Rule:
 
 def _extreme(name: str) -> Rule:
     def emit(site: Site, a: str, b: str) -> str:
-        flags = "nsz " if site.op is not None and "nsz" in getattr(site.op, "fastmath", ()) else ""
-        callee = f"llvm.{name}.{lanes.suffix(site.element, site.count)}"
-        return site.code.pure(site.code.call(site.type, callee, (site.type, a), (site.type, b), flags=flags))
+        return site.intrinsic(name, a, b, flags="nsz " * ("nsz" in getattr(site.op, "fastmath", ())))
 
     return emit
 
@@ -164,7 +166,7 @@ rule("index.cmp")(lambda site, a, b: site.binary(f"icmp {site.op.pred}", a, b))
 rule("arith.select")(lambda site, condition, a, b: site.on(site.result).select(condition, a, b))
 
 
-def every_lane(site: Site, condition: str) -> str:
+def _every_lane(site: Site, condition: str) -> str:
     if site.count == 1:
         return condition
     callee = f"llvm.vector.reduce.and.v{site.count}i1"
@@ -176,16 +178,15 @@ def divide(site: Site, a: str, b: str, *, signed: bool) -> tuple[str, str]:
     known = b.removeprefix(f"splat ({llvm_type(site.element)} ").removesuffix(")")
     is_plain = known.isdigit() and int(known) > 0
     if not is_plain:
-        site.code.require(every_lane(site, site.binary("icmp ne", b, site.number(0))), "division by zero")
+        site.code.require(_every_lane(site, site.binary("icmp ne", b, site.number(0))), "division by zero")
     if not signed or is_plain:
-        return site.binary("sdiv" if signed else "udiv", a, b), site.binary(
-            "srem" if signed else "urem", a, b
-        )
+        sign = "s" if signed else "u"
+        return site.binary(f"{sign}div", a, b), site.binary(f"{sign}rem", a, b)
+    if site.element.bits == 1:
+        return a, site.number(0)
     # The processor traps on MIN / -1, which should wrap around.
     negates = site.binary("icmp eq", b, site.number(-1))
     dividend = site.select(negates, site.binary("sub", site.number(0), a), a)
-    if site.element.bits == 1:
-        return a, site.number(0)
     divisor = site.select(negates, site.number(1), b)
     return site.binary("sdiv", dividend, divisor), site.binary("srem", dividend, divisor)
 
@@ -248,15 +249,15 @@ def _bitcast(site: Site, value: str) -> str:
 
 
 @rule("arith.extf")
-def extend_float(site: Site, value: str) -> str:
+def _extend_float(site: Site, value: str) -> str:
     if site.element is BF16:
-        site, value = site.on(F32, site.result), widen(site, value)
+        site, value = site.on(F32, site.result), _widen(site, value)
     return value if site.element is site.result else site.convert("fpext", value, site.result)
 
 
 @rule("arith.truncf")
 def _truncate_float(site: Site, value: str) -> str:
-    nearest, mode = narrow(site, value, site.result), site.op.roundingmode
+    nearest, mode = _narrow(site, value, site.result), site.op.roundingmode
     if mode in (None, "to_nearest_even"):
         return nearest
     # Another mode gives the nearest value or one of its neighbours, which lie one bit pattern away.
@@ -265,7 +266,7 @@ def _truncate_float(site: Site, value: str) -> str:
 
     def magnitude(pattern: str) -> str:
         narrowed = bits.convert("bitcast", pattern, site.result)
-        return site.intrinsic("fabs", extend_float(small.on(site.result, site.element), narrowed))
+        return site.intrinsic("fabs", _extend_float(small.on(site.result, site.element), narrowed))
 
     def stepped(opcode: str, pattern: str, where: str) -> str:
         return bits.binary(opcode, pattern, flags.convert("zext", where, bits.element))
@@ -288,9 +289,7 @@ def _truncate_float(site: Site, value: str) -> str:
     return bits.convert("bitcast", chosen, site.result)
 
 
-@rule("arith.sitofp", "arith.uitofp")
-def _integer_to_float(site: Site, value: str) -> str:
-    opcode = site.op.name.removeprefix("arith.")
+def _integer_to_float(opcode: str, site: Site, value: str) -> str:
     if site.result is not BF16:
         return site.convert(opcode, value, site.result)
     if site.element.bits > 53:  # rounds to odd first, so that no f64 rounds it to a tie
@@ -302,13 +301,17 @@ def _integer_to_float(site: Site, value: str) -> str:
             "and", site.binary("or", value, carried), site.binary("xor", low, site.number(-1))
         )
     exact = F32 if site.element.bits <= 24 else F64
-    return narrow(site.on(exact), site.convert(opcode, value, exact), BF16)
+    return _narrow(site.on(exact), site.convert(opcode, value, exact), BF16)
+
+
+for _opcode in ("sitofp", "uitofp"):
+    rule(f"arith.{_opcode}")(partial(_integer_to_float, _opcode))
 
 
 @rule("arith.fptosi", "arith.fptoui")
 def _float_to_integer(site: Site, value: str) -> str:
     if site.element is BF16:
-        site, value = site.on(F32, site.result), widen(site, value)
+        site, value = site.on(F32, site.result), _widen(site, value)
     return site.frozen(site.convert(site.op.name.removeprefix("arith."), value, site.result))
 
 
@@ -316,15 +319,16 @@ def converted(site: Site, value: str) -> str:
     """A value as the wider `result`, the way a contraction promotes its operands."""
     if site.element is site.result:
         return value
-    if isinstance(site.element, FloatType) != isinstance(site.result, FloatType):
-        raise Unsupported(f"a contraction of {site.element} into {site.result} can't be compiled")
     if not isinstance(site.element, FloatType):
-        return _resize_signed(site, value)
+        is_float = isinstance(site.result, FloatType)
+        return _integer_to_float("sitofp", site, value) if is_float else _resize_signed(site, value)
+    if not isinstance(site.result, FloatType):
+        raise Unsupported(f"a contraction of {site.element} into {site.result} has no meaning")
     if site.element.bits < site.result.bits:
-        return extend_float(site, value)
+        return _extend_float(site, value)
     if site.element.bits == 16:
-        return narrow(site.on(F32), widen(site, value), site.result)
-    return narrow(site, value, site.result)
+        return _narrow(site.on(F32), _widen(site, value), site.result)
+    return _narrow(site, value, site.result)
 
 
 def index_site(code: Code) -> Site:

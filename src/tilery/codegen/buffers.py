@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from tilery.codegen.vectors.window import address
 from tilery.codegen.writer import Code
 from tilery.ir import (
     DYNAMIC,
+    I8,
     I64,
     MemRefType,
     StridedLayout,
@@ -86,8 +86,7 @@ class Unranked(NamedTuple):
         return load_word(code, self.slot(code, axis, stride=True))
 
     def ranked(self, code: Code, rank: int) -> Buffer:
-        if rank > MAX_UNRANKED_RANK:
-            raise Unsupported(f"an unranked value may have at most {MAX_UNRANKED_RANK} dimensions")
+        _check_rank(rank)
         axes = list(map(Offset, range(rank)))
         sizes, strides = (tuple(field(code, axis) for axis in axes) for field in (self.size, self.stride))
         return Buffer(self.element, self.block, self.base, self.offset, sizes, strides)
@@ -99,13 +98,18 @@ class Unranked(NamedTuple):
             yield self.rank.minus(step).plus(-1)
 
     def lay_out_densely(self, code: Code) -> Offset:
-        """Sets row-major strides for the sizes, and returns the number of elements."""
+        """Sets row-major strides for the sizes, and returns the number of elements: negative if too many."""
         total = word_variable(code, ONE)
         with self.each_axis(code) as axis:
             stride = load_word(code, total)
             store_word(code, stride, self.slot(code, axis, stride=True))
-            store_word(code, offsets.multiply(code, stride, self.size(code, axis)), total)
+            store_word(code, offsets.checked_product(code, [stride, self.size(code, axis)]), total)
         return load_word(code, total)
+
+
+def _check_rank(rank: int) -> None:
+    if rank > MAX_UNRANKED_RANK:
+        raise Unsupported(f"an unranked value may have at most {MAX_UNRANKED_RANK} dimensions")
 
 
 def load_word(code: Code, pointer: str) -> Offset:
@@ -144,20 +148,17 @@ def dense(code: Code, element: Type, block: str, base: str, sizes: Sequence[Offs
     return Buffer(element, block, base, ZERO, tuple(sizes), offsets.row_major(code, sizes))
 
 
+def of_static_type(code: Code, type: Type, block: str, base: str) -> Buffer:
+    return dense(code, type.element, block, base, list(map(Offset, type.shape)))
+
+
 def byte_count(code: Code, element: Type, sizes: Sequence[Offset]) -> str:
     """Negative if it overflows."""
-    static = math.prod(size.constant for size in sizes if not size.terms) * element_bytes(element)
-    total = str(static if 0 <= static < 2**63 else -1)
     for size in sizes:
         if size.terms or size.constant < 0:
             value = register(code, size)
             code.require(code.pure(f"icmp sge i64 {value}, 0"), "cannot allocate a negative size, {0}", value)
-            pair = code.pure(
-                code.call("{i64, i1}", "llvm.umul.with.overflow.i64", ("i64", total), ("i64", value))
-            )
-            low, overflows = (code.pure(f"extractvalue {{i64, i1}} {pair}, {i}") for i in (0, 1))
-            total = code.select(overflows, "i64", "-1", low)
-    return total
+    return register(code, offsets.checked_product(code, [Offset(element_bytes(element)), *sizes]))
 
 
 def allocate(code: Code, element: Type, sizes: Sequence[Offset], on_stack: int = 0) -> Buffer:
@@ -187,8 +188,7 @@ def free(code: Code, buffer: Buffer | Unranked) -> None:
 def unranked(code: Code, buffer: Buffer | Unranked) -> Unranked:
     if isinstance(buffer, Unranked):
         return buffer
-    if len(buffer.sizes) > MAX_UNRANKED_RANK:
-        raise Unsupported(f"an unranked value may have at most {MAX_UNRANKED_RANK} dimensions")
+    _check_rank(len(buffer.sizes))
     result = Unranked(*buffer[:4], Offset(len(buffer.sizes)), code.scratch(TABLE_BYTES))
     for axis, (size, stride) in enumerate(zip(buffer.sizes, buffer.strides)):
         store_word(code, size, result.slot(code, Offset(axis)))
@@ -202,6 +202,14 @@ def require_equal(code: Code, expected: Offset, actual: Offset, what: str) -> No
         code.require(
             code.pure(f"icmp eq i64 {values[0]}, {values[1]}"), what + ": expected {0}, got {1}", *values
         )
+
+
+def require_within(code: Code, index: Offset, size: Offset, what: str, enabled: str = "true") -> None:
+    if index.static is not None and size.static is not None and 0 <= index.static < size.static:
+        return
+    values = register(code, index), register(code, size)
+    inside = code.select(enabled, "i1", code.pure(f"icmp ult i64 {values[0]}, {values[1]}"), "true")
+    code.require(inside, f"index {{0}} is out of bounds for {what} of size {{1}}", *values)
 
 
 def copy(code: Code, source: Buffer | Unranked, target: Buffer | Unranked) -> None:
@@ -239,7 +247,6 @@ def _copy_unranked(code: Code, source: Unranked, target: Unranked) -> None:
             for each, place in places:
                 step = offsets.multiply(code, position, each.stride(code, axis))
                 store_word(code, load_word(code, place).plus(step), place)
-        to, origin = (
-            address(code, each.base, each.element, load_word(code, place)) for each, place in places
-        )
-        move_bytes(code, to, origin, Offset(lanes.byte_size(source.element)))
+        width = element_bytes(source.element)
+        to, origin = (address(code, each.base, I8, load_word(code, at).times(width)) for each, at in places)
+        move_bytes(code, to, origin, Offset(width))

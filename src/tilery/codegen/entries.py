@@ -15,23 +15,21 @@ from tilery.codegen.vectors.window import Window, address
 from tilery.codegen.writer import Code, Unit
 from tilery.dialects import func
 from tilery.ir import DYNAMIC, Type, VectorType
-from tilery.transforms.hoisting.aliasing import NO_ALIAS
+from tilery.transforms.aliasing import NO_ALIAS
 
 
 def emit_entry(unit: Unit, function: func.Func, callee: str, signature: Signature) -> abi.Entry:
     """`signature` describes the function as it was before bufferization."""
     code, type = Code(unit), function.function_type
     code.location = function.loc
-    record, slot = Record(code, [*type.inputs, *type.results]), 0
-    for position, (parameter, argument_type) in enumerate(
-        zip(signature.parameters, type.inputs, strict=True)
-    ):
+    record, frame = Record(code, [*type.inputs, *type.results]), abi.frame_of(signature)
+    arguments = zip(signature.parameters, type.inputs, frame.arguments, strict=True)
+    for position, (parameter, argument_type, slot) in enumerate(arguments):
         record.store([_argument(code, parameter, argument_type, word(code, "%frame", slot))], position)
-        slot += abi.argument_slots(parameter)
     code.propagate(f"call i32 @{callee}(ptr %ctx, ptr {record.pointer})")
-    for result, result_type, value in zip(signature.results, type.results, record.load(len(type.inputs))):
+    values = record.load(len(type.inputs))
+    for result, result_type, value, slot in zip(signature.results, type.results, values, frame.results):
         _hand_over(code, result, result_type, value, word(code, "%frame", slot))
-        slot += abi.result_slots(result)
     symbol = unit.new_symbol("entry")
     code.jump("done")
     code.finish(symbol, "ptr noalias %frame", linkage="")
@@ -62,14 +60,15 @@ def _argument(code: Code, parameter: Parameter, type: Type, slots: str) -> Held:
         if parameter.kind == "tensor":
             value.lay_out_densely(code)
         return value
-    fields = [load_word(code, word(code, slots, i)) for i in range(1, abi.argument_slots(parameter))]
-    buffer = buffers.dense(code, type.element, "null", data, fields[: type.rank])
+    sizes = [load_word(code, word(code, slots, 1 + axis)) for axis in range(type.rank)]
+    buffer = buffers.dense(code, type.element, "null", data, sizes)
     if parameter.strides is None:
         return buffer
     offset = buffers.layout_of(type).offset
     offset = 0 if offset == DYNAMIC else offset
     base = address(code, data, type.element, Offset(-offset))
-    return buffer._replace(base=base, offset=Offset(offset), strides=tuple(fields[type.rank :]))
+    strides = tuple(load_word(code, word(code, slots, 1 + type.rank + axis)) for axis in range(type.rank))
+    return buffer._replace(base=base, offset=Offset(offset), strides=strides)
 
 
 def _hand_over(code: Code, result: Parameter, type: Type, value: Held, slots: str) -> None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from tilery.codegen import cells
+from tilery.codegen import buffers, cells
 from tilery.codegen.buffers import Buffer, Unranked
 from tilery.codegen.cells import Held
 from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import Offset, Point, register
+from tilery.codegen.printouts import Printout
 from tilery.codegen.vectors.recipe import Vec
 from tilery.codegen.vectors.storage import settle
 from tilery.codegen.writer import Code
@@ -37,7 +38,7 @@ class Symbols(Protocol):
 
     def function_symbol(self, function: func.Func) -> str: ...
     def constant_index(self, owner: Operation | Attribute, data: Callable[[], Any]) -> int: ...
-    def add_printout(self, printout: Any) -> int: ...
+    def add_printout(self, printout: Printout) -> int: ...
 
 
 class Function:
@@ -46,7 +47,7 @@ class Function:
         self.is_threaded = is_threaded  # the body of a parallel loop
         self.values: dict[Value, Held] = {}
         self.mask: Vec | None = None  # of the `vector.mask` around the op at hand
-        self.cleanups: dict[Block, list[Callable[[], None]]] = {}
+        self.to_free: dict[Block, list[Buffer]] = {}  # when the block ends
         self._offsets: dict[str, Offset] = {}
 
     def __getitem__(self, value: Value) -> Held:
@@ -110,8 +111,12 @@ class Function:
                     pending.append(result)
                     if held.depth >= _DEEPEST_RECIPE:
                         settle(self.code, held)
-        for cleanup in self.cleanups.pop(block, ()):
-            cleanup()
+        if block in self.to_free:
+            for held in self.all(block.terminator.operands):
+                if isinstance(held, Vec):
+                    settle(self.code, held)
+            for buffer in self.to_free.pop(block):
+                buffers.free(self.code, buffer)
         return block.terminator
 
     def yielded(self, block: Block, arguments: Sequence[Held] = ()) -> list[Held]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable, Sequence
 
+from tilery.arrays.dtypes import is_unsigned
 from tilery.codegen.writer import Code
 from tilery.ir import (
     BF16,
@@ -12,6 +13,7 @@ from tilery.ir import (
     F32,
     F64,
     I1,
+    I8,
     Error,
     FloatAttr,
     IndexType,
@@ -152,11 +154,13 @@ def resize(code: Code, value: str, source: Type, target: Type, count: int, *, si
 
 
 def to_memory(code: Code, element: Type, count: int, value: str) -> str:
-    signed = element is not I1 and not (isinstance(element, IntegerType) and element.signedness == "u")
+    signed = element is not I1 and not is_unsigned(element)
     return resize(code, value, element, container(element), count, signed=signed)
 
 
 def from_memory(code: Code, element: Type, count: int, value: str) -> str:
+    if element is I1:  # to NumPy, any byte but 0 is true
+        return code.pure(f"icmp ne {llvm_type(I8, count)} {value}, zeroinitializer")
     return resize(code, value, container(element), element, count, signed=False)
 
 

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tilery.arrays.signature import Signature
-from tilery.codegen import abi, ops
+from tilery.codegen import abi
 from tilery.codegen.cells import Record
 from tilery.codegen.entries import emit_entry
 from tilery.codegen.function import Function
 from tilery.codegen.lanes import Unsupported
+from tilery.codegen.ops.control import emit_region
 from tilery.codegen.printouts import Printout
 from tilery.codegen.target import Target
 from tilery.codegen.writer import Code, Unit
@@ -89,7 +90,5 @@ class _Generator:
         frame = Record(code, [*type.inputs, *type.results], "%frame")
         count = len(type.inputs)
         arguments = frame.load(0, count)
-        ops.control.emit_region(
-            Function(self, code), function.body, arguments, lambda v: frame.store(v, count), "done"
-        )
+        emit_region(Function(self, code), function.body, arguments, lambda v: frame.store(v, count), "done")
         code.finish(self._symbols[function], "ptr noalias %frame")

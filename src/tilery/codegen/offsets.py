@@ -90,6 +90,27 @@ def product(code: Code, factors: Iterable[Offset]) -> Offset:
     return total
 
 
+def multiply_with_overflow(code: Code, a: str, b: str, *, signed: bool) -> tuple[str, str]:
+    """The low bits of the product, and the i1 for whether they aren't all of it."""
+    callee = f"llvm.{'s' if signed else 'u'}mul.with.overflow.i64"
+    pair = code.pure(code.call("{i64, i1}", callee, ("i64", a), ("i64", b)))
+    low, overflows = (code.pure(f"extractvalue {{i64, i1}} {pair}, {i}") for i in (0, 1))
+    return low, overflows
+
+
+def checked_product(code: Code, factors: Sequence[Offset]) -> Offset:
+    """Of unsigned factors. It is negative if it doesn't fit in an index."""
+    static = math.prod(factor.constant % 2**64 for factor in factors if not factor.terms)
+    total = str(static if static < 2**63 else -1)
+    for value in (register(code, factor) for factor in factors if factor.terms and static):
+        if total == "1":
+            total = value
+        else:
+            low, overflows = multiply_with_overflow(code, total, value, signed=False)
+            total = code.select(overflows, "i64", "-1", low)
+    return Offset.of(total)
+
+
 def dot(code: Code, positions: Sequence[Offset], strides: Sequence[Offset]) -> Offset:
     total = ZERO
     for position, stride in zip(positions, strides, strict=True):

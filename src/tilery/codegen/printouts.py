@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilery.arrays.arguments import Array
-from tilery.arrays.dtypes import dtype_of
+from tilery.arrays.dtypes import Array, dtype_of, is_unsigned
 from tilery.arrays.signature import MAX_UNRANKED_RANK
 from tilery.codegen.lanes import byte_size
 from tilery.ir import Type
@@ -32,7 +31,8 @@ class Printout(NamedTuple):
         )
         raw: Array = np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
         if dtype.hasobject:
-            words = [int.from_bytes(item.tobytes(), "little", signed=True) for item in raw.flat]
+            signed = not is_unsigned(self.element)
+            words = [int.from_bytes(item.tobytes(), "little", signed=signed) for item in raw.flat]
             array = np.array(words, object).reshape(shape)
         else:
             array = raw.view(dtype)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -118,23 +118,43 @@ class Code:
         self.begin(done)
 
     @contextmanager
-    def counting(self, start: Offset, stop: Offset, step: int = 1) -> Iterator[Offset]:
-        """A loop. The counter must not overflow."""
+    def loop(self, type: str, first: str, runs: str, advance: Callable[[str, str], str]) -> Iterator[str]:
+        """If `runs`, a loop whose counter starts at `first`.
+
+        `advance(counter, following)` defines the name `following`, and returns whether to go around again.
+        """
         before, body, latch, done = (self.label() for _ in range(4))
-        first, last, runs = register(self, start), register(self, stop), less(self, start, stop)
         counter, following = self.name(), self.name()
         self.branch(runs, before, done)
         self.begin(before)
         self.jump(body)
         self.begin(body)
-        self.do(f"{counter} = phi i64 [{first}, %{before}], [{following}, %{latch}]")
+        self.do(f"{counter} = phi {type} [{first}, %{before}], [{following}, %{latch}]")
         with self.scope():
-            yield Offset.of(counter)
+            yield counter
         self.jump(latch)
         self.begin(latch)
-        self.do(f"{following} = add nsw i64 {counter}, {step}")
-        self.branch(self.emit(f"icmp slt i64 {following}, {last}"), body, done)
+        self.branch(advance(counter, following), body, done)
         self.begin(done)
+
+    @contextmanager
+    def counting(self, start: Offset, stop: Offset, step: int = 1) -> Iterator[Offset]:
+        """A loop. The counter must not overflow."""
+        first, last = register(self, start), register(self, stop)
+
+        def advance(counter: str, following: str) -> str:
+            self.do(f"{following} = add nsw i64 {counter}, {step}")
+            return self.emit(f"icmp slt i64 {following}, {last}")
+
+        with self.loop("i64", first, less(self, start, stop), advance) as counter:
+            yield Offset.of(counter)
+
+    @contextmanager
+    def at(self, location: Location | None) -> Iterator[None]:
+        """For the code of an op that is written later than its place: faults are still reported there."""
+        outer, self.location = self.location, location
+        yield
+        self.location = outer
 
     def _fault(self, message: str, values: Sequence[str]) -> str:
         self.unit.faults.append(abi.Fault(message, self.location))

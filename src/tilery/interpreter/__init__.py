@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tilery import ir
-from tilery.arrays.arguments import convert_arguments, numpy_dtype
+from tilery.arrays.arguments import convert_arguments
+from tilery.arrays.dtypes import numpy_dtype
 from tilery.arrays.functions import defined_functions, signature_of
 from tilery.arrays.program import Program
 from tilery.arrays.signature import Parameter, Signature

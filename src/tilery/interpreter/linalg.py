@@ -14,7 +14,7 @@ import numpy as np
 
 from tilery import ir
 from tilery.affine import AffineMap, dim, invert_permutation
-from tilery.arrays.arguments import Array
+from tilery.arrays.dtypes import Array
 from tilery.dialects import linalg
 from tilery.interpreter import memory, numbers
 from tilery.interpreter.lanes import grid, runs_on_lanes

@@ -18,8 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tilery import ir
-from tilery.arrays.arguments import Array
-from tilery.arrays.dtypes import dtype_of, float_info
+from tilery.arrays.dtypes import Array, dtype_of, float_info
 from tilery.arrays.memory import PHYSICAL_MEMORY
 from tilery.ir import Block, Error, Index, Operation, Region, Trait, Type, Value
 

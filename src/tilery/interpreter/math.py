@@ -26,7 +26,6 @@ _ROUNDED: dict[str, Callable[..., Any]] = {
 _EXACT: dict[str, Callable[..., Any]] = {
     "absf": np.abs,
     "ceil": np.ceil,
-    "clampf": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "copysign": np.copysign,
     "floor": np.floor,
     "round": lambda x: np.trunc(x) + np.copysign(abs(x - np.trunc(x)) >= 0.5, x),
@@ -50,6 +49,12 @@ def _float_function(op: Operation, m: Machine, type: Type, *operands: Any) -> An
     if _name(op) in _EXACT:
         return to_float(_EXACT[_name(op)](*doubles), type)
     return m.rounded(to_float(_ROUNDED[_name(op)](*doubles), type))
+
+
+@elementwise("math.clampf")
+def _clamp(op: Operation, m: Machine, type: Type, x: Any, low: Any, high: Any) -> Any:
+    capped = numbers.combine(m, "minimumf", x, high, type)
+    return m.undefined_where(low > high, numbers.combine(m, "maximumf", capped, low, type), type)
 
 
 @elementwise("math.sincos")

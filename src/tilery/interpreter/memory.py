@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tilery import ir
-from tilery.arrays.arguments import Array
+from tilery.arrays.dtypes import Array
 from tilery.interpreter.machine import Fault, Machine, check_sizes
 from tilery.ir import Type
 from tilery.ir.layouts import row_major_strides, strided_layout

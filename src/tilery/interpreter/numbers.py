@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 
 from tilery import ir
-from tilery.arrays.dtypes import dtype_of
+from tilery.arrays.dtypes import dtype_of, is_unsigned
 from tilery.interpreter.machine import Machine
 from tilery.ir import Type
 
+_DRIFT_SHARE = 1 / 8  # the comparison's margin of 16 then allows twice the drift
+
 
 def signed(x: Any, type: Type) -> Any:
+    if is_unsigned(type):
+        return wrap(x, ir.IntegerType(type.bits))
     return -x.astype(np.int8) if type is ir.I1 else x
 
 
@@ -34,8 +38,8 @@ def wrap(x: Any, type: Type) -> Any:
     dtype = dtype_of(type)
     x = np.asarray(x, None if isinstance(x, np.generic | np.ndarray) else object)
     if dtype.hasobject or x.dtype.hasobject:
-        half = 1 << (type.bits - 1)
-        return np.asarray((x.astype(object) + half) % (2 * half) - half, object).astype(dtype)[()]
+        least = 0 if is_unsigned(type) else -(1 << (type.bits - 1))
+        return np.asarray((x.astype(object) - least) % (1 << type.bits) + least, object).astype(dtype)[()]
     if type is ir.I1:
         return x & 1 != 0
     spare = 8 * dtype.itemsize - type.bits
@@ -144,6 +148,13 @@ def combine(m: Machine, name: str, a: Any, b: Any, type: Type) -> Any:
     return m.rounded(result, abs(a) + abs(b) if name == "addf" else None)
 
 
+def _with_drift(total: Any, terms: Any) -> Any:
+    """Like terms round the same way, so their errors add up. NumPy's pairwise sum shows by how much."""
+    rows = np.ascontiguousarray(np.moveaxis(terms, 0, -1))
+    drift = rows.sum(-1, np.float64) - total
+    return np.where(np.isfinite(drift), total + drift * _DRIFT_SHARE, total).astype(terms.dtype)[()]
+
+
 def fold(m: Machine, name: str, start: Any, terms: Any, type: Type) -> Any:
     """Combines `start` with each of `terms` in turn, along their first axis."""
     if len(terms) < 3 or terms.size > 256 * len(terms):
@@ -156,8 +167,11 @@ def fold(m: Machine, name: str, start: Any, terms: Any, type: Type) -> Any:
         partials = _ORDERED[name].accumulate(terms)
         if not m.options.rounding_noise:
             return partials[-1]
-        errors = partials if name == "addf" else np.broadcast_to(partials[-1], partials.shape)
-        return m.rounded(partials[-1], np.hypot.reduce(errors.astype(np.float64)))
+        total = partials[-1]
+        errors = partials if name == "addf" else np.broadcast_to(total, partials.shape)
+        if name == "addf":
+            total = _with_drift(total, terms)
+        return m.rounded(total, np.hypot.reduce(errors.astype(np.float64)))
     while len(terms) > 1:  # the others are associative
         half = len(terms) // 2
         terms = np.concatenate(

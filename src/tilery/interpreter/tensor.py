@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilery import ir
-from tilery.arrays.arguments import Array
-from tilery.arrays.dtypes import dtype_of
+from tilery.arrays.dtypes import Array, dtype_of
 from tilery.dialects import tensor
 from tilery.interpreter import numbers, slices
 from tilery.interpreter.lanes import grid, runs_on_lanes
@@ -112,7 +111,7 @@ def _extract_slice(op: tensor.ExtractSlice, m: Machine) -> Any:
     return m[op.source][part.subscript].reshape(shape)
 
 
-def insert_slice(op: Any, m: Machine, destination: Array) -> None:
+def _insert_into(op: Any, m: Machine, destination: Array) -> None:
     part, source = Slice.of(op, m, destination.shape), m[op.source]
     check_shape(source.shape, slices.without_dropped(op, part.sizes), "a source")
     if source.size:
@@ -122,7 +121,7 @@ def insert_slice(op: Any, m: Machine, destination: Array) -> None:
 @evaluates(tensor.InsertSlice)
 def _insert_slice(op: tensor.InsertSlice, m: Machine) -> Array:
     result = m.take(op, op.dest)
-    insert_slice(op, m, result)
+    _insert_into(op, m, result)
     return result
 
 
@@ -130,7 +129,7 @@ def _insert_slice(op: tensor.InsertSlice, m: Machine) -> Array:
 def _parallel_insert_slice(op: tensor.ParallelInsertSlice, m: Machine) -> None:
     loop = op.dest.owner
     assert loop is not None
-    insert_slice(op, m, m[loop.results[op.dest.index - len(op.dest.block.args)]])
+    _insert_into(op, m, m[loop.results[op.dest.index - len(op.dest.block.args)]])
 
 
 @evaluates(tensor.CollapseShape)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilery import ir
-from tilery.arrays.arguments import Array
+from tilery.arrays.dtypes import Array
 from tilery.dialects import tm_tensor
 from tilery.interpreter.lanes import runs_on_lanes
 from tilery.interpreter.machine import Fault, Machine, check_indices, evaluates

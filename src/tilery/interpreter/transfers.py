@@ -11,9 +11,9 @@ import numpy as np
 
 from tilery import ir
 from tilery.affine import invert_permutation
-from tilery.arrays.arguments import Array
+from tilery.arrays.dtypes import Array
 from tilery.dialects import vector
-from tilery.interpreter import memory
+from tilery.interpreter import memory, numbers
 from tilery.interpreter.lanes import grid
 from tilery.interpreter.machine import Fault, Machine, Unsupported, check_indices, evaluates
 from tilery.interpreter.memory import MemRef
@@ -117,12 +117,13 @@ def _shifted(indices: Sequence[Any], row: Sequence[int]) -> list[Any]:
     return [index + shift for index, shift in zip(indices, [0] * (len(indices) - len(row) - 1) + [*row, 0])]
 
 
-def _scattered(shape: Sequence[int], starts: Sequence[Any], offsets: Array) -> tuple[Any, ...]:
+def _scattered(op: Any, shape: Sequence[int], starts: Sequence[Any], offsets: Array) -> tuple[Any, ...]:
     """The offsets count elements in row-major order, so they may carry over into outer axes."""
     flat = 0
     for start, size in zip(starts, shape):
         flat = flat * size + int(start)
-    positions = offsets.astype(np.int64) + ir.wrap_signed(flat, 64)
+    positions = numbers.wrap(numbers.signed(offsets, op.indices.type.element), ir.INDEX)
+    positions += ir.wrap_signed(flat, 64)
     outside = positions[(positions < 0) | (positions >= math.prod(shape))]
     if outside.size:
         raise Fault(f"accesses element {outside[0]}, out of bounds for the shape {list(shape)}")
@@ -134,7 +135,7 @@ def _gather(op: Operation, m: Machine) -> Array:
     base, *starts, offsets, mask, fallback = m.all(op.operands)
     array, mask = memory.contents(base), mask & enclosing_mask(op, m)
     result: Array = fallback.copy()
-    result[mask] = array[_scattered(array.shape, starts, offsets[mask])]
+    result[mask] = array[_scattered(op, array.shape, starts, offsets[mask])]
     return result
 
 
@@ -142,7 +143,7 @@ def _gather(op: Operation, m: Machine) -> Array:
 def _scatter(op: Operation, m: Machine) -> Array:
     *starts, offsets, mask, values = m.all(op.operands[1:])
     array = memory.destination(m, op, op.operands[0])
-    array[_scattered(array.shape, starts, offsets[mask])] = values[mask]
+    array[_scattered(op, array.shape, starts, offsets[mask])] = values[mask]
     return array
 
 

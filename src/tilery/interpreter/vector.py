@@ -13,7 +13,7 @@ import tilery.interpreter.math  # fma
 import tilery.interpreter.tensor  # noqa: F401  (from_elements)
 from tilery import ir
 from tilery.affine import invert_permutation
-from tilery.arrays.arguments import Array
+from tilery.arrays.dtypes import Array
 from tilery.arrays.printing import vector_print_text
 from tilery.dialects import vector
 from tilery.interpreter import numbers
@@ -181,6 +181,8 @@ def _reduction(op: vector.Reduction, m: Machine) -> Any:
 def _promoted(x: Any, source: Type, target: Type) -> Any:
     if isinstance(target, ir.FloatType):
         return numbers.to_float(numbers.signed(x, source), target)
+    if isinstance(source, ir.FloatType):
+        raise Unsupported(f"a contraction of {source} into {target} has no meaning")
     return numbers.wrap(numbers.signed(x, source), target)
 
 

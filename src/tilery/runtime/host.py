@@ -14,7 +14,7 @@ from pathlib import Path
 
 from llvmlite import binding
 
-from tilery.codegen.target import AVX2, AVX512, KIB, MIB, NEON, Target
+from tilery.codegen.target import AVX2, AVX512, KIB, MIB, NEON, SSE, Target
 
 # What generated code leaves for libm, the runtime and a call back into Python.
 STACK_MARGIN = 256 * KIB
@@ -47,8 +47,7 @@ def describe_processor(triple: str, cpu: str, features: dict[str, bool]) -> Targ
         family = AVX512
         flags.append(AVX512.features)
     else:
-        has_avx, has_fma = features.get("avx", False), features.get("fma", False)
-        family = replace(AVX2, vector_bytes=32 if has_avx else 16, has_fma=has_fma, has_masked_memory=has_avx)
+        family = replace(AVX2 if features.get("avx") else SSE, has_fma=features.get("fma", False))
     return replace(family, triple=triple, cpu=cpu, features=",".join(flags))
 
 

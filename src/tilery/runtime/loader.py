@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import numbers
-import re
 import struct
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,12 +14,12 @@ from numpy.typing import NDArray
 
 from tilery.arrays.arguments import convert_arguments
 from tilery.arrays.signature import Signature
-from tilery.codegen.abi import ALIGNMENT, Fault, NativeModule
+from tilery.codegen.abi import ALIGNMENT, UNEXPLAINED, Fault, NativeModule
 from tilery.ir.diagnostics import Error
 from tilery.runtime import support
-from tilery.runtime.host import available_cpus, libc
+from tilery.runtime.host import available_cpus
 from tilery.runtime.linker import Library
-from tilery.runtime.tables import FunctionTable, Program
+from tilery.runtime.tables import FunctionTable, Shared
 
 _METH_FASTCALL = 0x80
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p)(
@@ -46,52 +44,30 @@ def load(
     module: NativeModule,
     object_code: bytes,
     *,
-    threads: int | None = None,
-    host: Callable[[int, int], object] | None = None,
+    threads: int,
+    host: Callable[[int, int], object],
     stand_in: Callable[[str], object] | None = None,
 ) -> dict[str, Callable[..., Any]]:
     """One callable for each entry. They share one copy of the constants, and keep the code alive.
 
     A callable pickles as `stand_in(name)`.
     """
-    thread_count = _thread_count(threads)
     if not module.entries:
         return {}
-    library = _link(module, object_code)
+    symbols = [entry.symbol for entry in module.entries.values()]
+    library = Library(object_code, support.imports_for(object_code), symbols)
     buffers = [_aligned_copy(constant) for constant in module.constants]
     pointers = np.array([buffer.ctypes.data for buffer in buffers], np.uintp)
     raise_fault = partial(_raise_fault, tuple(module.faults))
     storage = library, buffers, pointers
-    program = Program(pointers.ctypes.data, thread_count, host or _no_host, raise_fault, storage)
+    threads = min(threads, available_cpus(), support.MAX_THREADS)
+    shared = Shared(pointers.ctypes.data, threads, host, raise_fault, storage)
     functions = {}
     for name, entry in module.entries.items():
-        table = partial(FunctionTable, program, library.addresses[entry.symbol], entry.signature)
+        table = partial(FunctionTable, shared, library.addresses[entry.symbol], entry.signature)
         converter = partial(_convert_and_call, entry.signature, _builtin(entry.signature, table(None)))
         functions[name] = _builtin(entry.signature, table(converter), stand_in and stand_in(name))
     return functions
-
-
-def _thread_count(threads: object) -> int:
-    cpus = min(available_cpus(), support.MAX_THREADS)
-    if threads is None:
-        return cpus
-    if isinstance(threads, bool) or not isinstance(threads, numbers.Integral) or int(threads) < 1:
-        raise Error(f"threads must be a positive integer or None, but got {threads!r}")
-    return min(int(threads), cpus)
-
-
-def _link(module: NativeModule, object_code: bytes) -> Library:
-    imports = support.imports_for(object_code)
-    try:
-        return Library(object_code, imports, [entry.symbol for entry in module.entries.values()])
-    except Error:
-        # LLVM names the functions that it could not finish, not the ones that they lack.
-        declared = re.findall(r'^declare [^@\n]*@"?([^"(\n]+)', module.llvm, re.MULTILINE)
-        external = [name for name in declared if not name.startswith("llvm.") and name not in imports]
-        missing = [f"@{name}" for name in external if not hasattr(libc, name)]
-        if missing:
-            raise Error(f"cannot link the compiled code: nothing defines {', '.join(missing)}") from None
-        raise
 
 
 def _aligned_copy(constant: Any) -> NDArray[np.uint8]:
@@ -103,11 +79,7 @@ def _aligned_copy(constant: Any) -> NDArray[np.uint8]:
 
 
 def _builtin(signature: Signature, table: FunctionTable, stand_in: object = None) -> Callable[..., Any]:
-    arguments, results = (
-        ", ".join(p.text for p in side) for side in (signature.parameters, signature.results)
-    )
-    name = signature.name.encode(errors="replace")
-    doc = f"@{signature.name}({arguments}) -> ({results})".encode(errors="replace")
+    name, doc = (text.encode(errors="replace") for text in (signature.name, str(signature)))
     name_address, doc_address = (_address_of(text) for text in (name, doc))
     trampoline = support.symbols()["tilery_trampoline"]
     method_def = struct.pack("PPiP", name_address, trampoline, _METH_FASTCALL, doc_address)
@@ -131,10 +103,5 @@ def _convert_and_call(signature: Signature, unchecked: Callable[..., Any], *args
 
 
 def _raise_fault(faults: Sequence[Fault], site: int, a: int, b: int, c: int) -> NoReturn:
-    if not 0 <= site < len(faults):
-        raise Error("the compiled code failed without giving a reason")
-    raise Error(faults[site].text(a, b, c), faults[site].location)
-
-
-def _no_host(site: int, address: int) -> NoReturn:
-    raise Error("the program calls back into Python, but was loaded without a host function")
+    fault = faults[site] if 0 <= site < len(faults) else UNEXPLAINED
+    raise Error(fault.text(a, b, c), fault.location)

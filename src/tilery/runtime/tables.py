@@ -6,11 +6,13 @@ import ctypes
 import struct
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NoReturn
 
-from tilery.arrays.arguments import integer_range, is_narrow, numpy_dtype
+from tilery.arrays.arguments import integer_range, is_narrow
+from tilery.arrays.dtypes import numpy_dtype
 from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
-from tilery.codegen.abi import argument_slots, result_slots
+from tilery.codegen.abi import frame_of
 
 ANY = -(1 << 63)  # a size or stride that is not prescribed
 C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400  # NumPy's array flags
@@ -19,7 +21,7 @@ _PYTHON_TYPES = {"float32": float, "float64": float, "bool": bool}
 
 
 @dataclass(frozen=True)
-class Program:
+class Shared:
     """What the functions of one loaded module share."""
 
     constants: int
@@ -36,24 +38,22 @@ class FunctionTable:
     """
 
     def __init__(
-        self, program: Program, address: int, signature: Signature, converter: Callable[..., Any] | None
+        self, shared: Shared, address: int, signature: Signature, converter: Callable[..., Any] | None
     ) -> None:
-        self._referents: list[object] = [program]
+        self._referents: list[object] = [shared]
         self._checked = converter is None
         arguments, results = signature.parameters, signature.results
-        self._frame_slots = sum(map(argument_slots, arguments)) + sum(map(result_slots, results)) + 1
-        values, slot = [], 0
-        for parameter in arguments:
-            values += self._argument(parameter, slot)
-            slot += argument_slots(parameter)
-        for result in results:
-            values += self._result(result, slot)
-            slot += result_slots(result)
-        words = [address, program.constants, program.threads]
-        words += map(self._object, (program.host, program.raise_fault, converter))
+        frame = frame_of(signature)
+        self._frame_slots = frame.size + 1  # `make_result` reads one slot past a result of rank 0
+        values = [
+            *map(self._argument, arguments, frame.arguments),
+            *map(self._result, results, frame.results),
+        ]
+        words = [address, shared.constants, shared.threads]
+        words += map(self._object, (shared.host, shared.raise_fault, converter))
         mixed = {"tensor", "memref"} <= {parameter.kind for parameter in arguments}
         overlaps = 2 if any(parameter.is_exclusive for parameter in arguments) else int(mixed)
-        words += [self._frame_slots, len(arguments), len(results), overlaps, *values]
+        words += [self._frame_slots, len(arguments), len(results), overlaps, *chain(*values)]
         self.data = struct.pack(f"{len(words)}q", *words)
 
     def _argument(self, parameter: Parameter, slot: int) -> list[int]:

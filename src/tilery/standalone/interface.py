@@ -7,12 +7,18 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from tilery.arrays.signature import Parameter, Signature
-from tilery.codegen.abi import argument_slots, result_slots
+from tilery.codegen.abi import frame_of
 
 BANNER = "/* Written by tilery build. */"
 
-_FLOATS = {"float32": ("float", "float"), "float64": ("double", "double")}
-_OTHERS = {"bool": ("bool", "i8"), "float16": ("uint16_t", "i16"), "bfloat16": ("uint16_t", "i16")}
+# In C and in LLVM, for the dtypes that aren't integers.
+_TYPES = {
+    "bool": ("bool", "i8"),
+    "bfloat16": ("uint16_t", "i16"),
+    "float16": ("uint16_t", "i16"),
+    "float32": ("float", "float"),
+    "float64": ("double", "double"),
+}
 
 
 class Slot(NamedTuple):
@@ -33,31 +39,22 @@ class Export(NamedTuple):
 
     @property
     def arguments(self) -> list[list[Slot]]:
-        return self._slots("arg", self.signature.parameters, 0)
+        pairs = enumerate(zip(self.signature.parameters, frame_of(self.signature).arguments))
+        return [
+            list(_slots_of(parameter, f"arg{i}", start, is_argument=True)) for i, (parameter, start) in pairs
+        ]
 
     @property
     def results(self) -> list[list[Slot]]:
-        return self._slots(
-            "result", self.signature.results, sum(map(argument_slots, self.signature.parameters))
-        )
-
-    @property
-    def frame_size(self) -> int:
-        signature = self.signature
-        return sum(map(argument_slots, signature.parameters)) + sum(map(result_slots, signature.results))
-
-    @staticmethod
-    def _slots(stem: str, parameters: Sequence[Parameter], start: int) -> list[list[Slot]]:
-        groups = []
-        for position, parameter in enumerate(parameters):
-            groups.append(list(_slots_of(parameter, f"{stem}{position}", start, stem == "arg")))
-            start += (argument_slots if stem == "arg" else result_slots)(parameter)
-        return groups
+        pairs = enumerate(zip(self.signature.results, frame_of(self.signature).results))
+        return [
+            list(_slots_of(result, f"result{i}", start, is_argument=False)) for i, (result, start) in pairs
+        ]
 
 
-def _slots_of(parameter: Parameter, name: str, start: int, is_argument: bool) -> Iterator[Slot]:
+def _slots_of(parameter: Parameter, name: str, start: int, *, is_argument: bool) -> Iterator[Slot]:
     dtype = parameter.dtype
-    c_type, llvm_type = (_FLOATS | _OTHERS).get(dtype) or (f"{dtype}_t", "i" + dtype.partition("int")[2])
+    c_type, llvm_type = _TYPES.get(dtype) or (f"{dtype}_t", "i" + dtype.partition("int")[2])
     if parameter.kind == "scalar":
         yield Slot(start, "scalar", name, f"{c_type} ", llvm_type)
         return
@@ -114,17 +111,13 @@ const char *{prefix}_error(void);
 
 
 def _declaration(export: Export) -> str:
-    signature = export.signature
-    inputs, outputs = (", ".join(p.text for p in side) for side in (signature.parameters, signature.results))
     lines = [
         ", ".join(f"{slot.c_type}{star}{slot.name}" for slot in passed([group]))
         for groups, star in ((export.arguments, ""), (export.results, "*"))
         for group in groups
     ]
     parameters = ",".join(f"\n    {line}" for line in lines) or "void"
-    return (
-        f"/* {_commented(f'@{signature.name}({inputs}) -> ({outputs})')} */\nint {export.name}({parameters});"
-    )
+    return f"/* {_commented(str(export.signature))} */\nint {export.name}({parameters});"
 
 
 def _commented(text: str) -> str:

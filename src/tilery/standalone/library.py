@@ -45,21 +45,19 @@ def build_library(module: Module, options: pipeline.Options, prefix: str) -> Lib
         raise Error("the file defines no public function to build", module.loc)
     prints = [op.loc for op in module.walk(vector.Print)]
     with collector_paused():
-        generated = pipeline.lower(module, options)
+        generated = pipeline.lower(module, options, pipeline.Warner())
     if generated.printouts:
         raise Error("a library can't print: Tilery does that through Python", next(iter(prints), module.loc))
     exports = _exports(public, generated, prefix)
     faults = [*generated.native.faults]
     visible = [wrappers.wrapper(export, faults) for export in exports] + [wrappers.helpers(prefix)]
-    faults.append(abi.Fault("the compiled code failed without giving a reason"))
+    faults.append(abi.UNEXPLAINED)
     messages = list(map(_message, faults))
     hidden = _hidden_code(generated.native.llvm, messages, options)
-    for name in _DECLARED.findall(hidden):
-        if name in _DEFINED.findall("".join(visible)):
-            raise Error(f"the C function {name} would hide the system's: choose another prefix")
-    tables = _table("faults", "constant", messages) + _table(
-        "constants", "global", generated.native.constants
-    )
+    if clashes := set(_DECLARED.findall(hidden)).intersection(_DEFINED.findall("".join(visible))):
+        raise Error(f"the C function {min(clashes)} would hide the system's: choose another prefix")
+    tables = _table("faults", "constant", messages)
+    tables += _table("constants", "global", generated.native.constants)
     triple = f'target triple = "{options.target.triple}"\n'
     return Library("\n".join([triple, hidden, *visible, *tables]), header(prefix, exports))
 

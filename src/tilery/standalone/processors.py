@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tilery import runtime
-from tilery.codegen.target import AVX2, AVX512, NEON, Target
+from tilery.codegen.target import AVX2, AVX512, NEON, SSE, Target
 from tilery.ir import Error
 from tilery.schedule.pipeline import suggestion
 
-_SSE = replace(AVX2, vector_bytes=16, has_fma=False, has_masked_memory=False)
 # By LLVM's names. It can't be asked what a processor has, and may abort on a name that it doesn't know.
 _FAMILIES = {
-    _SSE: "x86-64 x86-64-v2",
+    SSE: "x86-64 x86-64-v2",
     AVX2: "x86-64-v3 haswell broadwell skylake alderlake znver1 znver2 znver3",
     AVX512: "x86-64-v4 skylake-avx512 cascadelake icelake-server sapphirerapids znver4 znver5",
     NEON: "cortex-a72 cortex-a76 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2",

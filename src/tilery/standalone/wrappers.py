@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tilery.codegen.abi import Fault
+from tilery.codegen.abi import Fault, frame_of
 from tilery.standalone.interface import Export, Slot, passed
 
 
@@ -12,8 +12,9 @@ def wrapper(export: Export, faults: list[Fault]) -> str:
     """Adds the faults that it can report."""
     arguments, results = passed(export.arguments), passed(export.results)
     parameters = [f"{s.llvm_type} %{s.name}" for s in arguments] + [f"ptr %{s.name}" for s in results]
-    lines = ["%call = alloca %Call", f"%frame = alloca [{export.frame_size} x i64], align 16"]
-    lines += [f"%slot{i} = getelementptr i64, ptr %frame, i64 {i}" for i in range(export.frame_size)]
+    size = frame_of(export.signature).size
+    lines = ["%call = alloca %Call", f"%frame = alloca [{size} x i64], align 16"]
+    lines += [f"%slot{i} = getelementptr i64, ptr %frame, i64 {i}" for i in range(size)]
     for group in export.arguments:
         for slot in group:
             lines.append(f"store {slot.llvm_type} {_operand(slot)}, ptr %slot{slot.word}")

@@ -1,5 +1,15 @@
 """The code for each op. Importing a module registers its emitters."""
 
-from tilery.codegen.ops import calls, control, elementwise, memory, parallel, transfers, vectors
-
-__all__ = ["calls", "control", "elementwise", "memory", "parallel", "transfers", "vectors"]
+from tilery.codegen.ops import (  # noqa: F401
+    affine,
+    allocations,
+    calls,
+    constants,
+    control,
+    elementwise,
+    memory,
+    memref_views,
+    parallel,
+    transfers,
+    vectors,
+)

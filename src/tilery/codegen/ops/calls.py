@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from tilery.arrays import printing
 from tilery.codegen import abi, buffers, cells
@@ -12,7 +11,6 @@ from tilery.codegen.buffers import Buffer, Unranked
 from tilery.codegen.cells import Held, Record
 from tilery.codegen.function import Function, emits
 from tilery.codegen.lanes import Unsupported
-from tilery.codegen.offsets import Offset
 from tilery.codegen.printouts import Printout
 from tilery.dialects import func, vector
 from tilery.ir import Op, UnrankedMemRefType, Value, is_memref, types_of
@@ -69,13 +67,13 @@ def emit_print(f: Function, op: vector.Print) -> None:
 def _print(f: Function, text: Callable[..., str], operands: Sequence[Value]) -> None:
     """Hands Python at most one value, as an unranked memref."""
     code, data = f.code, "null"
-    printout: Any = Printout(text)
+    printout = Printout(text)
     for operand in operands:
         type, held = operand.type, f[operand]
         if not isinstance(held, Buffer | Unranked):
             spilled = Record(code, [type])
             spilled.store([held])
-            held = buffers.dense(code, type.element, "null", spilled.pointer, list(map(Offset, type.shape)))
+            held = buffers.of_static_type(code, type, "null", spilled.pointer)
         record = Record(code, [UnrankedMemRefType(type.element)])
         record.store([buffers.unranked(code, held)])
         data, printout = record.pointer, Printout(text, type.element, is_memref(type))

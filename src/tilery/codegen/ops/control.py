@@ -10,12 +10,14 @@ from tilery.codegen.arithmetic import Site
 from tilery.codegen.cells import Held, Record
 from tilery.codegen.function import Function, emits
 from tilery.codegen.lanes import Unsupported
-from tilery.codegen.offsets import Offset, register
+from tilery.codegen.offsets import Offset, multiply_with_overflow, register
 from tilery.codegen.writer import Code
 from tilery.dialects import cf, memref, scf, ub
 from tilery.ir import I64, INDEX, Block, Op, Region, Type, Value, types_of
 from tilery.ir.dominance import reverse_post_order
 from tilery.transforms.guards import Guard
+
+STEP_FAULT = "a loop's step must be positive, but is {0}"
 
 
 def _cannot_overflow(lower: str, upper: str, step: str) -> bool:
@@ -35,24 +37,15 @@ def stepping(
         return
     site, sign = Site(code, 1, type, type), "u" if unsigned else "s"
     shown = lanes.resize(code, step, type, I64, 1, signed=True)
-    code.require(
-        site.binary(f"icmp {sign}gt", step, "0"), "a loop's step must be positive, but is {0}", shown
-    )
-    before, body, latch, done = (code.label() for _ in range(4))
-    current, following = code.name(), code.name()
-    code.branch(site.binary(f"icmp {sign}lt", lower, upper), before, done)
-    code.begin(before)
-    code.jump(body)
-    code.begin(body)
-    code.do(f"{current} = phi {site.type} [{lower}, %{before}], [{following}, %{latch}]")
-    with code.scope():
+    code.require(site.binary(f"icmp {sign}gt", step, "0"), STEP_FAULT, shown)
+
+    def advance(counter: str, following: str) -> str:
+        code.do(f"{following} = add {site.type} {counter}, {step}")
+        left = code.emit(f"sub {site.type} {upper}, {counter}")
+        return code.emit(f"icmp ugt {site.type} {left}, {step}")
+
+    with code.loop(site.type, lower, site.binary(f"icmp {sign}lt", lower, upper), advance) as current:
         yield current
-    code.jump(latch)
-    code.begin(latch)
-    code.do(f"{following} = add {site.type} {current}, {step}")
-    left = code.emit(f"sub {site.type} {upper}, {current}")
-    code.branch(code.emit(f"icmp ugt {site.type} {left}, {step}"), body, done)
-    code.begin(done)
 
 
 @emits(scf.For)
@@ -94,10 +87,8 @@ def emit_while(f: Function, op: scf.While) -> list[Held]:
 
 
 def _switch(code: Code, type: Type, flag: str, default: str, cases: Sequence[tuple[int, str]]) -> None:
-    name, first = (
-        lanes.llvm_type(type),
-        {lanes.constant(value, type): label for value, label in reversed(cases)},
-    )
+    name = lanes.llvm_type(type)
+    first = {lanes.constant(value, type): label for value, label in reversed(cases)}
     table = " ".join(f"{name} {value}, label %{label}" for value, label in first.items())
     code.do(f"switch {name} {flag}, label %{default} [{table}]")
 
@@ -155,13 +146,8 @@ def _emit_branch(f: Function, op: cf.BranchLike, entries: dict[Block, tuple[str,
     if isinstance(op, cf.CondBranch):
         code.branch(f.scalar(op.condition), *labels)
     elif isinstance(op, cf.Switch):
-        _switch(
-            code,
-            op.flag.type,
-            f.scalar(op.flag),
-            labels[0],
-            [(case[0], label) for case, label in zip(op.cases, labels[1:])],
-        )
+        cases = [(value, label) for (value, _), label in zip(op.cases, labels[1:])]
+        _switch(code, op.flag.type, f.scalar(op.flag), labels[0], cases)
     else:
         code.jump(labels[0])
     for label, (block, values) in zip(labels, edges):
@@ -182,10 +168,8 @@ def emit_guard(f: Function, op: Guard) -> None:
     code = f.code
     first, second, *sizes = (register(code, offset) for offset in f.offsets(op.indices))
     if op.predicate == "mul":
-        pair = code.pure(
-            code.call("{i64, i1}", "llvm.smul.with.overflow.i64", ("i64", first), ("i64", second))
-        )
-        holds = code.pure(f"xor i1 {code.pure(f'extractvalue {{i64, i1}} {pair}, 1')}, true")
+        _, overflows = multiply_with_overflow(code, first, second, signed=True)
+        holds = code.pure(f"xor i1 {overflows}, true")
     else:
         holds = code.pure(f"icmp {op.predicate} i64 {first}, {second}")
     for size in sizes:

@@ -9,7 +9,7 @@ from tilery.codegen import arithmetic, offsets
 from tilery.codegen.cells import Held, Record
 from tilery.codegen.function import Function, emits
 from tilery.codegen.offsets import ZERO, Offset, Point, register
-from tilery.codegen.ops.control import stepping
+from tilery.codegen.ops.control import STEP_FAULT, stepping
 from tilery.codegen.writer import Code
 from tilery.dialects import scf
 from tilery.ir import INDEX, Trait, Value, captured_values, types_of
@@ -21,7 +21,7 @@ def emit_parallel(f: Function, op: scf.Forall | scf.Parallel) -> list[Held]:
     if op.results or f.is_threaded or not f.code.unit.parallel or _must_keep_order(op):
         return _emit_in_sequence(f, op, lowers, uppers, steps)
     counts = tuple(_trip_count(f.code, *bounds) for bounds in zip(lowers, uppers, steps))
-    total = offsets.product(f.code, counts)
+    total = _iterations(f.code, counts)
     if total.static is not None and total.static <= 1:
         return _emit_in_sequence(f, op, lowers, uppers, steps)
     captured = captured_values(op)
@@ -62,11 +62,17 @@ def _trip_count(code: Code, lower: Offset, upper: Offset, step: Offset) -> Offse
     if extent.static is not None and step.static is not None and step.static > 0:
         return Offset(max(-(-extent.static // step.static), 0))
     stride = register(code, step)
-    code.require(offsets.less(code, ZERO, step), "a loop's step must be positive, but is {0}", stride)
+    code.require(offsets.less(code, ZERO, step), STEP_FAULT, stride)
     count = arithmetic.round_quotient(
         arithmetic.index_site(code), register(code, extent), stride, signed=False, up=True
     )
     return offsets.choose(code, offsets.less(code, lower, upper), Offset.of(count), ZERO)
+
+
+def _iterations(code: Code, counts: Point) -> Offset:
+    """At most the greatest index: a longer loop can end only by a fault, but must not wrap around to none."""
+    total = offsets.checked_product(code, counts)
+    return offsets.choose(code, offsets.less(code, total, ZERO), Offset(2**63 - 1), total)
 
 
 def _emit_range(

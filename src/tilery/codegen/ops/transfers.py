@@ -10,7 +10,6 @@ from tilery.codegen.buffers import Buffer, load_word, store_word, word_variable
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
 from tilery.codegen.offsets import ONE, ZERO, Offset, Point
-from tilery.codegen.ops.memory import require_within
 from tilery.codegen.vectors import views
 from tilery.codegen.vectors.recipe import SCATTERED, Vec, pieces, uniform
 from tilery.codegen.vectors.storage import overwrite, scratch_window, settle
@@ -25,11 +24,17 @@ def _mask(f: Function, operand: Value | None) -> Vec | None:
     return f.mask if operand is None else f.vector(operand)
 
 
+def mask_axes(op: vector.Transfer) -> list[int | None]:
+    """The axis of a transfer's mask that each axis of its vector runs along."""
+    order = op.mask_dims
+    return [order.index(axis) if axis in order else None for axis in range(op.vector_type.rank)]
+
+
 def _transfer_window(f: Function, op: Any, shape: Sequence[int]) -> tuple[Window, list[int | None]]:
     """The memory, with its axes in the buffer's order, and the one that each vector axis runs along."""
     code, outer, indices = f.code, f.buffer(op.base), f.offsets(op.indices)
     buffer = outer.of_scalars()
-    dims = [expr.value if expr.is_dim else None for expr in op.permutation_map.results]
+    dims = list(op.base_dims)
     inside = [*op.in_bounds, *[True] * (len(buffer.sizes) - len(indices))]
     dims += range(len(indices), len(buffer.sizes))
     used = sorted(dim for dim in dims if dim is not None)
@@ -89,22 +94,24 @@ def emit_store(f: Function, op: vector.Store | vector.MaskedStore) -> None:
 
 @emits(vector.ExpandLoad, vector.CompressStore)
 def emit_packed_access(f: Function, op: vector.ExpandLoad | vector.CompressStore) -> Held | None:
+    """Each row of the vector is packed by itself, along the buffer's last axis."""
     code, mask, loads = f.code, f.vector(op.mask), isinstance(op, vector.ExpandLoad)
-    data = f.vector(op.operands[-1])
-    start, cursor = f.buffer(op.base).address(code, f.offsets(op.indices)), word_variable(code, ZERO)
+    data, memory = f.vector(op.operands[-1]), _trailing_window(f, op, op.operands[-1].type)
     copy = scratch_window(code, data.shape, data.element)
     copy.write(code, data)
     settle(code, mask)
-    for at, _ in pieces(code, data.shape, 0, 1):
-        for enabled in code.arms(mask.fetch(code, at)):
-            if enabled:
-                position = load_word(code, cursor)
-                pointer = address(code, start, data.element, position)
-                if loads:
-                    copy.store(code, lanes.load(code, data.element, 1, pointer), at, 0, 1)
-                else:
-                    lanes.store(code, data.element, 1, copy.read().fetch(code, at), pointer)
-                store_word(code, position.plus(1), cursor)
+    for row, _ in pieces(code, data.shape[:-1], 0, 1, 1):
+        cursor = word_variable(code, ZERO)
+        for lane, _ in pieces(code, data.shape[-1:], 0, 1):
+            at = (*row, *lane)
+            for enabled in code.arms(mask.fetch(code, at)):
+                if enabled:
+                    position = load_word(code, cursor)
+                    if loads:
+                        copy.store(code, memory.read().fetch(code, (*row, position)), at, 0, 1)
+                    else:
+                        memory.store(code, copy.read().fetch(code, at), (*row, position), 0, 1)
+                    store_word(code, position.plus(1), cursor)
     return copy.read(private=True) if loads else None
 
 
@@ -115,9 +122,9 @@ def _scattered_address(
     index = lanes.resize(code, indices.fetch(code, at), indices.element, I64, 1, signed=True)
     linear = offsets.dot(code, origin, offsets.row_major(code, buffer.sizes)).plus(Offset.of(index))
     if CHECKED in op.attrs:
-        outer, code.location = code.location, op.loc
-        require_within(code, linear, offsets.product(code, buffer.sizes), "a flattened tensor", enabled)
-        code.location = outer
+        size = offsets.product(code, buffer.sizes)
+        with code.at(op.loc):
+            buffers.require_within(code, linear, size, "a flattened tensor", enabled)
     if buffer.is_dense(code):
         return address(code, buffer.address(code), buffer.element, linear)
     sizes = [offsets.maximum(code, size, ONE) for size in buffer.sizes[1:]]
@@ -159,7 +166,5 @@ def emit_scatter(f: Function, op: vector.Scatter) -> None:
 
 @emits(vector.TypeCast)
 def emit_type_cast(f: Function, op: vector.TypeCast) -> Held:
-    source, type = f.buffer(op.operands[0]), op.result.type
-    return buffers.dense(
-        f.code, type.element, source.block, source.address(f.code), list(map(Offset, type.shape))
-    )
+    source = f.buffer(op.operands[0])
+    return buffers.of_static_type(f.code, op.result.type, source.block, source.address(f.code))

@@ -12,7 +12,8 @@ from tilery.codegen.buffers import load_word
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
 from tilery.codegen.offsets import ZERO, Offset, Point, moved, register
-from tilery.codegen.ops.memory import constant_pointer
+from tilery.codegen.ops.constants import constant_pointer
+from tilery.codegen.ops.transfers import mask_axes
 from tilery.codegen.vectors import views
 from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, Vec, pieces, uniform
 from tilery.codegen.vectors.reduction import combine, reduce
@@ -29,7 +30,6 @@ from tilery.ir import (
     Type,
     Value,
     VectorType,
-    join_mixed,
     row_major_strides,
 )
 
@@ -64,6 +64,8 @@ def emit_mask(f: Function, op: vector.Mask) -> list[Held]:
     f.mask = None
     results = f.all(block.terminator.operands)
     if op.passthru is not None and isinstance(results[0], Vec):
+        if isinstance(op.masked_op, vector.TransferRead):
+            mask = views.view(mask, results[0].shape, mask_axes(op.masked_op))
         return [views.blend(mask, results[0], f.vector(op.passthru))]
     return results
 
@@ -106,7 +108,7 @@ def emit_step(f: Function, op: vector.Step) -> Held:
 
 @emits(vector.Extract)
 def emit_extract(f: Function, op: vector.Extract) -> Held:
-    source, positions = f.vector(op.source), join_mixed(op.dynamic_position, op.static_position)
+    source, positions = f.vector(op.source), op.position
     axes = range(len(positions), len(source.shape))
     result = views.view(source, source.shape[len(positions) :], axes, _origin(f, positions, source.shape))
     return _as_result(f, op, result)
@@ -121,9 +123,7 @@ def emit_extract_slice(f: Function, op: vector.ExtractStridedSlice) -> Held:
 @emits(vector.Insert, vector.InsertStridedSlice)
 def emit_insert(f: Function, op: vector.Insert | vector.InsertStridedSlice) -> Held:
     dest, piece = f.vector(op.dest), _as_vector(f, op.value_to_store)
-    positions = (
-        join_mixed(op.dynamic_position, op.static_position) if isinstance(op, vector.Insert) else op.offsets
-    )
+    positions = op.position if isinstance(op, vector.Insert) else op.offsets
     piece = views.broadcast(piece, (1,) * (len(dest.shape) - len(piece.shape)) + piece.shape)
     origin = _origin(f, positions, dest.shape)
     if not any(position.terms for position in origin):
