@@ -48,6 +48,18 @@ def test_a_clone_shares_nothing_even_with_forward_uses():
     assert all(copy.contains(value.owner) for op in copy.walk() for value in op.operands)
 
 
+def test_a_clone_maps_each_operand_once():
+    module = read_module("""func.func @f(%a: i8, %b: i8) -> i8 {
+      %r = scf.execute_region -> i8 { cf.br ^next
+      ^next: %d = arith.subi %a, %b : i8
+        scf.yield %d : i8 }
+      return %r : i8
+    }""")
+    block = module.walk(func.Func)[0].body.block
+    a, b = block.args
+    assert block.first.clone({a: b, b: a}).walk(arith.SubI)[0].operands == (b, a)
+
+
 def test_attributes_are_interned_by_their_bits():
     assert number(255, I8) is number(-1, I8)
     assert number(0.0, F32) is not number(-0.0, F32)

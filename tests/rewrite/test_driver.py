@@ -5,9 +5,9 @@ from support.running import run
 from support.text import canonicalized, op_names
 
 from tilery import ir
-from tilery.dialects import arith
+from tilery.dialects import arith, tensor
 from tilery.dialects.reader import read_module
-from tilery.rewrite import Listener, Patterns, Rewriter, apply_patterns, canonicalize, folds
+from tilery.rewrite import CANONICAL, Listener, Patterns, Rewriter, apply_patterns, canonicalize, folds
 
 TEXT = """func.func @f(%x: i8) -> i8 {
   %a = arith.addi %x, %x : i8
@@ -121,3 +121,55 @@ def test_equal_constants_gather_at_the_start_of_each_function():
     }"""
     module = canonicalized(f"func.func @f{body} func.func @g{body} func.func private @use(i8)")
     assert op_names(module) == ["arith.constant", "cf.assert", "scf.if", "func.call"] * 2
+
+
+def test_an_op_put_before_the_gathered_constants_gets_a_constant_that_reaches_it():
+    patterns = Patterns()
+
+    @patterns.on(arith.AddI)
+    def multiply_at_the_start(op, rewriter):
+        if op.lhs is op.rhs:
+            start = rewriter.after_value(op.lhs)
+            rewriter.replace(op, start.value(arith.MulI(op.lhs, arith.constant(start, 2, ir.I8))))
+
+    module = read_module("""func.func @f(%x: i8) -> (i8, i8) {
+      %two = arith.constant 2 : i8
+      %a = arith.addi %x, %x : i8
+      return %a, %two : i8, i8
+    }""")
+    apply_patterns(module, [patterns])
+    ir.verify(module)
+    assert op_names(module) == ["arith.constant", "arith.muli"]
+    assert run(module, 5) == (10, 2)
+
+
+def test_graph_rules_run_a_few_times_however_many_branches_change():
+    visits, counting = [], Patterns()
+    counting.on_graphs(lambda region, rewriter: visits.append(region))
+    steps = "".join(f"cf.cond_br %c, ^b{i}, ^end\n^b{i}:\ncall @g() : () -> ()\n" for i in range(50))
+    module = read_module(
+        f"func.func @f(%c: i1) {{ {steps} cf.br ^end\n^end: return }} func.func private @g()"
+    )
+    apply_patterns(module, [counting, CANONICAL])
+    assert op_names(module) == ["cf.cond_br", *["func.call"] * 50, "cf.br"]
+    assert 0 < len(visits) < 10
+
+
+def test_sizes_along_a_long_chain_are_each_rewritten_once():
+    steps = "".join(
+        f"%t{i + 1} = arith.addf %t{i}, %t{i} : T\n%d{i} = tensor.dim %t{i + 1}, %zero : T\n"
+        f"%s{i + 1} = arith.addi %s{i}, %d{i} : index\n"
+        for i in range(450)
+    )
+    text = f"func.func @f(%t0: T, %s0: index) -> index {{ %zero = arith.constant 0 : index\n{steps}"
+    module = read_module(f"{text} return %s450 : index }}".replace("T", "tensor<?xf32>"))
+    replaced = []
+
+    class Recorder(Listener):
+        def replaced(self, op, values):
+            replaced.append(op.name)
+
+    canonicalize(module, Rewriter([Recorder()]))
+    assert replaced.count("tensor.dim") == 450
+    assert all(dim.source.op is None for dim in module.walk(tensor.Dim))
+    assert run(module, [1.0, 2.0, 3.0], 1) == 1 + 450 * 3
