@@ -4,7 +4,7 @@ import random
 
 import pytest
 from support.oracle import needs_mlir
-from support.text import assert_mlir_reads_the_same, assert_round_trips
+from support.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
 
 from tilery import ir
 from tilery.dialects.reader import read_module
@@ -82,6 +82,32 @@ def holding(attribute):
 @pytest.mark.parametrize("attribute", ATTRIBUTES)
 def test_an_attribute_round_trips(attribute):
     assert_round_trips(holding(attribute))
+
+
+@needs_mlir
+def test_many_elements_of_one_bit_are_printed_as_mlir_reads_them():
+    assert_mlir_reads_the_same(holding(f"dense<{[int(i % 3 == 0) for i in range(101)]}> : tensor<101xui1>"))
+
+
+def test_a_string_keeps_bytes_that_are_not_utf_8_beside_an_escape():
+    assert str(read_module(holding('"caf\udce9\\n"')).attrs["a.value"]) == r'"caf\E9\0A"'
+
+
+def test_an_attribute_in_the_dictionary_outranks_the_one_in_the_custom_form():
+    module = read_module("%0 = arith.constant {value = 2 : i32} 1 : i32")
+    assert ir.constant_int(module.body.block.first.result) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (holding('"\ud800"'), "a lone surrogate"),
+        (holding('dense<"0x02"> : tensor<20xi1>'), "a bit for each element"),
+        ('func.func @f() attributes {sym_name = "g"} { return }', "comes from the signature"),
+    ],
+)
+def test_what_could_not_be_printed_back_is_rejected(text, message):
+    assert_rejected(text, message)
 
 
 def test_structure_round_trips():

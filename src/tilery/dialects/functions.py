@@ -59,7 +59,10 @@ class FunctionLike(Op):
             results = (
                 p.delimited("()", lambda: (p.type(), p.attr_dict())) if p.token == "(" else [(p.type(), {})]
             )
-        attrs = p.attr_dict("attributes")
+        start, attrs = p.start, p.attr_dict("attributes")
+        for key in ("sym_name", "function_type"):
+            if key in attrs:
+                raise p.error(f"'{key}' comes from the signature, and can't be among the attributes", start)
         body, start = Region(), p.start
         if p.token == "{":
             body = p.region([argument for argument in arguments if argument.name])

@@ -99,6 +99,9 @@ class Format:
         for element in self.elements:
             element.parse(p, parsed)
         schema, fields = self.op_class.schema, parsed.fields
+        for attr in schema.attrs if parsed.attrs else ():
+            if attr.key in parsed.attrs:
+                fields.pop(attr.name, None)  # given twice: as in MLIR, the dictionary's value counts
         for name in self.typed_operands:
             parsed.types.setdefault(name, ())
         for name, types in parsed.types.items():

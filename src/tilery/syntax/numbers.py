@@ -186,6 +186,8 @@ def _hex_data(p: Lexer, digits: str, type: Type, start: int) -> bytes:
             return bytes([data[0] & 1])
         if len(data) == (count + 7) // 8:
             return bytes(data[i // 8] >> i % 8 & 1 for i in range(count))
+        if max(data, default=0) > 1:
+            raise p.error(f"the hex data of {type} needs a bit for each element", start)
     if len(data) not in (size, size * count):
         raise p.error(f"the hex data has {len(data)} bytes, but {type} needs {size * count}", start)
     return data
