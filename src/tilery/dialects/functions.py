@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from tilery.dialects.checks import check_types as check_types
+from tilery.dialects.checks import check_types
 from tilery.ir import (
     Attr,
     Attribute,
