@@ -35,7 +35,7 @@ def test_an_accumulator_that_the_op_also_reads_stays_in_memory():
     text = generic("ik", [("k", "3xi32")], [("i", "3xi32")], SUM, "k", "memref").replace(
         "ins(%tx0", "ins(%ta0"
     )
-    text = text.replace("%tx0: memref<3xi32>, ", "").replace("%a0, %x0 :", "%a0, %a0 :")
+    text = text.replace("%tx0: memref<3xi32>, ", "")
     assert lowered(text, args=[np.int32([1, 2, 3])]) == [0, 0]
 
 

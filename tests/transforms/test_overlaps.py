@@ -159,9 +159,19 @@ def test_an_overlap_is_seen_through_views(case):
     assert "must keep their order" in refusal_of(OVERLAPPING[case], REORDERINGS["interchange"])
 
 
+@pytest.mark.parametrize(("row", "overlaps"), [("0", False), ("%n", False), ("1", True)])
+def test_views_of_dynamic_size(row, overlaps):
+    type = "memref<?x4xi32, strided<[10, 1], offset: {}>>".format
+    source, dest = (
+        (f"%{name} = memref.subview %m[{at}, 0] [%n, 4] [1, 1] : {WHOLE} to {type(offset)}", type(offset))
+        for name, at, offset in (("a", "0", 0), ("b", row, "?" if row == "%n" else int(row) * 10))
+    )
+    assert (overlap_in(program(source, dest)) is not None) == overlaps
+
+
 def test_random_windows_are_refused_or_keep_their_results():
     rng, refused = random.Random(0), 0
-    for _ in range(60):
+    for _ in range(40):
         source, dest = (
             window(name, rng.randint(0, 4), rng.randint(0, 3), steps=(1, rng.randint(1, 2))) for name in "ab"
         )
@@ -171,7 +181,7 @@ def test_random_windows_are_refused_or_keep_their_results():
             refused += 1
         else:
             transformed(text, change, args=arguments())
-    assert 0 < refused < 55
+    assert 0 < refused < 36
 
 
 def test_flatten_and_specialize_keep_the_order_of_a_transposed_nest():

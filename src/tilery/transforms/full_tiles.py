@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import reduce
-
 from tilery.dialects import arith, scf, vector
 from tilery.ir import Operation, Value, constant_int, types_of
 from tilery.rewrite import Rewriter
@@ -31,8 +29,8 @@ def _add_version(
     rewriter: Rewriter, loop: scf.For, masks: list[vector.CreateMask], needed: dict[Value, int]
 ) -> None:
     full = {size: arith.constant(rewriter, lanes) for size, lanes in needed.items()}
-    tests = [rewriter.value(arith.CmpI("sge", size, lanes)) for size, lanes in full.items()]
-    condition = reduce(lambda a, b: rewriter.value(arith.AndI(a, b)), tests)
+    condition = arith.all_of(rewriter, [arith.compare(rewriter, "sge", *pair) for pair in full.items()])
+    assert condition is not None
     mapping: dict[Value, Value] = {}
     outer = [rewriter.clone(mask, mapping) for mask in masks if not loop.contains(mask)]
     branch = scf.If.build(rewriter, condition, types_of(loop.results), with_else=True)

@@ -95,6 +95,8 @@ class _Places(Facts):
 
     def __init__(self, op: Nest) -> None:
         super().__init__()
+        self._positions: dict[Index, Linear] = {}
+        self._unfollowed: dict[Hashable, list[Linear]] = {}
         if isinstance(op, linalg.Softmax):
             self._sizes = self._shape(op.output)
         else:
@@ -102,8 +104,6 @@ class _Places(Facts):
                 self.size(*extents[0]) if size == DYNAMIC else constant(size)
                 for size, extents in zip(op.static_loop_sizes, op.loop_extents())
             ]
-        self._positions: dict[Index, Linear] = {}
-        self._unfollowed: dict[Hashable, list[Linear]] = {}
 
     def are_in_step(self, first: _Access, second: _Access) -> bool:
         """Whether at each point both touch one element, which they touch at no other point."""

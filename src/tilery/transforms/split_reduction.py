@@ -71,8 +71,7 @@ class _Split:
     def former_position(self, rewriter: Rewriter, loop: int) -> Index:
         if loop != self.loop:
             return loop_index(rewriter, self.renumbered(loop))
-        slow, fast = (loop_index(rewriter, new) for new in self.pair)
-        return affine.add(rewriter, affine.mul(rewriter, slow, self.sizes[1]), fast)
+        return affine.linear_index(rewriter, [loop_index(rewriter, new) for new in self.pair], self.sizes[1:])
 
 
 def split_reduction(
@@ -160,9 +159,8 @@ def _plan(
     if size == DYNAMIC or size % min(factor, size):
         StructuredTiling(op).check({loop: 1})
     part = loop if scaling else loop + 1 if inner_parallel else min(position, op.num_loops)
-    return _Split(
-        loop, part, op.num_loops, not in_blocks and (inner_parallel or needs_static_stride)
-    ), mergers
+    interleaved = not in_blocks and (inner_parallel or needs_static_stride)
+    return _Split(loop, part, op.num_loops, interleaved), mergers
 
 
 class _Builder:

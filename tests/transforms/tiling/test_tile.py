@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 from support.oracle import mlir_opt, needs_mlir
+from support.running import run
 from support.structured import generic, random_program, refusal_of, share_applied, transformed
 
 from tilery.dialects import affine, tensor
@@ -158,3 +159,19 @@ def test_mlir_accepts_the_results():
         change = by_for(random_sizes(rng, program, program.loops))
         texts.append(str(transformed(program.text, change, args=program.args)[0]))
     assert "scf.for" in mlir_opt("\n// -----\n".join(texts), "--split-input-file")
+
+
+@pytest.mark.parametrize("change", [by_for([2, 3]), by_forall(num_threads=[0, 2])])
+def test_tiles_of_random_numbers_keep_their_offsets_in_the_text(change):
+    text = """func.func @f(%low: f64, %high: f64, %seed: i32, %t: tensor<5x7xf32>) -> tensor<5x7xf32> {
+      %r = linalg.fill_rng_2d ins(%low, %high, %seed : f64, f64, i32) outs(%t : tensor<5x7xf32>) -> tensor<5x7xf32>
+      return %r : tensor<5x7xf32>
+    }"""
+    args = [0.0, 1.0, 3, np.zeros((5, 7), np.float32)]
+    module, _ = transformed(text, change, args=args)
+    np.testing.assert_array_equal(run(str(module), *args), run(text, *args))
+
+
+def test_a_refusal_of_scalable_tiles_leaves_no_size_behind():
+    change = partial(tile_using_for, tile_sizes=[0, 0, 2], scalable=[False, False, True])
+    assert "has 2 loops, but is given 3 tile sizes" in refusal_of(row_sum(), change)

@@ -7,7 +7,8 @@ from tilery.ir import Operation
 from tilery.rewrite import Patterns
 from tilery.schedule.state import State
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
-from tilery.transforms.restructure import convolutions, destination_style, loops, operands, passes
+from tilery.transforms import destination_style
+from tilery.transforms.restructure import convolutions, loops, operands, passes
 from tilery.transforms.restructure.softmax import decompose_softmax
 from tilery.transforms.restructure.specialize import specialize
 

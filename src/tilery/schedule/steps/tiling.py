@@ -34,10 +34,7 @@ def _with_sizes(
 @applies(transform.TileUsingFor)
 def _tile_using_for(step: transform.TileUsingFor, state: State) -> None:
     def apply(target: Operation, sizes: list[Index]) -> Outcome:
-        for i, is_scalable in enumerate(step.scalable_sizes):
-            if is_scalable:
-                sizes[i] = tile.scaled_by_vscale(state.rewriter, target, sizes[i])
-        tiled = tile.tile_using_for(state.rewriter, target, sizes, step.interchange)
+        tiled = tile.tile_using_for(state.rewriter, target, sizes, step.interchange, step.scalable_sizes)
         return _padded([tiled.op, *tiled.loops], step)
 
     _with_sizes(step, state, [(step.dynamic_sizes, step.static_sizes)], apply)

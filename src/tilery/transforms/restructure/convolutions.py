@@ -12,8 +12,8 @@ from tilery.affine import AffineMap, Expr, const, dim
 from tilery.dialects import linalg, memref, tensor
 from tilery.ir import Operation, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms import views
 from tilery.transforms.overlaps import check_no_overlap
-from tilery.transforms.restructure import views
 from tilery.transforms.restructure.loops import generic_like
 from tilery.transforms.restructure.specialize import named_form
 

@@ -11,8 +11,8 @@ from tilery.rewrite import Rewriter
 from tilery.transforms.loop_indices import loop_index, reindex
 from tilery.transforms.overlaps import check_no_overlap
 from tilery.transforms.reductions import allow_reordered_accumulation
-from tilery.transforms.restructure.views import can_collapse, collapsed, expanded_like, trimmed
 from tilery.transforms.tiling.structured import StructuredTiling
+from tilery.transforms.views import can_collapse, collapsed, expanded_like, trimmed
 
 
 def generic_like(

@@ -13,7 +13,7 @@ from tilery.dialects.linalg.accesses import (
 )
 from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.reductions import dependents
-from tilery.transforms.restructure.views import empty_like
+from tilery.transforms.views import empty_like
 
 UNNECESSARY_INPUTS = Patterns()
 UNIFORM_INPUTS = Patterns()

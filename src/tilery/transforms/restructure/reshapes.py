@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from tilery import ir
 from tilery.affine import AffineMap
-from tilery.dialects import linalg, tensor
+from tilery.dialects import affine, linalg, tensor
 from tilery.dialects.shaped import Groups
 from tilery.ir import Index, Value
 from tilery.rewrite import Patterns, Rewriter
+from tilery.transforms import views
 from tilery.transforms.loop_indices import loop_index, reindex
-from tilery.transforms.restructure import views
 from tilery.transforms.restructure.loops import generic_like
 
 RESHAPES_OUTWARDS = Patterns()
@@ -50,12 +50,12 @@ def _expand(
     reindex(
         rewriter,
         new,
-        lambda rw, old: views.linear_index(rw, [loop_index(rw, d) for d in loops[old]], parts[old]),
+        lambda rw, old: affine.linear_index(rw, [loop_index(rw, d) for d in loops[old]], parts[old][1:]),
     )
     merged = views.collapsed(
         rewriter, new.result, views.consecutive([parts[e] for e in op.init_maps[0].positions])
     )
-    rewriter.replace(op, tensor.cast(rewriter, merged, op.result.type))
+    tensor.replace_through_cast(rewriter, op, merged)
     return new.result
 
 
@@ -64,14 +64,8 @@ def read_before_a_collapse(op: linalg.Generic, rewriter: Rewriter) -> None:
     for position, value in enumerate(op.inputs):
         reshape = value.defined_by(tensor.CollapseShape)
         if reshape and reshape.reassociation and value.has_one_use and _can_expand(op):
-            _expand(
-                rewriter,
-                op,
-                position,
-                reshape.reassociation,
-                tensor.sizes(rewriter, reshape.src),
-                reshape.src,
-            )
+            sizes = tensor.sizes(rewriter, reshape.src)
+            _expand(rewriter, op, position, reshape.reassociation, sizes, reshape.src)
             return
 
 
@@ -84,4 +78,4 @@ def write_after_an_expansion(op: tensor.ExpandShape, rewriter: Rewriter) -> None
         result = _expand(
             rewriter, producer, len(producer.inputs), op.reassociation, op.mixed_output_shape, None
         )
-        rewriter.replace(op, tensor.cast(rewriter, result, op.result.type))
+        tensor.replace_through_cast(rewriter, op, result)

@@ -8,10 +8,10 @@ from tilery.dialects import linalg, tensor
 from tilery.dialects.memref.layouts import has_identity_layout
 from tilery.dialects.slices import without
 from tilery.rewrite import Patterns, Rewriter
+from tilery.transforms import views
 from tilery.transforms.loop_indices import reindex
-from tilery.transforms.restructure import views
-from tilery.transforms.restructure.destination_style import outer_padding_value
 from tilery.transforms.restructure.loops import fitted_to_loops, generic_like, index_at, newly_plain
+from tilery.transforms.statements import statement_of
 
 VIA_RESHAPES = Patterns()
 VIA_SLICES = Patterns()
@@ -84,18 +84,21 @@ def _unit_dims(type: ir.Type) -> list[int]:
 
 
 def drop_from_pad(rewriter: Rewriter, op: tensor.Pad, via_slices: bool) -> None:
-    low, high, type = op.mixed_low, op.mixed_high, op.result.type
+    low, high = op.mixed_low, op.mixed_high
     dropped = [
         d for d in _unit_dims(op.source.type) if ir.constant_int(low[d]) == ir.constant_int(high[d]) == 0
     ]
     if not dropped or op.padding_value is None:
         return
-    source, value = _without(rewriter, op.source, dropped, via_slices), outer_padding_value(rewriter, op)
+    source, value = (
+        _without(rewriter, op.source, dropped, via_slices),
+        tensor.outer_padding_value(rewriter, op),
+    )
     padded = tensor.pad(
         rewriter, source, without(low, dropped), without(high, dropped), value, nofold=op.nofold
     )
-    dest = views.empty_for(rewriter, op)
-    rewriter.replace(op, tensor.cast(rewriter, _restored(rewriter, padded, dest, dropped, via_slices), type))
+    dest = views.empty_like(rewriter, op.result)
+    rewriter.replace(op, _restored(rewriter, padded, dest, dropped, via_slices))
 
 
 @VIA_RESHAPES.on(tensor.Pad)
@@ -121,5 +124,5 @@ def _extract_without_unit_dims(op: tensor.ExtractSlice, rewriter: Rewriter) -> N
 @VIA_RESHAPES.on(tensor.InsertSlice, tensor.ParallelInsertSlice)
 def _insert_without_unit_dims(op: tensor.InsertsSlice, rewriter: Rewriter) -> None:
     if dropped := _unit_dims(op.source.type):
-        outside = rewriter if op.results else rewriter.before(op.dest.block.terminator)
+        outside = rewriter.before(statement_of(op))
         rewriter.set_operand(op, 0, _without(outside, op.source, dropped, False))

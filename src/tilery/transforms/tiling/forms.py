@@ -57,7 +57,7 @@ class Forms:
 
     def _expanded(self, index: Value, depth: int) -> Expr:
         op = index.op
-        if isinstance(op, DimLike) and op.position is not None and 0 <= op.position < op.source.type.rank:
+        if isinstance(op, DimLike) and op.position is not None:
             return self.size(op.source, op.position, op, depth)
         if not isinstance(op, affine.Apply | affine.MinMax):
             return self._symbol(index, index)

@@ -7,11 +7,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tilery import ir
-from tilery.dialects import affine, linalg, scf, tensor, vector
+from tilery.dialects import linalg, scf, tensor
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Index, Operation, Refusal, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.statements import statement_of
 from tilery.transforms.tensor_forms.slices import SLICES_BEFORE_RESHAPES
 from tilery.transforms.tiling.forms import Forms
 from tilery.transforms.tiling.nests import plan_cuts, real_cuts
@@ -85,6 +86,7 @@ def _stages(op: Operation, tile_sizes: Sequence[Index], interchange: Sequence[in
 
 
 def program_order(op: Operation) -> list[float]:
+    """A key that sorts the ops of one function as its text does."""
     path = [each for each in (op, *op.ancestors()) if each.parent is not None]
     for each in path:
         if not each.block.ordered:
@@ -102,12 +104,8 @@ class _Fuser:
         through_slices: bool,
         should_fuse: Callable[[Operation], bool],
     ) -> None:
-        self.rewriter, self.loop, self.through_slices, self.should_fuse = (
-            rewriter,
-            loop,
-            through_slices,
-            should_fuse,
-        )
+        self.rewriter, self.loop = rewriter, loop
+        self.through_slices, self.should_fuse = through_slices, should_fuse
         self.pending: dict[Operation, dict[tensor.ExtractSlice, None]] = {}
         self.fused: list[Operation] = []
         self.originals: list[Operation] = []
@@ -140,7 +138,7 @@ class _Fuser:
             if is_init and isinstance(producer, tensor.Empty):  # a tile's own buffer is all that is needed
                 here = self.rewriter.before(taken)
                 fresh = tensor.empty(here, taken.mixed_sizes, taken.slice_type.element)
-                here.replace(taken, tensor.cast(here, fresh, taken.slice_type))
+                tensor.replace_through_cast(here, taken, fresh)
             elif producer is not None and self._wants(producer):
                 self.pending.setdefault(producer, {})[taken] = None
 
@@ -157,7 +155,7 @@ class _Fuser:
             return False
         offsets = taken.mixed_offsets
         if isinstance(view, tensor.ExtractSlice) and view.has_unit_strides and not view.dropped_dims:
-            offsets = [affine.add(here, *pair) for pair in zip(offsets, view.mixed_offsets)]
+            offsets = view.indices_in_whole(here, offsets)
         elif not (isinstance(view, tensor.Cast) and view.source.type.has_rank):
             for pattern in SLICES_BEFORE_RESHAPES.rules_for(taken):
                 if taken.parent is not None:
@@ -245,9 +243,7 @@ def _fuse_use(
     if isinstance(user, tensor.Dim) and isinstance(producer, DestinationStyle) and user.source.op is producer:
         rewriter.set_operand(user, 0, producer.inits[user.source.index])
         return None
-    holder = user.parent_op
-    is_wrapped = isinstance(holder, scf.InParallel | vector.Mask)  # these hold only their own kind of op
-    copy = rewriter.before(holder if holder and is_wrapped else user).clone(producer)
+    copy = rewriter.before(statement_of(user)).clone(producer)
     for old, new in zip(producer.results, copy.results):
         rewriter.replace_uses(old, new, lambda other: other is user)
     return copy

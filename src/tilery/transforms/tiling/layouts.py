@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from tilery import ir
 from tilery.affine import dim, dims
@@ -97,13 +96,6 @@ class PadTiling(Tiling[tensor.Pad]):
     def destinations(self, rewriter: Rewriter) -> list[Value]:
         type = self.op.result.type
         return [tensor.cast(rewriter, tensor.empty(rewriter, self.sizes(rewriter), type.element), type)]
-
-    def sizes(self, rewriter: Rewriter) -> list[Index]:
-        size_of = partial(tensor.dim, rewriter)
-        return [
-            n if n >= 0 else self.op.result_size(rewriter, d, size_of)
-            for d, n in enumerate(self.static_sizes)
-        ]
 
     def tile(self, rewriter: Rewriter, box: Box, destinations: Sequence[Value]) -> Tile:
         op = self.op

@@ -21,10 +21,8 @@ def known_divisor(index: Index, depth: int = _DEPTH) -> int:
         lower, _, step = owner.ranges[index.index]
         return math.gcd(known_divisor(lower, depth - 1), known_divisor(step, depth - 1))
     if depth and isinstance(owner, affine.Apply | affine.Min | affine.Max):
-        divisors, count = (
-            [known_divisor(operand, depth - 1) for operand in owner.operands],
-            owner.map.num_dims,
-        )
+        divisors = [known_divisor(operand, depth - 1) for operand in owner.operands]
+        count = owner.map.num_dims
         loops = [dim(i) * divisor for i, divisor in enumerate(divisors[:count])]
         symbols = [symbol(i) * divisor for i, divisor in enumerate(divisors[count:])]
         return math.gcd(*(expr.replace(loops, symbols).known_divisor() for expr in owner.map.results))

@@ -72,8 +72,9 @@ def _span(rewriter: Rewriter, cut: Cut, offset: Index, tile: Index, size: Index)
     if cut.is_single(static):
         return Span.whole(size)
     # Of a given number of tiles, the last ones may lie past the end.
-    is_static = isinstance(tile, int) and isinstance(size, int) and isinstance(cut.amount, int)
-    may_be_empty = cut.by_count and not (is_static and (cut.amount - 1) * tile < size)  # type: ignore[operator]
+    may_be_empty = cut.by_count
+    if isinstance(tile, int) and isinstance(size, int) and isinstance(cut.amount, int):
+        may_be_empty = cut.by_count and (cut.amount - 1) * tile >= size
     if may_be_empty:
         offset = affine.minimum(rewriter, dims(2), offset, size)
     elif isinstance(tile, int) and known_divisor(size) % tile == 0:

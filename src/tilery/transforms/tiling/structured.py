@@ -188,7 +188,10 @@ class StructuredTiling(Tiling[linalg.StructuredOp]):
             if tuple(subscripts) != indexing.results:
                 maps[i] = indexing.with_results(subscripts)
                 gathered.append(i)
-        if not gathered and not lanes:
+        is_shifted = any(span.offset != 0 for span in box)
+        # The text of a named op leaves its body out, and would lose the offsets that are added there.
+        changes_named_body = is_shifted and op.uses_index and isinstance(op, linalg.Named)
+        if not (gathered or lanes or changes_named_body):
             tiled = rewriter.insert(op.with_operands([*inputs, *inits]))
         else:
             for i in range(len(inputs), len(maps)):
@@ -199,7 +202,7 @@ class StructuredTiling(Tiling[linalg.StructuredOp]):
             )
         for i in gathered:
             _load_in_body(rewriter, tiled, i, op.inputs[i], op.input_maps[i])
-        if any(span.offset != 0 for span in box):
+        if is_shifted:
             reindex(rewriter, tiled, lambda here, d: affine.add(here, loop_index(here, d), box[d].offset))
         return tiled
 

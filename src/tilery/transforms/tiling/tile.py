@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tilery.affine import is_permutation
 from tilery.dialects import arith, linalg, scf, vector
-from tilery.ir import DYNAMIC, Attribute, Index, Operation, Value
+from tilery.ir import DYNAMIC, Attribute, Index, Operation, Refusal
 from tilery.rewrite import Rewriter
 from tilery.transforms.reductions import allow_reordered_accumulation
 from tilery.transforms.tiling.interface import Tiling
@@ -40,9 +40,15 @@ def in_nest_order(tiling: Tiling[Any], cuts: Sequence[Cut], interchange: Sequenc
 
 
 def tile_using_for(
-    rewriter: Rewriter, op: Operation, tile_sizes: Sequence[Index], interchange: Sequence[int] = ()
+    rewriter: Rewriter,
+    op: Operation,
+    tile_sizes: Sequence[Index],
+    interchange: Sequence[int] = (),
+    scalable: Sequence[bool] = (),
 ) -> Tiled:
-    """Makes a loop for each size that is not 0."""
+    """Makes a loop for each size that is not 0. A `scalable` size is multiplied by `vector.vscale`."""
+    if any(scalable):
+        return _tile_scalably(rewriter.before(op), op, tile_sizes, interchange, scalable)
     tiling = tiling_of(op)
     cuts = in_nest_order(tiling, plan_cuts(tiling, tile_sizes), interchange)
     reorders = tiling.check_sequence(real_cuts(tiling, cuts))
@@ -85,10 +91,23 @@ def _fill(tiling: Tiling[Any], nest: Nest) -> Tiled:
     return Tiled(tile.op, nest.loops)
 
 
-def scaled_by_vscale(rewriter: Rewriter, op: Operation, size: Index) -> Value:
-    """A tile size for `op` that grows with the hardware's scalable vectors."""
-    rewriter = rewriter.before(op)
-    return rewriter.value(arith.MulI(arith.as_value(rewriter, size), rewriter.value(vector.VectorScale())))
+def _tile_scalably(
+    rewriter: Rewriter,
+    op: Operation,
+    sizes: Sequence[Index],
+    interchange: Sequence[int],
+    scalable: Sequence[bool],
+) -> Tiled:
+    previous, scaled = op.prev, list(sizes)
+    for i in (i for i, is_scalable in enumerate(scalable) if is_scalable):
+        size = arith.as_value(rewriter, sizes[i])
+        scaled[i] = rewriter.value(arith.MulI(size, rewriter.value(vector.VectorScale())))
+    try:
+        return tile_using_for(rewriter, op, scaled, interchange)
+    except Refusal:
+        while op.prev is not previous and op.prev is not None:
+            rewriter.erase(op.prev)
+        raise
 
 
 def scalarize(rewriter: Rewriter, op: Operation) -> Tiled:
