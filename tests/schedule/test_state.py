@@ -139,3 +139,20 @@ def test_a_missing_entry_point_lists_the_sequences():
 def test_the_pitfall_of_a_reused_handle():
     with pytest.raises(Error, match="invalidated"):
         apply_schedule(read_module((SHARED / "pitfalls" / "handle-reused.mlir").read_text()))
+
+
+def test_the_first_match_is_returned_if_none_finds_anything():
+    def outcome(*names):
+        steps = "".join(match(f"h{i}", name) for i, name in enumerate(names))
+        return apply_schedule(read_module(PAYLOAD), schedule_of(steps))
+
+    assert outcome("arith.divsi", "arith.andi").ops == ("arith.divsi",)
+    assert outcome("arith.divsi", "arith.muli") is None
+    assert outcome() is None
+
+
+@pytest.mark.parametrize(("limit", "additions"), [(0, 1), (1, 0), (-1, 0)])
+def test_patterns_run_for_at_most_the_given_iterations(limit, additions):
+    steps = "transform.apply_patterns to %root {{ transform.apply_patterns.canonicalization }} {} : {}".format
+    assert str(scheduled(PAYLOAD, steps(f"{{max_iterations = {limit}}}", OP))).count("addi") == additions
+    assert_refused(PAYLOAD, steps("{max_iterations = -2}", OP), "must be a count or -1")

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
-from difflib import get_close_matches
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tilery.ir import Error, Operation, Trait, verify
+from tilery.ir import Error, Operation, Trait, suggestion, verify
 from tilery.schedule.passes import PASSES, Context, Option, Pass
 
 _MOST_NESTED = 100
@@ -32,11 +31,6 @@ class Pipeline(NamedTuple):
 
 AfterPass = Callable[[str, Operation, float], None]
 """Gets the pass's name, the op that it ran on, and the seconds that it took."""
-
-
-def suggestion(name: str, known: Iterable[str], prefix: str = "") -> str:
-    """`; did you mean ...?`, or nothing if no known name is near."""
-    return "".join(f"; did you mean '{prefix}{n}'?" for n in get_close_matches(name[:100], list(known), 1))
 
 
 def parse_pass(name: str, options: str = "") -> PassCall:

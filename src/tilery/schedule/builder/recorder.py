@@ -11,12 +11,11 @@ from typing import Any, TypeVar
 from tilery import ir
 from tilery.dialects import transform
 from tilery.dialects.builtin import Module
-from tilery.ir import Attribute, Block, Error, Op, Source, Type, Value, registry
+from tilery.ir import Attribute, Block, Error, Op, Source, Type, Value, registry, suggestion
 from tilery.ir.fields import AttrField, ValueField
 from tilery.ir.verifier import UNFORESEEN
 from tilery.schedule.builder.caller import caller_location
 from tilery.schedule.entry import DEFAULT_ENTRY_POINT
-from tilery.schedule.pipeline import suggestion
 from tilery.syntax import AttributeParser
 
 OpType = TypeVar("OpType", bound=Op)

@@ -20,14 +20,24 @@ def canonicalize(
 ) -> None:
     """Folds ops and brings them into their canonical forms.
 
-    It always runs until nothing changes, so the options that steer MLIR's driver have no effect.
+    `region-simplify` is disabled, normal (drops dead block arguments) or aggressive (merges equal blocks too).
     """
-    from tilery import rewrite
+    from tilery.rewrite import CANONICAL, apply_patterns
+    from tilery.transforms.branches import REGION_SIMPLIFICATIONS
 
+    if region_simplify not in REGION_SIMPLIFICATIONS:
+        levels = ", ".join(REGION_SIMPLIFICATIONS)
+        raise Error(f"--canonicalize needs region-simplify to be one of {levels}, not '{region_simplify}'")
     if max_num_rewrites != -1:
-        raise Error("--canonicalize can't stop after a number of rewrites: it runs until nothing changes")
-    rewrite.canonicalize(root)
-    if test_convergence and rewrite.canonicalize(root):
+        raise Error("--canonicalize can't stop after a number of rewrites: bound max-iterations instead")
+    if max_iterations < -1:
+        raise Error(f"--canonicalize needs max-iterations to be a count or -1, not {max_iterations}")
+    patterns = [CANONICAL, *REGION_SIMPLIFICATIONS[region_simplify]]
+
+    def run() -> bool:
+        return apply_patterns(root, patterns, top_down=top_down, max_iterations=max_iterations)
+
+    if run() and test_convergence and run():
         raise root.error("still changes after it has been canonicalized")
 
 
@@ -64,15 +74,11 @@ def transform_preload_library(
 ) -> None:
     """Reads named sequences, from files or from the .mlir files of folders, for later schedules to use."""
     from tilery.dialects.reader import read_module
-    from tilery.ir import Source
+    from tilery.syntax.sources import read_source
 
     for path in map(Path, transform_library_paths):
         for file in sorted(path.glob("*.mlir")) if path.is_dir() else [path]:
-            try:
-                text = file.read_text(encoding="utf-8-sig")
-            except (OSError, UnicodeError) as cause:
-                raise Error(f"can't read the library {file}: {cause}") from None
-            context.libraries.append(read_module(Source(str(file), text)))
+            context.libraries.append(read_module(read_source(file)))
 
 
 @register_pass("test-transform-dialect-erase-schedule")

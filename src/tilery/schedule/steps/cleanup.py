@@ -44,13 +44,18 @@ def _patterns_of(descriptor: Operation) -> Sequence[Patterns]:
 def patterns(step: transform.ApplyPatterns, state: State) -> None:
     sets = [patterns for descriptor in step.body.block for patterns in _patterns_of(descriptor)]
     if step.max_num_rewrites != -1:
-        raise step.refusal("'max_num_rewrites' is not supported: patterns are applied until none applies")
+        raise step.refusal("'max_num_rewrites' is not supported: bound 'max_iterations' instead")
+    if step.max_iterations < -1:
+        raise step.refusal(f"'max_iterations' must be a count or -1, but it is {step.max_iterations}")
+
+    def rewrite(target: Operation) -> bool:
+        return apply_patterns(target, sets, state.rewriter, max_iterations=step.max_iterations)
 
     def apply(target: Operation) -> None:
-        apply_patterns(target, sets, state.rewriter)
+        rewrite(target)
         for _ in range(_MOST_ROUNDS_WITH_CSE if step.apply_cse else 0):
             eliminate_common_subexpressions(target, state.rewriter)
-            if not apply_patterns(target, sets, state.rewriter):
+            if not rewrite(target):
                 break
 
     apply_to_each(step, state, apply)

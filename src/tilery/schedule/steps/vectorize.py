@@ -10,15 +10,13 @@ from tilery.schedule.wiring import applies_to_each, apply_to_each, pattern_set
 from tilery.transforms import hoisting, vector_forms
 from tilery.transforms.hoisting.loops import SequentialLoop
 from tilery.transforms.vectorize import vectorize, vectorize_children
-from tilery.transforms.vectorize.padding import PAD_INTO_TRANSFERS
-from tilery.transforms.vectorize.subsets import SLICES_INTO_TRANSFERS
 
 _PATTERN_SETS: dict[type, Patterns] = {
     transform.ApplyVectorReductionToContractPatterns: vector_forms.REDUCTION_TO_CONTRACT,
     transform.ApplyTransferPermutationPatterns: vector_forms.TRANSFER_PERMUTATIONS,
     transform.ApplyLowerMaskedTransfersPatterns: vector_forms.MASKS_AS_OPERANDS,
-    transform.ApplyFoldTensorSubsetOpsIntoVectorTransfersPatterns: SLICES_INTO_TRANSFERS,
-    transform.ApplyPadVectorizationPatterns: PAD_INTO_TRANSFERS,
+    transform.ApplyFoldTensorSubsetOpsIntoVectorTransfersPatterns: vector_forms.SLICES_INTO_TRANSFERS,
+    transform.ApplyPadVectorizationPatterns: vector_forms.PAD_INTO_TRANSFERS,
 }
 
 
