@@ -66,7 +66,7 @@ def compiled(element, lanes):
     parameters = tuple(Parameter(kind, dtype, (None,)) for kind in ("tensor", "tensor", "memref"))
     entries = {name: Entry(f"run_{name}", Signature(name, parameters, ())) for name in NAMES}
     module = NativeModule(loops(element, lanes, target), entries)
-    return runtime.load(module, runtime.compile_object(module.llvm, target))
+    return runtime.load(module, runtime.compile_object(module.llvm, target), threads=1, host=print)
 
 
 def apply(name, element, x, y=None, lanes=8):

@@ -97,9 +97,10 @@ def both_kinds(**options):
 
 
 @pytest.mark.parametrize("text", both_kinds() + both_kinds(attrs=", %mask"))
-def test_lanes_that_are_skipped_read_as_padding_in_every_iteration(text):
+@pytest.mark.parametrize("start", [6, -1])
+def test_lanes_that_are_skipped_read_as_padding_in_every_iteration(text, start):
     text = text.replace("%v =", "%mask = vector.constant_mask [3] : vector<4xi1> %v =")
-    module = checked(text, HOISTING, numbers(8), numbers(8), 6, 3)
+    module = checked(text, HOISTING, numbers(8), numbers(8), start, 3)
     assert depths(module, vector.Transfer) == [0, 0]
 
 

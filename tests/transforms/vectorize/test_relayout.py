@@ -207,3 +207,9 @@ def test_insert_slice_drops_dimensions_and_stays_checked():
 
 def test_a_strided_insert_slice_is_refused():
     assert_refused(insertion("1, 1, 2"), vectorizing("tensor.insert_slice", [4, 4]), "stride")
+
+
+def test_an_empty_insertion_is_never_out_of_bounds():
+    checked(
+        insertion(), vectorizing("tensor.insert_slice", [4, 4]), numbers((0, 3)), numbers((6, 2, 7)), 9, 0
+    )

@@ -10,6 +10,7 @@ from support.scheduling import assert_refused, scheduled
 from support.text import op_names
 from support.vectorizing import (
     ANY,
+    MAC,
     applying,
     checked,
     generic,
@@ -308,6 +309,11 @@ def test_a_named_contraction(element, cast):
     assert str(contraction.lhs.type) == f"vector<2x8x{'i32' if cast else element}>"
 
 
+def test_a_total_that_is_no_dot_product_is_no_named_contraction():
+    text = generic([shaped([2, 3]), shaped([3]), shaped([])], ["i, j", "j", ""], MAC)
+    assert "multi_reduction" in vector_ops(checked(text, vectorizing(attrs="create_named_contraction")))
+
+
 def test_children_become_contractions_and_dynamic_ops_stay():
     steps = on_function("vectorize_children_and_apply_patterns")
     assert vector_ops(checked(matmul(2, 3, 4), steps)) == ["transfer_read"] * 3 + [
@@ -325,15 +331,6 @@ def test_children_become_contractions_and_dynamic_ops_stay():
         (matmul(2, 3, 4), [2, 0, 4], "must be positive"),
         (matmul("?", 3, 4), None, "the size of loop 0 is dynamic"),
         (matmul(0, 3, 4), None, "loop 0 is empty"),
-        (
-            generic(
-                [shaped([2, 3]), shaped([2])], ["i, j", "i"], "%s = arith.subi %a, %b : i32 linalg.yield %s"
-            ),
-            None,
-            "associative",
-        ),
-        (generic([shaped([2, 3]), shaped([2])], ["i, j", "i"], "linalg.yield %a"), None, "not accumulated"),
-        (generic([shaped([3]), shaped([6])], ["i", "i * 2"], SUM), None, "no single vector write"),
         (
             generic(["memref<3xi32, strided<[2]>>", "memref<3xi32>"], ["2 - i", "i"], SUM),
             None,
@@ -399,3 +396,23 @@ def test_random_ops_keep_their_results(seed):
     text, steps, args = random_case(rng)
     module = checked(text, steps + applying(*rng.sample(TIDYING, rng.randint(0, 4))), *args)
     assert "linalg.generic" not in op_names(module)
+
+
+def on_views(input, output, maps):
+    """Sums one slice of a buffer into another."""
+    types = [f"memref<3xi32, strided<[1], offset: {start}>>" for start in (input, output)]
+    text = generic([*types[:1], "memref<3x3xi32>", *types[1:]], [maps[0], "i, j", maps[1]], MAC)
+    views = "".join(
+        f"%arg{i} = memref.subview %m[{start}] [3] [1] : memref<8xi32> to {type}\n"
+        for i, start, type in zip((0, 2), (input, output), types)
+    )
+    return "func.func @f(%m: memref<8xi32>, %arg1: memref<3x3xi32>) {\n" + views + text.partition("\n")[2]
+
+
+@pytest.mark.parametrize(("output", "maps"), [(2, "ii"), (1, "ii"), (1, "ji")])
+def test_an_output_that_overlaps_an_input_is_refused(output, maps):
+    assert_refused(on_views(1, output, maps), vectorizing(), "output #0 may overlap input #0")
+
+
+def test_disjoint_views_of_one_buffer():
+    checked(on_views(1, 4, "ji"), vectorizing())

@@ -15,6 +15,7 @@ from tilery.ir import Type
 UNIFORM, CONTIGUOUS, SCATTERED = 0, 1, 8
 
 MOST_UNROLLED = 64  # pieces; a larger vector lives in memory and is handled by loops
+DEEPEST_RECIPE = 50  # a longer chain of recipes is evaluated, so that fetching never recurses far
 
 Compute = Callable[[Code, Point, int, int], str]
 

@@ -22,6 +22,7 @@ from tilery.codegen.vectors.recipe import (
 from tilery.codegen.vectors.storage import evaluated, in_registers
 from tilery.codegen.vectors.window import box_mask
 from tilery.codegen.writer import Code
+from tilery.dialects.vector import combiner_class
 from tilery.ir import FloatType, Type
 
 _MOST_UNROLLED_STEPS = 256
@@ -29,8 +30,9 @@ _MOST_UNROLLED_STEPS = 256
 
 def combine(code: Code, kind: str, element: Type, count: int, a: str, b: str) -> str:
     """`kind` is a combining kind of the vector dialect."""
-    name = kind + ("f" if isinstance(element, FloatType) else "i") * (len(kind) <= 3)
-    result: str = RULES[f"arith.{name}"](Site(code, count, element, element), a, b)
+    op_class = combiner_class(kind, element)
+    assert op_class is not None
+    result: str = RULES[op_class.name](Site(code, count, element, element), a, b)
     return result
 
 

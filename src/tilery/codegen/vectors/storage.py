@@ -9,6 +9,7 @@ from tilery.codegen import lanes
 from tilery.codegen.offsets import Offset, Point, replaced
 from tilery.codegen.vectors.recipe import (
     CONTIGUOUS,
+    DEEPEST_RECIPE,
     MOST_UNROLLED,
     SCATTERED,
     Vec,
@@ -75,7 +76,7 @@ def evaluated(code: Code, vector: Vec, *, unrolled: bool = False) -> Vec:
 
 def settle(code: Code, vector: Vec) -> None:
     """Does the recipe's work here, so that later reads neither repeat it nor see later stores."""
-    if vector.is_view and vector.depth < 50:
+    if vector.is_view and vector.depth < DEEPEST_RECIPE:
         for source in vector.sources:
             settle(code, source)
         vector.sources, vector.reads_memory = (), False

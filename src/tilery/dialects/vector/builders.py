@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.affine import AffineMap
+from tilery.affine import AffineMap, invert_permutation
 from tilery.dialects import arith, ub
-from tilery.dialects.vector.common import Maskable, combiner_class
+from tilery.dialects.vector.common import Extent, Maskable, combiner_class, vector_of
 from tilery.dialects.vector.lanes import Broadcast, Extract, Insert, ShapeCast, Transpose
 from tilery.dialects.vector.masks import ConstantMask, CreateMask, Mask
 from tilery.dialects.vector.transfers import TransferRead, TransferWrite
@@ -25,6 +25,13 @@ def shape_cast(rewriter: Rewriter, source: Value, type: Type) -> Value:
 def transpose(rewriter: Rewriter, source: Value, permutation: Sequence[int]) -> Value:
     is_identity = list(permutation) == list(range(len(permutation)))
     return source if is_identity else rewriter.folded(Transpose(source, tuple(permutation)))
+
+
+def spread(rewriter: Rewriter, source: Value, dims: Sequence[int], extents: Sequence[Extent]) -> Value:
+    """A vector of those extents, from a value that runs along `dims` of them and repeats along the others."""
+    order = [*(d for d in range(len(extents)) if d not in dims), *dims]
+    repeated = broadcast(rewriter, source, vector_of((extents[d] for d in order), source.type.element))
+    return transpose(rewriter, repeated, invert_permutation(order))
 
 
 def extract(rewriter: Rewriter, source: Value, position: Sequence[Index]) -> Value:
@@ -52,9 +59,9 @@ def create_mask(rewriter: Rewriter, sizes: Sequence[Index], type: VectorType) ->
     return rewriter.value(ConstantMask(tuple(clamped), result=type))
 
 
-def masked(rewriter: Rewriter, op: Maskable, mask: Value | None, passthru: Value | None = None) -> Op:
+def masked(rewriter: Rewriter, op: Maskable, mask: Value | None) -> Op:
     """Inserts a new op, inside a `vector.mask` if there is a mask, and returns the outer one."""
-    return rewriter.insert(op if mask is None else Mask.around(op, mask, passthru))
+    return rewriter.insert(op if mask is None else Mask.around(op, mask))
 
 
 def transfer_read(

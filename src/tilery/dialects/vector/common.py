@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import ClassVar
 
 from tilery.dialects import arith, shaped
-from tilery.ir import I1, INDEX, FloatType, IntegerType, Op, Type, Value, VectorType
+from tilery.ir import (
+    I1,
+    INDEX,
+    FloatType,
+    IntegerType,
+    MemRefType,
+    Op,
+    Type,
+    Value,
+    VectorType,
+    strided_layout,
+)
 from tilery.ir.constraints import VECTOR, Constraint
 from tilery.syntax import kinds
 
 Extent = tuple[int, bool]
 """A dimension of a vector: its size, and whether that is scalable."""
+
+Position = tuple[int, ...]
 
 POISON_INDEX = -1
 """A position that selects poison."""
@@ -42,9 +57,13 @@ KIND_OF: dict[type, str] = {op: kind for kind, ops in COMBINERS.items() for op i
 KIND = kinds.enum("vector.kind", " ".join(COMBINERS))
 
 
+def is_lane_type(type: Type) -> bool:
+    return type is INDEX or isinstance(type, IntegerType | FloatType)
+
+
 def combiner_class(kind: str, element: Type) -> type[arith.Binary] | None:
     """The op that combines such elements, or None if the kind doesn't apply to them."""
-    if not (isinstance(element, FloatType | IntegerType) or element is INDEX):
+    if not is_lane_type(element):
         return None
     family = arith.FloatBinary if isinstance(element, FloatType) else arith.IntegerBinary
     return next((op for op in COMBINERS[kind] if issubclass(op, family)), None)
@@ -55,9 +74,8 @@ def check_kind(op: Op, kind: str, element: Type) -> None:
         raise op.error(f"can't combine elements of type {element} with <{kind}>")
 
 
-def check_same_element(op: Op, first: Value, *others: Value) -> None:
-    for other in others:
-        shaped.check_same_element(op, first.type, other.type)
+def check_same_element(op: Op, first: Value, second: Value) -> None:
+    shaped.check_same_element(op, first.type, second.type)
 
 
 def extents(type: Type) -> list[Extent]:
@@ -79,6 +97,22 @@ def type_of(value: Value) -> VectorType:
     """The type of a value that is known to be a vector."""
     assert isinstance(value.type, VectorType), value
     return value.type
+
+
+def positions(shape: Sequence[int]) -> list[Position]:
+    """In row-major order."""
+    return list(product(*map(range, shape)))
+
+
+def offset_of(position: Sequence[int], shape: Sequence[int]) -> int:
+    """The row-major number of the first lane at a position, which may leave out the last indices."""
+    return sum(index * math.prod(shape[d + 1 :]) for d, index in enumerate(position))
+
+
+def has_dense_rows(type: Type) -> bool:
+    """Whether it is a memref whose last stride, if it has any, is 1."""
+    layout = strided_layout(type) if isinstance(type, MemRefType) else None
+    return layout is not None and layout.strides[-1:] in ((), (1,))
 
 
 class Maskable(Op):

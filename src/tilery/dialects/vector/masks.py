@@ -82,12 +82,12 @@ class Mask(Op, name="vector.mask"):
     traits = Trait.RECURSIVE_EFFECTS | Trait.SPECULATABLE
 
     @classmethod
-    def around(cls, op: Operation, mask: Value, passthru: Value | None = None) -> Self:
+    def around(cls, op: Operation, mask: Value) -> Self:
         """A new op that holds `op`, which is in no block."""
         block = Block()
         block.insert(op)
         block.insert(Yield(op.results))
-        return cls(mask, passthru, block, outputs=types_of(op.results))
+        return cls(mask, None, block, outputs=types_of(op.results))
 
     @property
     def masked_op(self) -> Maskable | None:

@@ -11,6 +11,7 @@ from tilery.dialects.vector.common import (
     Maskable,
     check_same_element,
     extents,
+    has_dense_rows,
     type_of,
     vector_of,
 )
@@ -62,10 +63,8 @@ class Access(Op):
 
     def _check_contiguous(self, vector: VectorType) -> None:
         base = self.base.type
-        assert isinstance(base, MemRefType)
-        layout = strided_layout(base)
         is_one_lane = vector.num_elements == 1 and not vector.scalable
-        if not is_one_lane and (layout is None or layout.strides[-1:] not in ((), (1,))):
+        if not is_one_lane and not has_dense_rows(base):
             raise self.error(f"needs the last stride of {base} to be 1")
         if base.element is not vector and base.element is not vector.element:
             raise self.error(f"needs the elements of {base} to be {vector.element} or {vector}")

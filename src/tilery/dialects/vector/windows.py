@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.affine import invert_permutation
 from tilery.dialects import affine, arith, bounds, tensor, ub
 from tilery.dialects.vector import builders
-from tilery.dialects.vector.common import extents, type_of, vector_of
+from tilery.dialects.vector.common import extents, type_of
 from tilery.dialects.vector.masks import ConstantMask, CreateMask, Mask
 from tilery.dialects.vector.transfers import Transfer, TransferRead
 from tilery.ir import Index, Operation, Value, as_static
@@ -15,6 +14,8 @@ from tilery.rewrite import Rewriter
 
 Box = Sequence[tuple[Index, int | None]]
 """In each dimension, a first index and a bound, if one is known, on how many follow from there."""
+
+_ALL_LANES = 2**31 - 1  # a size of mask that covers any dimension, even a scalable one
 
 
 def transfer_in(op: Operation | None) -> Transfer | None:
@@ -113,26 +114,35 @@ def unbounded_dims(transfer: Transfer) -> list[int]:
 
 def over_vector(rewriter: Rewriter, value: Value, transfer: Transfer) -> Value:
     """A value whose dimensions are in the order of the base, such as a mask, in the shape of the vector."""
-    dims, own = extents(transfer.vector_type), transfer.mask_dims
-    order = [i for i in range(len(dims)) if i not in own] + own
-    if not own:
+    if not transfer.mask_dims:
         value = builders.extract(rewriter, value, [0] * value.type.rank)
-    repeated = builders.broadcast(rewriter, value, vector_of((dims[i] for i in order), value.type.element))
-    return builders.transpose(rewriter, repeated, invert_permutation(order))
+    return builders.spread(rewriter, value, transfer.mask_dims, extents(transfer.vector_type))
 
 
 def as_read(rewriter: Rewriter, read: TransferRead, written: Value) -> Value:
     """What a plain read gives after the same access wrote `written`: padding in the lanes that it skips."""
     if ub.is_poison(read.padding):
         return written
-    masks = [] if read.active_mask is None else [over_vector(rewriter, read.active_mask, read)]
-    if unbounded_dims(read):
-        room = [
-            size if d is None else affine.sub(rewriter, tensor.dim(rewriter, read.base, d), read.indices[d])
-            for d, size in zip(read.base_dims, read.vector_type.shape)
+    type = read.vector_type
+
+    def padding() -> Value:
+        return builders.broadcast(rewriter, read.padding, type)
+
+    def lanes_below(limits: dict[int, Index]) -> Value:
+        """`limits` are indices of the base, by dimension of the vector."""
+        sizes = [
+            affine.sub(rewriter, limits[i], read.indices[d]) if d is not None and i in limits else _ALL_LANES
+            for i, d in enumerate(read.base_dims)
         ]
-        masks.append(builders.create_mask(rewriter, room, read.vector_type))
+        return builders.create_mask(rewriter, sizes, type)
+
+    unbounded = {i: read.permutation_map.results[i].value for i in unbounded_dims(read)}
+    masks = [] if read.active_mask is None else [over_vector(rewriter, read.active_mask, read)]
+    if unbounded:
+        masks.append(lanes_below({i: tensor.dim(rewriter, read.base, d) for i, d in unbounded.items()}))
     for mask in masks:
-        padding = builders.broadcast(rewriter, read.padding, read.vector_type)
-        written = rewriter.value(arith.Select(mask, written, padding))
+        written = rewriter.value(arith.Select(mask, written, padding()))
+    for i, d in unbounded.items():
+        if not bounds.prove_le(0, read.indices[d]):
+            written = rewriter.value(arith.Select(lanes_below({i: 0}), padding(), written))
     return written

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cmp_to_key
 
-from tilery.dialects import affine, arith, bounds, cf, scf
-from tilery.ir import INDEX, Operation, Value, is_effect_free, is_pure, types_of
+from tilery.dialects import affine, arith, cf, scf
+from tilery.dialects.scf.iterations import always_runs
+from tilery.ir import Operation, Value, is_effect_free, is_pure, types_of
 from tilery.rewrite import Rewriter
 
 SequentialLoop = scf.For | affine.For
@@ -22,10 +23,7 @@ def _is_known_to_run(loop: SequentialLoop) -> bool:
         return all(
             low.is_constant and high.is_constant and low.value < high.value for low in lows for high in highs
         )
-    if loop.static_trip_counts[0]:
-        return True
-    is_plain = loop.step.type is INDEX and not loop.unsigned_cmp
-    return is_plain and bounds.prove_lt(loop.lower_bound, loop.upper_bound)
+    return always_runs(loop)
 
 
 def _compare_places(first: Operation, second: Operation) -> int:
@@ -121,9 +119,7 @@ class Hoister:
 
 
 def _guard(rewriter: Rewriter, loop: scf.For) -> None:
-    runs = rewriter.value(
-        arith.CmpI("ult" if loop.unsigned_cmp else "slt", loop.lower_bound, loop.upper_bound)
-    )
+    runs = arith.compare(rewriter, "ult" if loop.unsigned_cmp else "slt", loop.lower_bound, loop.upper_bound)
     guard = scf.If.build(rewriter, runs, types_of(loop.results))
     for result, guarded in zip(loop.results, guard.results):
         rewriter.replace_uses(result, guarded)

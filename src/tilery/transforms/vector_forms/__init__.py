@@ -5,12 +5,16 @@ from tilery.transforms.vector_forms.contractions import (
     EXTENSIONS_INTO_CONTRACT,
     REDUCTION_TO_CONTRACT,
 )
+from tilery.transforms.vector_forms.padding import PAD_INTO_TRANSFERS
+from tilery.transforms.vector_forms.slices import SLICES_INTO_TRANSFERS
 from tilery.transforms.vector_forms.transfers import MASKS_AS_OPERANDS, TRANSFER_PERMUTATIONS
 
 __all__ = [
     "CASTS_BEFORE_REARRANGEMENTS",
     "EXTENSIONS_INTO_CONTRACT",
     "MASKS_AS_OPERANDS",
+    "PAD_INTO_TRANSFERS",
     "REDUCTION_TO_CONTRACT",
+    "SLICES_INTO_TRANSFERS",
     "TRANSFER_PERMUTATIONS",
 ]

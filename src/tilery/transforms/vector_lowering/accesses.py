@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tilery.dialects import arith, memref, scf, tensor, vector
-from tilery.dialects.vector import windows
-from tilery.ir import INDEX, MemRefType, Op, Value, is_memref, strided_layout, types_of
+from tilery.dialects.vector import Position, windows
+from tilery.ir import INDEX, Op, Value, is_memref, types_of
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector_lowering.pieces import Position, assemble, check_unrolling, part, part_type
+from tilery.transforms.vector_lowering.pieces import assemble, check_unrolling, part, part_type
 
 GATHERS = Patterns()
 Branch = Callable[[Rewriter], Sequence[Value]]
@@ -24,20 +24,13 @@ def guarded(
     )
 
 
-def both(rewriter: Rewriter, first: Value | None, second: Value | None) -> Value | None:
-    """The conjunction of conditions, where None is true."""
-    return rewriter.folded(arith.AndI(first, second)) if first and second else first or second
-
-
 def load_element(rewriter: Rewriter, base: Value, indices: Sequence[Value]) -> Value:
     op = memref.Load(memref=base, indices=indices) if is_memref(base.type) else tensor.Extract(base, indices)
     return rewriter.value(op)
 
 
 def has_contiguous_rows(op: vector.Transfer) -> bool:
-    layout = strided_layout(op.base.type) if isinstance(op.base.type, MemRefType) else None
-    is_dense = op.on_tensor or (layout is not None and layout.strides[-1:] in ((), (1,)))
-    return is_dense and op.permutation_map.is_minor_identity
+    return (op.on_tensor or vector.has_dense_rows(op.base.type)) and op.permutation_map.is_minor_identity
 
 
 def load_and_store_patterns(max_rank: int) -> Patterns:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import cache
 
 from tilery.dialects import affine, arith, bounds, tensor, vector
-from tilery.dialects.vector import windows
+from tilery.dialects.vector import Position, windows
 from tilery.ir import INDEX, DenseElements, Index, Value
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector_lowering.pieces import Position, check_unrolling, part_type, replace_in_pieces
+from tilery.transforms.vector_lowering.pieces import check_unrolling, part_type, replace_in_pieces
 
 MASKS_TO_ROWS = Patterns()
 MASKS_TO_COMPARISONS = Patterns()
@@ -27,7 +27,7 @@ def select_rows(op: vector.CreateMask, rewriter: Rewriter) -> None:
         )
 
     def row(at: Position) -> Value:
-        is_inside = rewriter.value(arith.CmpI("slt", arith.constant(rewriter, at[0]), op.sizes[0]))
+        is_inside = arith.compare(rewriter, "slt", at[0], op.sizes[0])
         return rewriter.value(arith.Select(is_inside, *choices()))
 
     replace_in_pieces(rewriter, op, 1, row)

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import product
 
 from tilery.dialects import ub, vector
-from tilery.dialects.vector import Extent
+from tilery.dialects.vector import Extent, Position, positions
 from tilery.ir import Operation, Type, Value, VectorType
 from tilery.rewrite import Rewriter
 
 MOST_PIECES = 16384
-Position = tuple[int, ...]
 
 
 def check_unrolling(op: Operation, dims: Sequence[Extent]) -> None:
@@ -21,10 +19,6 @@ def check_unrolling(op: Operation, dims: Sequence[Extent]) -> None:
         raise op.refusal("a scalable dimension can't be unrolled")
     if (count := math.prod(size for size, _ in dims)) > MOST_PIECES:
         raise op.error(f"would be unrolled into {count} pieces, but {MOST_PIECES} is the most: tile it first")
-
-
-def positions(shape: Sequence[int]) -> list[Position]:
-    return list(product(*map(range, shape)))
 
 
 def part_type(type: Type, depth: int) -> Type:

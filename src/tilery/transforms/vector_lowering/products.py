@@ -7,18 +7,10 @@ from typing import NamedTuple
 
 from tilery.affine import invert_permutation
 from tilery.dialects import arith, vector
-from tilery.dialects.vector import Extent
+from tilery.dialects.vector import Extent, Position, positions
 from tilery.ir import FloatType, IntegerType, Value, VectorType
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector_lowering.pieces import (
-    Position,
-    Sliced,
-    assemble,
-    check_unrolling,
-    part,
-    part_type,
-    positions,
-)
+from tilery.transforms.vector_lowering.pieces import Sliced, assemble, check_unrolling, part, part_type
 
 OUTER_PRODUCTS = Patterns()
 
@@ -140,10 +132,10 @@ def _lower_contraction(rewriter: Rewriter, op: vector.Contraction, strategy: str
     is_outer_product = strategy == "outerproduct" and space.is_outer_product(inner)
 
     def spread(factor: Sliced, point: Position) -> Value:
-        order = [d for d in inner if d not in factor.dims] + factor.dims
-        type = vector.vector_or_scalar((extents[d] for d in order), element)
-        return vector.transpose(
-            here, vector.broadcast(here, factor.at(point), type), [*map(order.index, inner)]
+        if not inner:
+            return factor.at(point)
+        return vector.spread(
+            here, factor.at(point), [*map(inner.index, factor.dims)], [extents[d] for d in inner]
         )
 
     def step(point: Position, total: Value) -> Value:

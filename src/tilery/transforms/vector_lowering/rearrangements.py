@@ -7,16 +7,14 @@ from functools import cache
 
 from tilery.affine import invert_permutation
 from tilery.dialects import ub, vector
-from tilery.dialects.vector.canonical.constants import offset_of
+from tilery.dialects.vector import Position, offset_of, positions
 from tilery.ir import F32, Operation, Type, Value, VectorType
 from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.vector_lowering.pieces import (
-    Position,
     assemble,
     check_unrolling,
     part,
     part_type,
-    positions,
     replace_in_pieces,
     unit_dims,
 )

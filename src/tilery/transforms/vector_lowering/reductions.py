@@ -6,16 +6,10 @@ import math
 
 from tilery.affine import invert_permutation
 from tilery.dialects import vector
+from tilery.dialects.vector import Position, positions
 from tilery.ir import Value
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector_lowering.pieces import (
-    Position,
-    Sliced,
-    assemble,
-    check_unrolling,
-    part,
-    positions,
-)
+from tilery.transforms.vector_lowering.pieces import Sliced, assemble, check_unrolling, part
 from tilery.transforms.vector_lowering.products import accumulate
 
 INNER_PARALLEL = Patterns()

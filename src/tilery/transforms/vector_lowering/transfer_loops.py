@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tilery.dialects import affine, arith, memref, scf, tensor, vector
-from tilery.dialects.vector import windows
+from tilery.dialects.vector import positions, windows
 from tilery.ir import Index, MemRefType, Operation, Type, Value, VectorType
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector_lowering.accesses import both, guarded, has_contiguous_rows, load_element
-from tilery.transforms.vector_lowering.pieces import assemble, check_unrolling, part_type, positions
+from tilery.transforms.vector_lowering.accesses import guarded, has_contiguous_rows, load_element
+from tilery.transforms.vector_lowering.pieces import assemble, check_unrolling, part_type
 
 Body = Callable[[Rewriter, Sequence[Index], Sequence[Value]], Sequence[Value]]
 """From a position and the values carried so far, builds the values to carry on."""
@@ -38,18 +38,6 @@ def scratch_buffer(rewriter: Rewriter, op: Operation, shape: Sequence[int], elem
     while isinstance(op.parent_op, scf.For | scf.If | affine.For | affine.If | vector.Mask):
         op = op.parent_op
     return rewriter.before(op).value(memref.Alloca(result=MemRefType(tuple(shape), element)))
-
-
-def _loop_nest(
-    rewriter: Rewriter, shape: Sequence[int], inits: Sequence[Value], body: Body, at: Sequence[Index] = ()
-) -> Sequence[Value]:
-    if len(at) == len(shape):
-        return body(rewriter, at, inits)
-    loop = scf.For.build(rewriter, 0, shape[len(at)], 1, inits)
-    end = loop.body.block.terminator
-    end.set_operands(_loop_nest(rewriter.before(end), shape, loop.iter_args, body, [*at, loop.induction_var]))
-    rewriter.modified(end)
-    return loop.results
 
 
 class _Pieces:
@@ -83,7 +71,7 @@ class _Pieces:
 
     def _each(self, inits: Sequence[Value], body: Body) -> Sequence[Value]:
         if not self.unroll:
-            return _loop_nest(self.rewriter, self.shape, inits, body)
+            return scf.loop_nest(self.rewriter, self.shape, inits, body)
         for at in positions(self.shape):
             inits = body(self.rewriter, at, inits)
         return inits
@@ -96,7 +84,9 @@ class _Pieces:
                 indices[dim] = arith.as_value(here, affine.add(here, indices[dim], offset))
                 if i in self.unbounded:
                     size = arith.as_value(here, tensor.dim(here, op.base, dim))
-                    condition = both(here, condition, here.folded(arith.CmpI("ult", indices[dim], size)))
+                    condition = arith.all_of(
+                        here, [condition, here.folded(arith.CmpI("ult", indices[dim], size))]
+                    )
         mask = (
             self.mask_at(here, [at[d] for d in self.mask_cuts] if op.mask_dims else [0])
             if self.mask_at
@@ -104,7 +94,7 @@ class _Pieces:
         )
         if mask is None or isinstance(mask.type, VectorType):
             return indices, mask, condition
-        return indices, None, both(here, condition, mask)
+        return indices, None, arith.all_of(here, [condition, mask])
 
     def _smaller(self, **fields: object) -> Operation:
         map, depth = self.op.permutation_map, self.depth

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from tilery.affine import dims
 from tilery.dialects import affine, arith, bounds, linalg, memref, scf, tensor, vector
 from tilery.dialects.vector import windows
-from tilery.ir import Index, Value, types_of
+from tilery.ir import I1, Index, Value, types_of
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector_lowering.accesses import both
+from tilery.transforms.conditions import spans_fit
 from tilery.transforms.vector_lowering.transfer_loops import scratch_buffer
 
 SPLIT_WITH_TRANSFERS = Patterns()
@@ -53,18 +53,9 @@ def _split(rewriter: Rewriter, op: vector.Transfer, *, copies: bool) -> None:
 
 
 def _is_inside(rewriter: Rewriter, op: vector.Transfer) -> Value:
-    condition = None
-    for i in windows.unbounded_dims(op):
-        dim = op.permutation_map.results[i].value
-        start = op.indices[dim]
-        pairs: list[tuple[Index, Index]] = [] if bounds.prove_le(0, start) else [(0, start)]
-        pairs.append((affine.add(rewriter, start, op.window[dim]), tensor.dim(rewriter, op.base, dim)))
-        for pair in pairs:
-            condition = both(
-                rewriter, condition, rewriter.folded(arith.CmpI("sle", *arith.as_values(rewriter, pair)))
-            )
-    assert condition is not None
-    return condition
+    along = [op.permutation_map.results[i].value for i in windows.unbounded_dims(op)]
+    inside = spans_fit(rewriter, op.base, [(d, op.indices[d], op.window[d]) for d in along])
+    return inside or arith.constant(rewriter, 1, I1)
 
 
 def _overlap(rewriter: Rewriter, op: vector.Transfer, buffer: Value) -> tuple[Value, Value]:

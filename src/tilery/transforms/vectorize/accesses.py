@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery.affine import AffineMap, Expr, Linear, dim, symbol
-from tilery.dialects import affine, arith, bounds, vector
+from tilery.dialects import affine, arith, bounds, linalg, vector
 from tilery.dialects.vector import Extent
-from tilery.ir import I1, Index, Op, Value
+from tilery.ir import I1, Index, MemRefType, Op, Value
+from tilery.transforms.vectorize import gathers
 from tilery.transforms.vectorize.space import UNIT, Space
 
 
@@ -63,6 +64,18 @@ def axes_of(map: AffineMap, lanes: Sequence[Extent]) -> list[Axis] | None:
     )
 
 
+def check_inputs(op: linalg.StructuredOp, lanes: Sequence[Extent]) -> None:
+    """Refuses inputs that `Body.read` can't read in a space of those lanes."""
+    for i, (operand, map) in enumerate(zip(op.inputs, op.input_maps)):
+        if not op.reads(i):
+            continue
+        if not all(gathers.has_constant_divisors(expr) for expr in map.results):
+            raise op.refusal(f"the map {map} divides by something other than a positive constant")
+        is_strided = isinstance(operand.type, MemRefType) and operand.type.layout is not None
+        if is_strided and axes_of(map, lanes) is None:
+            raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")
+
+
 class Access:
     """One operand as a space sees it. Unless it is `safe`, `start` means nothing where the space is empty."""
 
@@ -91,7 +104,7 @@ class Access:
         """A vector over `loops`, which by default are all, and which repeats along those it doesn't use."""
         if any(axis.stride > 1 for axis in self.axes):
             assert loops is None
-            return self.space.spread(self._read_strided(), self.loops)
+            return vector.spread(self.space.rewriter, self._read_strided(), self.loops, self.space.lanes)
         loops = self.space.dims if loops is None else loops
         type, mask = self.space.type(self.base.type.element, loops), self._mask()
         return vector.transfer_read(
@@ -102,6 +115,11 @@ class Access:
         """A vector over the operand's loops, in ascending order, or a scalar if there are none."""
         value = self.read(sorted(self.loops))
         return value if self.loops else vector.extract(self.space.rewriter, value, [])
+
+    def own_lanes(self, lanes: Value) -> Value:
+        """A vector over all loops, without those that the operand doesn't use, which have one lane."""
+        type = self.space.type(lanes.type.element, sorted(self.loops))
+        return vector.shape_cast(self.space.rewriter, lanes, type)
 
     def write(self, value: Value) -> Op:
         """Writes a value of the type that `read_accumulator` gives."""

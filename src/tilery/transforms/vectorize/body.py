@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from tilery.affine import AffineMap, Linear
 from tilery.dialects import affine, arith, cf, linalg, math, memref, tensor, vector
-from tilery.ir import I1, INDEX, Index, Operation, Trait, Value, constant_int, is_pure, types_of
+from tilery.ir import I1, INDEX, Operation, Trait, Value, constant_int, is_pure, types_of
 from tilery.transforms.aliasing import root_of
+from tilery.transforms.conditions import implies, require, spans_fit
 from tilery.transforms.reductions import dependents
 from tilery.transforms.vectorize import gathers
 from tilery.transforms.vectorize.accesses import Access, Axis, axis_of, distinct
-from tilery.transforms.vectorize.space import UNIT, Space, check_elements, ordered, require
+from tilery.transforms.vectorize.space import UNIT, Space, check_elements
 
 Lookup = tensor.Extract | memref.Load
 
@@ -98,6 +99,14 @@ class Body:
     def _ramp(self, value: Value) -> Ramp | None:
         return self._ramps[value] if value in self._ramps else Ramp(self._values.get(value, value), {})
 
+    def run_all(self, op: linalg.StructuredOp) -> None:
+        """Reads the inputs and the inits whose arguments aren't bound yet, and runs the body."""
+        for argument, operand, map in zip(op.body.block.args, op.operands, op.indexing_maps):
+            if argument.users and argument not in self._values:
+                self.read(argument, operand, map)
+        for nested in op.body.block.without_terminator():
+            self.run(nested)
+
     def run(self, op: Operation) -> None:
         is_uniform = not any(operand in self._ramps for operand in op.operands)
         if isinstance(op, linalg.Index):
@@ -179,14 +188,14 @@ class Body:
 
     def _check_window(self, op: Operation, base: Value, axes: Sequence[Axis], start: Sequence[Value]) -> None:
         rewriter, space = self.rewriter, self.space
-        pairs: list[tuple[Index, Index]] = []
-        for axis, first, size in zip(axes, start, tensor.sizes(rewriter, base)):
-            length = 1 if axis.loop is None else space.sizes[axis.loop]
-            pairs += [(0, first), (first, affine.sub(rewriter, size, length))]
-        inside = ordered(rewriter, pairs)
-        if inside is not None and space.has_points is not None:
-            inside = rewriter.value(arith.Select(space.has_points, inside, arith.constant(rewriter, 1, I1)))
-        require(rewriter, inside, f"an index of {op.name} is out of bounds", op.loc)
+        lengths = [1 if axis.loop is None else space.sizes[axis.loop] for axis in axes]
+        inside = spans_fit(rewriter, base, zip(range(len(axes)), start, lengths))
+        require(
+            rewriter,
+            implies(rewriter, space.has_points, inside),
+            f"an index of {op.name} is out of bounds",
+            op.loc,
+        )
 
 
 def _divisor_position(op: Operation) -> int | None:
@@ -209,7 +218,7 @@ def _weights(op: Operation, ramps: Sequence[Ramp]) -> Sequence[int] | None:
         return None
     weights = [0] * len(ramps)
     for atom, weight in Linear.of(op.map.results[0]).terms.items():
-        used = [*atom.used_dims(), *(op.map.num_dims + s for s in atom.used_symbols())]
+        used = op.map.used_inputs(atom)
         if not atom.depth:
             weights[used[0]] = weight
         elif any(ramps[position].steps for position in used):

@@ -11,9 +11,7 @@ from tilery.ir import DYNAMIC, Operation, Refusal
 from tilery.rewrite import Patterns, Rewriter, apply_patterns
 from tilery.transforms import vector_forms
 from tilery.transforms.vectorize.depthwise import is_depthwise_1d, vectorize_flattened
-from tilery.transforms.vectorize.padding import PAD_INTO_TRANSFERS
 from tilery.transforms.vectorize.single import vectorize
-from tilery.transforms.vectorize.subsets import SLICES_INTO_TRANSFERS
 
 _MOST_POINTS_WITH_WINDOWS = 2**14
 
@@ -29,7 +27,7 @@ def vectorize_children(
     extensions: bool = False,
     flatten_depthwise: bool = False,
 ) -> None:
-    """Ops that can't be vectorized stay as they are.
+    """Ops that can't be vectorized, or only inside loops, stay as they are.
 
     `padding` takes in tensor.pad, and `nd_extract` bodies that extract from tensors of rank 2 or more.
     `flatten_depthwise` merges the width and the channels of 1-D depthwise convolutions. The other flags
@@ -41,12 +39,12 @@ def vectorize_children(
                 if flatten_depthwise and isinstance(op, linalg.StructuredOp) and is_depthwise_1d(op):
                     vectorize_flattened(rewriter, op)
                 else:
-                    vectorize(rewriter, op)
+                    vectorize(rewriter, op, may_loop=False)
     choices: list[tuple[bool, Patterns]] = [
         (True, FORWARDING),
-        (True, SLICES_INTO_TRANSFERS),
+        (True, vector_forms.SLICES_INTO_TRANSFERS),
         (True, vector_forms.CASTS_BEFORE_REARRANGEMENTS),
-        (padding, PAD_INTO_TRANSFERS),
+        (padding, vector_forms.PAD_INTO_TRANSFERS),
         (permutations, vector_forms.TRANSFER_PERMUTATIONS),
         (contractions, vector_forms.REDUCTION_TO_CONTRACT),
         (extensions, vector_forms.EXTENSIONS_INTO_CONTRACT),

@@ -43,7 +43,8 @@ def factors_of(op: linalg.StructuredOp, accumulations: Sequence[Accumulation | N
     ):
         return None
     left, right, kept = (set(map.positions) for map in maps)
-    return factors if (left & right) - kept and len(left | right) == op.num_loops else None
+    is_contraction = bool((left & right) - kept) and len(left | right) == op.num_loops
+    return factors if is_contraction and (kept or left == right) else None  # a scalar needs a dot product
 
 
 def contract(space: Space, op: linalg.StructuredOp, factors: Sequence[Factor], output: Access) -> Value:

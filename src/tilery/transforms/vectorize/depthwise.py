@@ -5,6 +5,7 @@ from __future__ import annotations
 from tilery.dialects import linalg, vector
 from tilery.ir import Operation, Value, VectorType
 from tilery.rewrite import Rewriter
+from tilery.transforms.overlaps import check_no_overlap
 from tilery.transforms.vectorize.accesses import Access
 from tilery.transforms.vectorize.body import Body, check_body
 from tilery.transforms.vectorize.space import UNIT, Request, Space
@@ -17,6 +18,7 @@ def is_depthwise_1d(op: Operation) -> bool:
 def vectorize_flattened(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
     """For an op of static shape. It takes the positions of the window in order."""
     check_body(op)
+    check_no_overlap(op)
     *lanes, (window, _) = Request(op, ()).choose([(size, size) for size in op.static_loop_sizes], "loop")
     batch, width, channels = sizes = [size for size, _ in lanes]
     here = rewriter.before(op)
@@ -36,8 +38,7 @@ def vectorize_flattened(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
         operands = [flattened(access(position, offset).read()) for position in range(2)]
         for argument, value in zip(op.body.block.args, [*operands, total]):
             body.bind(argument, value)
-        for nested in op.body.block.without_terminator():
-            body.run(nested)
+        body.run_all(op)
         total = body.lanes(op.yielded[0])
     write = output.write(vector.shape_cast(here, total, VectorType(tuple(sizes), total.type.element)))
     rewriter.replace(op, write)

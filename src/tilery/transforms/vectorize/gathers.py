@@ -39,10 +39,10 @@ def evaluate(space: Space, expr: Expr, dims: Sequence[Value], symbols: Sequence[
 
 def in_bounds(space: Space, base: Value, indices: Sequence[Value]) -> Value:
     """The lanes where every index is within its dimension."""
-    rewriter, inside = space.rewriter, None
-    for index, size in zip(indices, arith.as_values(rewriter, tensor.sizes(rewriter, base))):
-        test = rewriter.value(arith.CmpI("ult", space.splat(index), space.splat(size)))
-        inside = test if inside is None else rewriter.value(arith.AndI(inside, test))
+    rewriter = space.rewriter
+    sizes = arith.as_values(rewriter, tensor.sizes(rewriter, base))
+    tests = [arith.compare(rewriter, "ult", *map(space.splat, pair)) for pair in zip(indices, sizes)]
+    inside = arith.all_of(rewriter, tests)
     assert inside is not None
     return inside
 

@@ -9,8 +9,9 @@ from tilery.dialects import arith, linalg, tensor, vector
 from tilery.dialects.vector import Extent
 from tilery.ir import Value, constant_int, plural
 from tilery.rewrite import Rewriter
+from tilery.transforms.conditions import ordered, require
 from tilery.transforms.vectorize import gathers
-from tilery.transforms.vectorize.space import Request, Space, lane_count, ordered, require, size_ranges
+from tilery.transforms.vectorize.space import Request, Space, lane_count, size_ranges
 
 
 def vectorize_unpack(rewriter: Rewriter, op: linalg.UnPack, request: Request) -> Value:

@@ -5,17 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery.affine import AffineMap
-from tilery.dialects import affine, memref, tensor, vector
+from tilery.dialects import memref, tensor, vector
 from tilery.ir import Index, Value, constant_int
 from tilery.rewrite import Rewriter
-from tilery.transforms.vectorize.space import Request, Space, check_elements, ordered, require, size_ranges
-
-
-def padding_outside(rewriter: Rewriter, op: tensor.Pad) -> Value:
-    """The one value of the padding, where the rewriter can use it."""
-    value = op.padding_value
-    assert value is not None
-    return rewriter.clone(value.op).result if value.op and value.is_defined_inside(op) else value
+from tilery.transforms.conditions import ordered, require, require_inside
+from tilery.transforms.vectorize.space import Request, Space, check_elements, size_ranges
 
 
 def vectorize_pad(rewriter: Rewriter, op: tensor.Pad, request: Request) -> Value:
@@ -30,7 +24,7 @@ def vectorize_pad(rewriter: Rewriter, op: tensor.Pad, request: Request) -> Value
     require(
         rewriter, ordered(rewriter, [(0, amount) for amount in amounts]), "tensor.pad has negative padding"
     )
-    padding, type = padding_outside(rewriter, op), op.result.type
+    padding, type = tensor.outer_padding_value(rewriter, op), op.result.type
     sizes = tensor.sizes(rewriter, op.result)
     whole = request.space(rewriter, lanes, sizes, "dimension")
     empty = tensor.empty(rewriter, sizes, type.element)
@@ -49,7 +43,7 @@ def vectorize_insert_slice(rewriter: Rewriter, op: tensor.InsertSlice, request: 
     if not op.has_unit_strides:
         raise op.refusal("the slice has a stride that is not known to be 1")
     lanes = request.choose(size_ranges(op.source), "dimension")
-    require_inside(rewriter, op, op.dest)
+    require_inside(rewriter, op)
     kept = op.kept_dims
     part = request.space(rewriter, lanes, [op.mixed_sizes[d] for d in kept], "dimension")
     return _insert(part, op.source, op.dest, op.mixed_offsets, kept)
@@ -62,14 +56,6 @@ def vectorize_copy(rewriter: Rewriter, op: memref.Copy, request: Request) -> Non
     check_elements(op, [source.type.element])
     space = Space.covering(rewriter, source, request.choose(size_ranges(source), "dimension"))
     vector.transfer_write(rewriter, space.read(source), target, mask=space.mask())
-
-
-def require_inside(rewriter: Rewriter, op: tensor.ExtractSlice | tensor.InsertSlice, whole: Value) -> None:
-    """Keeps the check that a slice of unit strides makes, for code that is about to do without the slice."""
-    pairs: list[tuple[Index, Index]] = []
-    for offset, size, limit in zip(op.mixed_offsets, op.mixed_sizes, tensor.sizes(rewriter, whole)):
-        pairs += [(0, offset), (0, size), (offset, affine.sub(rewriter, limit, size))]
-    require(rewriter, ordered(rewriter, pairs), f"the slice of {op.name} is out of bounds", op.loc)
 
 
 def _insert(part: Space, source: Value, dest: Value, offsets: Sequence[Index], dims: Sequence[int]) -> Value:

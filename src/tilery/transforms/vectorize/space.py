@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple
 
-from tilery.affine import invert_permutation
-from tilery.dialects import arith, bounds, cf, tensor, vector
+from tilery.dialects import arith, bounds, tensor, vector
 from tilery.dialects.vector import Extent
 from tilery.ir import (
     I1,
     INDEX,
-    FloatType,
     Index,
-    IntegerType,
-    Location,
     Operation,
     Type,
     Value,
@@ -24,41 +20,21 @@ from tilery.ir import (
     plural,
 )
 from tilery.rewrite import Rewriter
+from tilery.transforms.conditions import ordered, require
 
 Range = tuple[int | None, int | None]
 UNIT: Extent = (1, False)
 _LARGEST_INFERRED_BOUND = 4096
 
 
-def is_lane_type(type: Type) -> bool:
-    return type is INDEX or isinstance(type, IntegerType | FloatType)
-
-
 def check_elements(op: Operation, types: Iterable[Type]) -> None:
     for type in types:
-        if not is_lane_type(type):
+        if not vector.is_lane_type(type):
             raise op.refusal(f"a vector can't hold elements of type {type}")
 
 
 def size_ranges(value: Value) -> list[Range]:
     return [bounds.size_bounds(value, d) for d in range(value.type.rank)]
-
-
-def require(
-    rewriter: Rewriter, condition: Value | None, message: str, location: Location | None = None
-) -> None:
-    if condition is not None:
-        rewriter.insert(cf.Assert(condition, message)).loc = location or rewriter.loc
-
-
-def ordered(rewriter: Rewriter, pairs: Iterable[tuple[Index, Index]]) -> Value | None:
-    """Whether `a <= b` for each pair; None if that is proved."""
-    tests = [
-        rewriter.value(arith.CmpI("sle", *arith.as_values(rewriter, pair)))
-        for pair in pairs
-        if not bounds.prove_le(*pair)
-    ]
-    return reduce(lambda a, b: rewriter.value(arith.AndI(a, b)), tests) if tests else None
 
 
 def lane_count(rewriter: Rewriter, extent: Extent) -> Index:
@@ -159,12 +135,6 @@ class Space:
         """A vector over all dimensions, from one or from a scalar."""
         return vector.broadcast(self.rewriter, value, self.type(value.type.element))
 
-    def spread(self, value: Value, dims: Sequence[int]) -> Value:
-        """A vector over all dimensions, from one over `dims`."""
-        order = [d for d in self.dims if d not in dims] + list(dims)
-        repeated = vector.broadcast(self.rewriter, value, self.type(value.type.element, order))
-        return vector.transpose(self.rewriter, repeated, invert_permutation(order))
-
     def index(self, d: int) -> Value:
         """Each lane's index in one dimension: a scalar if it has just one lane."""
         rewriter, first = self.rewriter, arith.as_value(self.rewriter, self.origin[d])
@@ -173,7 +143,7 @@ class Space:
         indices = rewriter.value(vector.Step(result=self.type(INDEX, [d])))
         if constant_int(first) != 0:
             indices = rewriter.value(arith.AddI(indices, vector.broadcast(rewriter, first, indices.type)))
-        return self.spread(indices, [d])
+        return vector.spread(rewriter, indices, [d], self.lanes)
 
     def read(self, source: Value, padding: Value | None = None) -> Value:
         """All of a value that has these sizes."""

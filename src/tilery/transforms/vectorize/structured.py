@@ -9,30 +9,35 @@ from itertools import product
 from tilery.affine import Linear
 from tilery.dialects import affine, arith, bounds, linalg, vector
 from tilery.dialects.vector import Extent
-from tilery.ir import MemRefType, Refusal, Value, is_memref
+from tilery.ir import Refusal, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.overlaps import check_no_overlap
 from tilery.transforms.reductions import Accumulation, accumulation, allow_reordering
-from tilery.transforms.vectorize import gathers
-from tilery.transforms.vectorize.accesses import Access, axes_of, axis_of, loop_steps
+from tilery.transforms.vectorize.accesses import Access, axes_of, axis_of, check_inputs, loop_steps
 from tilery.transforms.vectorize.body import Body, check_body
 from tilery.transforms.vectorize.contractions import contract, factors_of
+from tilery.transforms.vectorize.in_order import vectorize_in_order
 from tilery.transforms.vectorize.space import UNIT, Range, Request, Space
 
 _MOST_WINDOW_POSITIONS = 256
 
 
 def vectorize_structured(
-    rewriter: Rewriter, op: linalg.StructuredOp, request: Request, *, named_contraction: bool = False
+    rewriter: Rewriter, op: linalg.StructuredOp, request: Request, *, named_contraction: bool, may_loop: bool
 ) -> list[Value]:
     """The values that replace the op's results."""
     check_body(op)
+    check_no_overlap(op)
     ranges = [_loop_range(extents) for extents in op.loop_extents()]
     lanes = _without_spare_lanes(op, request.choose(ranges, "loop"), ranges)
+    try:
+        accumulations = [_accumulation(op, i, lanes, ranges) for i in range(len(op.inits))]
+    except Refusal:
+        if not may_loop:
+            raise
+        return vectorize_in_order(rewriter, op, request, lanes)
     windows = _window_loops(op, lanes)
-    step = [UNIT if d in windows else extent for d, extent in enumerate(lanes)]
-    check_inputs(op, step)
-    _check_outputs(op, lanes)
-    accumulations = [_accumulation(op, i, lanes, ranges) for i in range(len(op.inits))]
+    check_inputs(op, [UNIT if d in windows else extent for d, extent in enumerate(lanes)])
     factors = factors_of(op, accumulations) if named_contraction else None
 
     space = request.space(rewriter, lanes, op.loop_sizes(rewriter), "loop")
@@ -58,7 +63,7 @@ def _compute(
         body = _run_body(op, space, accumulations)
         for i, (found, output) in enumerate(zip(accumulations, outputs)):
             if found is None:
-                results[i] = _without_other_loops(space, body.lanes(op.yielded[i]), output)
+                results[i] = output.own_lanes(body.lanes(op.yielded[i]))
             else:
                 terms = body.lanes(_term(op, i, found))
                 results[i] = _reduce(
@@ -114,37 +119,16 @@ def _window_positions(space: Space, windows: Sequence[int]) -> Iterator[Space]:
         yield Space(space.rewriter, lanes, sizes, whole, origin)
 
 
-def check_inputs(op: linalg.StructuredOp, lanes: Sequence[Extent]) -> None:
-    """Refuses inputs that `Body.read` can't read in a space of those lanes."""
-    for i, (operand, map) in enumerate(zip(op.inputs, op.input_maps)):
-        if not op.reads(i):
-            continue
-        if is_memref(operand.type) and any(
-            operand is init and map is not written for init, written in zip(op.inits, op.init_maps)
-        ):
-            raise op.refusal(
-                f"input #{i} is also an output, under another map, so the order of loops matters"
-            )
-        if not all(gathers.has_constant_divisors(expr) for expr in map.results):
-            raise op.refusal(f"the map {map} divides by something other than a positive constant")
-        is_strided = isinstance(operand.type, MemRefType) and operand.type.layout is not None
-        if is_strided and axes_of(map, lanes) is None:
-            raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")
-
-
-def _check_outputs(op: linalg.StructuredOp, lanes: Sequence[Extent]) -> None:
-    for i, map in enumerate(op.init_maps):
-        axes = axes_of(map, lanes)
-        if axes is None or any(axis.stride != 1 for axis in axes):
-            raise op.refusal(f"output #{i} has the map {map}, which no single vector write can follow")
-
-
 def _accumulation(
     op: linalg.StructuredOp, i: int, lanes: Sequence[Extent], ranges: Sequence[Range]
 ) -> Accumulation | None:
-    """None if each element of the output is written just once."""
-    written = [loop for axis in axes_of(op.init_maps[i], lanes) or () for loop in axis.loops]
-    others = [d for d in range(op.num_loops) if d not in written]
+    """None if each element of the output is written just once. Refuses if that takes several steps."""
+    axes = axes_of(op.init_maps[i], lanes)
+    if axes is None or any(axis.stride != 1 for axis in axes):
+        raise op.refusal(
+            f"output #{i} has the map {op.init_maps[i]}, which no single vector write can follow"
+        )
+    others = [d for d in range(op.num_loops) if not any(d in axis.loops for axis in axes)]
     if not others:
         return None
     try:
@@ -165,16 +149,10 @@ def _term(op: linalg.StructuredOp, i: int, found: Accumulation) -> Value:
 
 def _run_body(op: linalg.StructuredOp, space: Space, accumulations: Sequence[Accumulation | None]) -> Body:
     body = Body(space)
-    neutrals = {arg: found.neutral for arg, found in zip(op.init_args, accumulations) if found}
-    for argument, operand, map in zip(op.body.block.args, op.operands, op.indexing_maps):
-        if not argument.users:
-            continue
-        if argument in neutrals:
-            body.bind_scalar(argument, space.rewriter.value(arith.Constant(neutrals[argument])))
-        else:
-            body.read(argument, operand, map)
-    for nested in op.body.block.without_terminator():
-        body.run(nested)
+    for argument, found in zip(op.init_args, accumulations):
+        if found:
+            body.bind_scalar(argument, space.rewriter.value(arith.Constant(found.neutral)))
+    body.run_all(op)
     return body
 
 
@@ -182,7 +160,3 @@ def _reduce(space: Space, kind: str, terms: Value, accumulator: Value, output: A
     reduced = [d for d in space.dims if d not in output.loops]
     reduction = vector.MultiDimReduction(kind, terms, accumulator, reduced)
     return vector.masked(space.rewriter, reduction, space.mask()).result
-
-
-def _without_other_loops(space: Space, lanes: Value, output: Access) -> Value:
-    return vector.shape_cast(space.rewriter, lanes, space.type(lanes.type.element, sorted(output.loops)))

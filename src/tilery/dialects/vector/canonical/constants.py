@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import product
 
 from tilery.affine import invert_permutation
 from tilery.dialects import ub, vector
@@ -24,13 +23,6 @@ from tilery.rewrite import Folded, folds
 
 _MOST_LANES = 256  # that a fold spells out one by one
 
-Position = Sequence[int]
-
-
-def offset_of(position: Position, shape: Sequence[int]) -> int:
-    """The row-major number of the first lane at a position, which may leave out the last indices."""
-    return sum(index * math.prod(shape[d + 1 :]) for d, index in enumerate(position))
-
 
 def _of_type(lanes: Sequence[IntegerAttr | FloatAttr], type: Type) -> Attribute:
     return DenseElements.of(lanes, type) if isinstance(type, VectorType) else lanes[0]
@@ -44,7 +36,7 @@ def _lanes(value: Value) -> list[IntegerAttr | FloatAttr] | None:
     return [constant] if isinstance(constant, IntegerAttr | FloatAttr) else None
 
 
-def _moved(op: Operation, source_of: Callable[[Position], Position] | None) -> Folded:
+def _moved(op: Operation, source_of: Callable[[Sequence[int]], Sequence[int]] | None) -> Folded:
     """The result, given the position in the first operand that each of its lanes comes from."""
     source, type = op.operands[0], op.result.type
     if ub.is_poison(source):
@@ -52,15 +44,10 @@ def _moved(op: Operation, source_of: Callable[[Position], Position] | None) -> F
     if (splat := scalar_of(source.constant)) is not None:
         return _of_type([splat], type)
     lanes = _lanes(source)
-    if (
-        lanes is None
-        or source_of is None
-        or type.num_elements > _MOST_LANES
-        or any(s for _, s in vector.extents(type))
-    ):
+    if lanes is None or source_of is None:
         return None
-    positions = product(*map(range, type.shape))
-    return _of_type([lanes[offset_of(source_of(at), source.type.shape)] for at in positions], type)
+    origins = map(source_of, vector.positions(type.shape))
+    return _of_type([lanes[vector.offset_of(at, source.type.shape)] for at in origins], type)
 
 
 @folds(vector.Broadcast)
@@ -120,7 +107,7 @@ def insert_a_constant(op: vector.Insert) -> Folded:
     shape = op.dest.type.shape
     if op.value_to_store.type.shape != shape[len(op.static_position) :]:
         return None
-    start = offset_of(op.static_position, shape)
+    start = vector.offset_of(op.static_position, shape)
     return _of_type([*whole[:start], *part, *whole[start + len(part) :]], op.result.type)
 
 

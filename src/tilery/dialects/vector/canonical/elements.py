@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from tilery.affine import invert_permutation
 from tilery.dialects import vector
-from tilery.dialects.vector.canonical.constants import offset_of
 from tilery.dialects.vector.canonical.rearrangements import splat_source
 from tilery.ir import DYNAMIC, INDEX, Index, IntegerAttr, Value, VectorType, constant_int, split_mixed
 from tilery.rewrite import IN_PLACE, Folded, Rewriter, canonicalizes, folds
@@ -94,7 +93,7 @@ def _extract_at_a_known_place(op: vector.Extract) -> Folded:
     if isinstance(producer, vector.Step) and is_lane:
         return IntegerAttr(position[0], INDEX)
     if isinstance(producer, vector.FromElements) and is_lane:
-        return producer.elements[offset_of(position, type.shape)]
+        return producer.elements[vector.offset_of(position, type.shape)]
     if (
         isinstance(producer, vector.ExtractStridedSlice)
         and producer.source.type.shape[len(position) :] == op.result.type.shape
@@ -109,7 +108,7 @@ def _extract_at_a_known_place(op: vector.Extract) -> Folded:
         shape = producer.source.type.shape
         count = len(shape) - op.result.type.rank
         if count >= 0 and shape[count:] == op.result.type.shape:
-            rest, indices = offset_of(position, type.shape[: len(position)]), []
+            rest, indices = vector.offset_of(position, type.shape[: len(position)]), []
             for size in reversed(shape[:count]):
                 rest, index = divmod(rest, size)
                 indices.append(index)

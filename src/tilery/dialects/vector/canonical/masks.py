@@ -7,7 +7,7 @@ from itertools import zip_longest
 from tilery.affine import dim
 from tilery.dialects import affine, arith, bounds, vector
 from tilery.dialects.vector import Extent, windows
-from tilery.ir import TRUE, Index, MemRefType, Value, constant_int, number, scalar_of, strided_layout
+from tilery.ir import TRUE, Index, Value, constant_int, number, scalar_of
 from tilery.rewrite import IN_PLACE, Folded, Rewriter, canonicalizes, folds
 
 
@@ -130,5 +130,4 @@ def store_all_or_nothing(op: vector.PartialStore | vector.Scatter, rewriter: Rew
 
 
 def _is_contiguous(base: Value, row: Value) -> bool:
-    layout = strided_layout(base.type) if isinstance(base.type, MemRefType) else None
-    return row.type.rank == 1 and layout is not None and layout.strides[-1:] == (1,)
+    return row.type.rank == 1 and base.type.rank > 0 and vector.has_dense_rows(base.type)
