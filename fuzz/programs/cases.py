@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import random
-import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -151,19 +150,4 @@ def _compare(case: Case, reference: Reference) -> str | None:
     first, second = run(True), run(False)
     if any(np.asarray(first[part] != second[part])[first[part] == first[part]].any() for part in first):
         return "two runs differ"
-    return reference.difference(first) and reference.difference(_unless_more_accurate(case, reference, first))
-
-
-def _unless_more_accurate(case: Case, reference: Reference, outcome: Outcome) -> Outcome:
-    """A very long f32 sum drifts in the interpreter's order. A result nearer the f64 one counts as equal."""
-    text = re.sub(
-        r"(?:extf|truncf)( %\w+ : f64 to f64)", r"bitcast\1", case.payload.text.replace("f32", "f64")
-    )
-    args = [a.astype(np.float64) if np.asarray(a).dtype == np.float32 else a for a in reference.args]
-    precise, excused = observe(tilery.interpret(text).f, args), dict(outcome)
-    for part, expected in reference.outcome.items():
-        if expected.dtype.kind == "f" and outcome[part].shape == expected.shape:
-            with np.errstate(all="ignore"):
-                is_nearer = abs(outcome[part] - precise[part]) < abs(expected - precise[part])
-            excused[part] = np.where(is_nearer, expected, outcome[part])
-    return excused
+    return reference.difference(first)

@@ -25,6 +25,7 @@ _ELEMENT_WEIGHTS = {
     "i1": 0.3,
 }
 _SMALL_SIZES = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 16, 17)
+_LARGEST_CONSTANT = 2**16  # elements
 
 
 class Dim(NamedTuple):
@@ -152,12 +153,23 @@ class Draft:
         return self.offer(Tensor(name, dims, element))
 
     def operand(self, dims: Iterable[Dim], element: str, *, is_loose: bool = False) -> Tensor:
-        """An earlier tensor of these sizes, or a new argument. A loose one may know more or less of them."""
+        """An earlier tensor of these sizes, or a new one. A loose one may know more or less of them."""
         dims = tuple(dims)
         fitting = [tensor for tensor in self.tensors if (tensor.dims, tensor.element) == (dims, element)]
         if fitting and self.chance(0.5):
             return self.rng.choice(fitting)
+        if self._can_spell_out(dims, element) and self.chance(0.15):
+            return self._dense(dims, element)
         return self.input((Dim(n, dynamic != self.chance(0.04 * is_loose)) for n, dynamic in dims), element)
+
+    def _can_spell_out(self, dims: Sequence[Dim], element: str) -> bool:
+        is_plain = all(dim.size and not dim.is_dynamic for dim in dims)
+        return is_plain and element != "i1" and volume(dims) <= _LARGEST_CONSTANT
+
+    def _dense(self, dims: Sequence[Dim], element: str) -> Tensor:
+        """Weights, which the compiler folds and packs ahead of time."""
+        data = self._array([dim.size for dim in dims], element).tobytes().hex()
+        return self.tensor(f'arith.constant dense<"0x{data}"> : {tensor_type(dims, element)}', dims, element)
 
     def empty(self, dims: Iterable[Dim], element: str) -> Tensor:
         dims = tuple(dims)

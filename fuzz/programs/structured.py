@@ -31,6 +31,7 @@ _WINDOWED = {
     "conv_2d_nchw_fchw": "nchw,fchw,nfhw",
     "depthwise_conv_2d_nhwc_hwc": "nhwc,hwc,nhwc",
     "pooling_nhwc_sum": "nhwc,hw,nhwc",
+    "pooling_nhwc_min": "nhwc,hw,nhwc",
     "pooling_nchw_max": "nchw,hw,nchw",
 }
 _SUBSCRIPTS: list[
