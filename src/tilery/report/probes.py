@@ -22,7 +22,6 @@ from tilery.codegen.lanes import byte_size
 from tilery.dialects import affine, arith, linalg, memref, tensor, vector
 from tilery.dialects import math as math_ops
 from tilery.dialects.builtin import Module
-from tilery.dialects.shaped import product
 from tilery.ir import I1, I64, INDEX, Index, MemRefType, Operation, Value, captured_values
 from tilery.report.kernels import CONTROL, kernels_of
 from tilery.rewrite import Rewriter
@@ -123,7 +122,7 @@ def _count(number: int, ops: Sequence[Operation]) -> None:
     size: Index = sum(math.prod(type.shape) * _item_bytes(type) for type in constants.values())
     for buffer in buffers:
         size = affine.add(
-            after, size, product(after, [_item_bytes(buffer.type), *tensor.sizes(after, buffer)])
+            after, size, affine.product(after, [_item_bytes(buffer.type), *tensor.sizes(after, buffer)])
         )
     _mark(after, number)
     after.insert(vector.Print(after.value(memref.Load(counter, []))))
@@ -145,7 +144,7 @@ def _count_operations(rewriter: Rewriter, ops: Sequence[Operation], counter: Val
     for op in ops:
         if isinstance(op, linalg.StructuredOp):
             here = rewriter.before(op)
-            add(here, product(here, [_operations(op), *op.loop_sizes(here)]))
+            add(here, affine.product(here, [_operations(op), *op.loop_sizes(here)]))
         elif isinstance(op, CONTROL):
             for block in [block for region in op.regions for block in region.blocks]:
                 _count_operations(rewriter.at_start(block), list(block), counter)

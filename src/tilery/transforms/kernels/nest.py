@@ -9,7 +9,6 @@ from typing import Any
 
 from tilery.affine import Expr, dim, invert_permutation
 from tilery.dialects import affine, arith, linalg, memref, scf
-from tilery.dialects.shaped import product
 from tilery.ir import Index, Operation, Refusal, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.kernels.checks import check_plan
@@ -108,7 +107,7 @@ class _Nest:
 
     def _merged_tile(self, rewriter: Rewriter, loop: int, extents: Sequence[Index]) -> Index:
         plan, step = self.plan, self.plan.threads[loop]
-        others = product(rewriter, [*extents[:loop], *extents[loop + 1 :]])
+        others = affine.product(rewriter, [*extents[:loop], *extents[loop + 1 :]])
         least = affine.ceildiv(rewriter, plan.least_task, affine.maximum(rewriter, [dim(0), 1], others))
         sizes: list[Expr | int] = [
             dim(0).ceildiv(plan.tasks * step) * step,
