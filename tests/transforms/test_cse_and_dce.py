@@ -73,3 +73,25 @@ def test_dead_code_goes_and_effects_stay():
       ^nowhere: {STORE} cf.br ^nowhere
       ^end(%a: i32, %b: i32):"""
     assert op_names(assert_preserves(function(body), eliminate_dead_code)) == ["memref.store", "cf.br"]
+
+
+def test_the_indices_of_nested_structured_ops_never_merge():
+    generic = """linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      outs(%t : tensor<3xindex>)"""
+    text = f"""func.func @f(%t: tensor<3xindex>) -> tensor<3xindex> {{
+      %c2 = arith.constant 2 : index
+      %r = {generic} {{ ^bb0(%old: index):
+        %i = linalg.index 0 : index
+        %again = linalg.index 0 : index
+        %u = {generic} {{ ^bb0(%inner: index):
+          %j = linalg.index 0 : index
+          linalg.yield %j : index
+        }} -> tensor<3xindex>
+        %two = tensor.extract %u[%c2] : tensor<3xindex>
+        %square = arith.muli %i, %again : index
+        %sum = arith.addi %two, %square : index
+        linalg.yield %sum : index
+      }} -> tensor<3xindex>
+      return %r : tensor<3xindex>
+    }}"""
+    assert op_names(assert_preserves(text, eliminate_common_subexpressions)).count("linalg.index") == 2

@@ -136,3 +136,19 @@ def test_symbols_that_nothing_reaches_are_erased():
     eliminate_dead_symbols(module)
     verify(module)
     assert symbols(module) == ["main", "used", "data", "inner", "named", "open", "visible"]
+
+
+@pytest.mark.parametrize(("argument", "calls"), [("%i", 1), ("%n", 0)])
+def test_an_affine_loops_variable_never_becomes_a_symbol(argument, calls):
+    text = f"""func.func @f(%n: index) -> index {{
+      %r = affine.for %i = 0 to 4 iter_args(%a = %n) -> index {{
+        %v = func.call @square({argument}) : (index) -> index
+        affine.yield %v : index
+      }}
+      return %r : index
+    }}
+    func.func private @square(%x: index) -> index {{
+      %r = affine.apply affine_map<()[s] -> (s * s)>()[%x]
+      return %r : index
+    }}"""
+    assert len(assert_preserves(text, inline_calls, args=[5]).walk(func.Call)) == calls

@@ -47,7 +47,10 @@ def _visit_block(block: Block, known: dict[Hashable, Operation], rewriter: Rewri
         if effects is None or any(effect in (Effect.WRITE, Effect.FREE) for effect, _ in effects):
             reads.clear()
         elif op.results and all(effect is Effect.READ for effect, _ in effects):
-            first = (reads if effects else known).setdefault(fingerprint(op), op)
+            key = fingerprint(op)
+            if op.name == "linalg.index":  # it counts the loops of the op whose body it is in
+                key = (key, block)
+            first = (reads if effects else known).setdefault(key, op)
             if first is not op:
                 rewriter.replace(op, first)
 

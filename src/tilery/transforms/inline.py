@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from tilery.dialects import builtin, cf, func
+from tilery.dialects import affine, builtin, cf, func
+from tilery.dialects.affine.validity import Scope
 from tilery.ir import Block, Op, Operation, Trait, types_of
 from tilery.ir.symbols import symbol_references
 from tilery.rewrite import Rewriter
 
 # A module may grow by this many ops, and by this many times its size.
 _FREE_GROWTH, _GROWTH_FACTOR = 10_000, 4
-_PLACE_INDEPENDENT = ("affine.apply", "affine.min", "affine.max")
 
 _CallGraph = dict[func.Func, list[func.Func]]
 
@@ -106,7 +106,10 @@ def _can_inline(call: func.Call) -> bool:
     inner = callee.walk()
     if any(op.name == "memref.alloca" for op in inner):
         return False
-    is_affine = any(op.dialect == "affine" and op.name not in _PLACE_INDEPENDENT for op in inner)
+    has_symbols = any(isinstance(op, affine.Apply) and op.map.num_symbols for op in inner)
+    if has_symbols and any(map(Scope.of(call).is_only_dim, call.arguments)):
+        return False
+    is_affine = any(op.dialect == "affine" and not isinstance(op, affine.MapOp) for op in inner)
     return holder.has(Trait.AFFINE_SCOPE) or not is_affine
 
 

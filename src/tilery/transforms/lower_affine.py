@@ -6,19 +6,13 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import chain
 
-from tilery.affine import AffineMap, Expr, Kind
+from tilery.affine import AffineMap
 from tilery.dialects import affine, arith, memref, scf, vector
 from tilery.dialects.affine.memory import Place
 from tilery.ir import I1, Block, IntegerType, Operation, Region, Value, types_of
 from tilery.rewrite import Rewriter
 from tilery.transforms.reductions import neutral_element
 
-_ARITHMETIC: dict[Kind, type[arith.IntegerBinary]] = {
-    Kind.ADD: arith.AddI,
-    Kind.MUL: arith.MulI,
-    Kind.FLOORDIV: arith.FloorDivSI,
-    Kind.CEILDIV: arith.CeilDivSI,
-}
 _COMBINING_KINDS = {
     "addf": "add",
     "addi": "add",
@@ -40,22 +34,9 @@ def lower_affine(root: Operation, rewriter: Rewriter | None = None) -> None:
     lower_affine_control(root, rewriter)
     for op in root.walk(affine.MapOp):
         here = rewriter.before(op)
-        values = [_expand(here, result, op.map.num_dims, op.operands) for result in op.map.results]
+        values = affine.expand(here, op.map, op.operands)
         pick = arith.MaxSI if isinstance(op, affine.Max) else arith.MinSI
         rewriter.replace(op, reduce(lambda a, b: here.value(pick(a, b)), values))
-
-
-def _expand(rewriter: Rewriter, expr: Expr, num_dims: int, operands: Sequence[Value]) -> Value:
-    if expr.is_constant:
-        return arith.constant(rewriter, expr.value)
-    if not expr.depth:
-        return operands[expr.value + (num_dims if expr.is_symbol else 0)]
-    lhs, rhs = (_expand(rewriter, side, num_dims, operands) for side in (expr.lhs, expr.rhs))
-    if expr.kind is not Kind.MOD:
-        return rewriter.value(_ARITHMETIC[expr.kind](lhs, rhs))
-    remainder = rewriter.value(arith.RemSI(lhs, rhs))
-    is_negative = rewriter.value(arith.CmpI("slt", remainder, arith.constant(rewriter, 0)))
-    return rewriter.value(arith.Select(is_negative, rewriter.value(arith.AddI(remainder, rhs)), remainder))
 
 
 def lower_affine_control(root: Operation, rewriter: Rewriter | None = None) -> None:
@@ -66,11 +47,17 @@ def lower_affine_control(root: Operation, rewriter: Rewriter | None = None) -> N
     ]
     for op in ops:
         if isinstance(op, affine.Parallel):
-            for kind, result in zip(op.reductions, op.results):
-                if kind == "assign" or (isinstance(result.type, IntegerType) and result.type.signedness):
-                    raise op.refusal(f"arith has no op for the reduction '{kind}' of {result.type}")
+            _check_parallel(op)
     for op in ops:
         rewriter.replace(op, _lowered(rewriter.before(op), op))
+
+
+def _check_parallel(op: affine.Parallel) -> None:
+    if min(op.steps, default=1) <= 0:
+        raise op.refusal(f"scf.parallel needs positive steps, not {min(op.steps)}")
+    for kind, result in zip(op.reductions, op.results):
+        if kind == "assign" or (isinstance(result.type, IntegerType) and result.type.signedness):
+            raise op.refusal(f"arith has no op for the reduction '{kind}' of {result.type}")
 
 
 def _values(rewriter: Rewriter, map: AffineMap, operands: Sequence[Value]) -> list[Value]:
@@ -123,16 +110,12 @@ def _lowered(rewriter: Rewriter, op: Operation) -> Operation | Sequence[Value]:
 
 
 def _lowered_if(rewriter: Rewriter, op: affine.If) -> scf.If:
-    zero = arith.constant(rewriter, 0)
+    zero, values = arith.constant(rewriter, 0), _values(rewriter, op.condition.map, op.operands)
+    pairs = zip(values, op.condition.equalities)
     tests = [
-        rewriter.value(arith.CmpI("eq" if is_equality else "sge", value, zero))
-        for value, is_equality in zip(
-            _values(rewriter, op.condition.map, op.operands), op.condition.equalities
-        )
+        arith.compare(rewriter, "eq" if is_equality else "sge", value, zero) for value, is_equality in pairs
     ]
-    condition = reduce(
-        lambda a, b: rewriter.value(arith.AndI(a, b)), tests or [arith.constant(rewriter, 1, I1)]
-    )
+    condition = arith.all_of(rewriter, tests) or arith.constant(rewriter, 1, I1)
     return scf.If(
         condition, *(_with_scf_yield(rewriter, r) for r in op.regions), outputs=types_of(op.results)
     )
@@ -159,10 +142,7 @@ def _lowered_parallel(rewriter: Rewriter, op: affine.Parallel) -> Operation | Se
 
 def _lowered_digits(rewriter: Rewriter, op: affine.MixedRadix) -> list[Value]:
     if isinstance(op, affine.DelinearizeIndex):
-        return arith.as_values(rewriter, affine.digits(rewriter, op.linear_index, op.inner_basis))[
-            : len(op.results)
-        ]
-    total = op.multi_index[0] if op.multi_index else 0
-    for digit, size in zip(op.multi_index[1:], op.inner_basis):
-        total = affine.add(rewriter, affine.mul(rewriter, total, size), digit)
-    return [arith.as_value(rewriter, total)]
+        indices = affine.digits(rewriter, op.linear_index, op.inner_basis)[: len(op.results)]
+    else:
+        indices = [affine.linear_index(rewriter, op.multi_index, op.inner_basis)]
+    return arith.as_values(rewriter, indices)

@@ -14,6 +14,7 @@ from support.text import (
 
 from tilery.dialects import affine
 from tilery.dialects.reader import read_module
+from tilery.ir import Refusal
 from tilery.rewrite import apply_patterns, canonicalize
 from tilery.transforms.lower_affine import lower_affine
 
@@ -189,3 +190,8 @@ def test_linearize_index_in_the_generic_form_that_mlir_prints(flag, word):
     printed = str(read_module(text))
     assert f"affine.linearize_index {word}[%arg0, %arg0] by (3) : index" in printed
     assert str(read_module(printed)) == printed
+
+
+def test_a_parallel_loop_with_a_step_of_zero_is_not_lowered():
+    with pytest.raises(Refusal, match="positive steps"):
+        lower_affine(read_module("func.func @f() { affine.parallel (%i) = (0) to (4) step (0) { } return }"))

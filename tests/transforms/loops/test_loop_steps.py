@@ -1,12 +1,15 @@
+import itertools
 import random
 
 import numpy as np
 import pytest
-from support.running import assert_preserves
+from support.running import assert_preserves, run
 from support.scheduling import apply_steps, assert_refused, scheduled
 from support.text import op_names
 
 from tilery.dialects import affine, scf
+from tilery.dialects.reader import read_module
+from tilery.ir import Error
 
 ANY, FOR = "!transform.any_op", '!transform.op<"scf.for">'
 
@@ -236,3 +239,112 @@ def test_assumed_bounds_and_branches(below, minima):
       transform.affine.simplify_bounded_affine_ops %l with [%s : {ANY}] within [0] and [{below}] : {ANY}
       transform.scf.take_assumed_branch %b take_else_branch : ({ANY}) -> ()"""
     assert op_names(preserved(text, steps, 7, False)) == ["arith.index_cast", *["affine.min"] * minima]
+
+
+CONSTANTS = "".join(f"%c{i} = arith.constant {i} : index\n" for i in (0, 1, 4, 9))
+
+
+def on_memory(body):
+    return f"func.func @f(%m: memref<9xindex>, %n: index) {{\n{CONSTANTS}{body}\nreturn\n}}"
+
+
+@pytest.mark.parametrize("steps", [peel(), unroll(2)])
+def test_a_step_that_is_an_affine_loops_variable(steps):
+    text = on_memory("""affine.for %s = 1 to 4 {
+      scf.for %i = %c0 to %c9 step %s { memref.store %s, %m[%i] : memref<9xindex> } {it}
+    }""")
+    assert len(preserved(text, steps, np.arange(9), 0).walk(scf.For)) == 2
+
+
+def test_jamming_refuses_a_view_that_moves_with_the_loop():
+    view = "memref<5xindex, strided<[1], offset: ?>>"
+    text = on_memory(f"""scf.for %i = %c0 to %c4 step %c1 {{
+      %offset = arith.subi %c4, %i : index
+      %view = memref.subview %m[%offset] [5] [1] : memref<9xindex> to {view}
+      scf.for %j = %c0 to %c4 step %c1 {{
+        %x = memref.load %view[%i] : {view}
+        %y = arith.muli %x, %c4 : index
+        %z = arith.addi %y, %i : index
+        memref.store %z, %view[%i] : {view}
+      }}
+    }} {{it}}""")
+    assert_refused(text, unroll(2, "unroll_and_jam"), "same memory")
+
+
+def test_coalescing_faults_on_a_bad_step_only_where_the_nest_did():
+    def text(rows):
+        return on_memory(f"""scf.for %i = %c0 to {rows} step %c1 {{
+          scf.for %j = %c0 to %c4 step %n {{ memref.store %i, %m[%j] : memref<9xindex> }}
+        }} {{it}}""")
+
+    for step in (0, -2):
+        preserved(text("%n"), convert("coalesce"), np.arange(9), step)
+        with pytest.raises(Error, match="not positive"):
+            run(scheduled(text("%c4"), convert("coalesce")), np.arange(9), step)
+
+
+def test_a_parallel_loop_cannot_have_a_constant_step_of_zero():
+    text = on_memory("scf.forall (%i) = (0) to (4) step (%c0) { } {it}")
+    assert_refused(text, convert("forall_to_parallel"), "positive steps")
+
+
+CHECK = 'cf.assert %p, "too long"'
+
+
+def checked_siblings(inside, between):
+    loop = f"scf.for %i = %c0 to %n step %c1 {{ {inside} %x = tensor.extract %t[%i] : tensor<9xindex> }}"
+    return f"""func.func @f(%t: tensor<9xindex>, %n: index) {{
+      {CONSTANTS} %p = arith.cmpi sle, %n, %c9 : index
+      {loop} {{other}} {between} {loop} {{it}}
+      return
+    }}"""
+
+
+def test_fusion_keeps_a_loop_behind_its_check():
+    assert_refused(checked_siblings("", CHECK), FUSE, "before this check")
+
+
+def test_checks_may_change_places_with_each_other():
+    assert len(preserved(checked_siblings(CHECK, ""), FUSE, np.arange(9), 5).walk(scf.For)) == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (
+            """affine.for %i = 0 to 4 {
+              %j = affine.apply affine_map<(d) -> (d + 1)>(%i) {it}
+              %k = affine.apply affine_map<(d) -> (d * 2)>(%j)
+              affine.store %i, %m[%k] : memref<9xindex>
+            }""",
+            "an affine op depends on this result",
+        ),
+        (
+            """linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+              outs(%m : memref<9xindex>) {
+              ^bb0(%old: index): %i = linalg.index 0 {it} : index linalg.yield %i : index
+            }""",
+            "can't leave the op that holds it",
+        ),
+        (
+            """%cell = scf.execute_region -> memref<index> {
+              %a = memref.alloca() : memref<index> scf.yield %a : memref<index>
+            } {it}""",
+            "stack memory",
+        ),
+    ],
+    ids=["subscript", "linalg.index", "alloca"],
+)
+def test_outlining_refuses_what_depends_on_its_place(body, reason):
+    assert_refused(on_memory(body), convert("outline", 2, '{func_name = "g"}'), reason)
+
+
+@pytest.mark.parametrize("unsigned", ["", "unsigned"])
+@pytest.mark.parametrize(
+    "steps", [peel(), peel("{peel_front = true}"), unroll(2)], ids=["peel", "front", "unroll"]
+)
+def test_ranges_that_reach_the_ends_of_a_narrow_type(steps, unsigned):
+    text = hashing([None, None, 50], "i8", unsigned)
+    original, module = read_module(text), scheduled(text, steps)
+    for lower, upper in itertools.product((-128, -100, -1, 0, 100, 127), repeat=2):
+        assert run(module, lower, upper, 0) == run(original, lower, upper, 0)

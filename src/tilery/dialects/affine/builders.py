@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from tilery.affine import AffineMap, Expr, dim, symbol
+from tilery.affine import AffineMap, Expr, Kind, dim, symbol
 from tilery.dialects import arith
 from tilery.dialects.affine.composition import composed
 from tilery.dialects.affine.indices import Apply, Max, Min, MinMax
 from tilery.dialects.affine.validity import Scope
-from tilery.ir import Index, constant_int
+from tilery.ir import Index, Value, constant_int
 from tilery.rewrite import Rewriter
+
+_ARITHMETIC: dict[Kind, type[arith.IntegerBinary]] = {
+    Kind.ADD: arith.AddI,
+    Kind.MUL: arith.MulI,
+    Kind.FLOORDIV: arith.FloorDivSI,
+    Kind.CEILDIV: arith.CeilDivSI,
+}
 
 
 def _scope(rewriter: Rewriter) -> Scope:
@@ -26,6 +33,25 @@ def _over(exprs: Iterable[Expr | int], count: int) -> AffineMap:
     return map.replace([symbol(i) for i in range(count)], (), 0, count)
 
 
+def expand(rewriter: Rewriter, map: AffineMap, operands: Sequence[Value]) -> list[Value]:
+    """Each result of the map, in arith ops alone. This builder neither composes nor folds."""
+
+    def value_of(expr: Expr) -> Value:
+        if expr.is_constant:
+            return arith.constant(rewriter, expr.value)
+        if not expr.depth:
+            return operands[map.input_position(expr)]
+        lhs, rhs = value_of(expr.lhs), value_of(expr.rhs)
+        if expr.kind is not Kind.MOD:
+            return rewriter.value(_ARITHMETIC[expr.kind](lhs, rhs))
+        remainder = rewriter.value(arith.RemSI(lhs, rhs))
+        is_negative = arith.compare(rewriter, "slt", remainder, 0)
+        raised = rewriter.value(arith.AddI(remainder, rhs))
+        return rewriter.value(arith.Select(is_negative, raised, remainder))
+
+    return [value_of(result) for result in map.results]
+
+
 def apply_map(rewriter: Rewriter, map: AffineMap, operands: Iterable[Index]) -> list[Index]:
     """Each result of the map."""
     given, scope = list(operands), _scope(rewriter)
@@ -33,10 +59,12 @@ def apply_map(rewriter: Rewriter, map: AffineMap, operands: Iterable[Index]) -> 
     for result in map.results:
         single, values = composed(map.with_results([result]), given, scope)
         (expr,) = single.results
-        if expr.depth:
-            indices.append(rewriter.value(Apply(single, values)))
-        else:
+        if not expr.depth:
             indices.append(expr.value if expr.is_constant else values[0])
+        elif any(scope.is_only_dim(value) for value in values[single.num_dims :]):
+            indices += expand(rewriter, single, values)  # an affine loop's variable can't be a symbol
+        else:
+            indices.append(rewriter.value(Apply(single, values)))
     return indices
 
 
@@ -72,27 +100,30 @@ def sub(rewriter: Rewriter, lhs: Index, rhs: Index) -> Index:
     return apply(rewriter, dim(0) - dim(1), lhs, rhs)
 
 
-def _scale(
-    rewriter: Rewriter, expr: Expr, fallback: type[arith.IntegerBinary], lhs: Index, rhs: Index
-) -> Index:
-    """`expr` is over d0 and s0. An affine loop's variable can't be a symbol, so arith takes over there."""
-    if not isinstance(rhs, int) and _scope(rewriter).is_only_dim(rhs):
-        return rewriter.value(fallback(arith.as_value(rewriter, lhs), rhs))
-    return apply_map(rewriter, AffineMap(1, 1, [expr]), (lhs, rhs))[0]
-
-
 def mul(rewriter: Rewriter, lhs: Index, rhs: Index) -> Index:
     if constant_int(lhs) is not None:
         lhs, rhs = rhs, lhs
-    return _scale(rewriter, dim(0) * symbol(0), arith.MulI, lhs, rhs)
+    return _by_symbol(rewriter, dim(0) * symbol(0), lhs, rhs)
 
 
 def floordiv(rewriter: Rewriter, lhs: Index, rhs: Index) -> Index:
-    return _scale(rewriter, dim(0) // symbol(0), arith.FloorDivSI, lhs, rhs)
+    return _by_symbol(rewriter, dim(0) // symbol(0), lhs, rhs)
 
 
 def ceildiv(rewriter: Rewriter, lhs: Index, rhs: Index) -> Index:
-    return _scale(rewriter, dim(0).ceildiv(symbol(0)), arith.CeilDivSI, lhs, rhs)
+    return _by_symbol(rewriter, dim(0).ceildiv(symbol(0)), lhs, rhs)
+
+
+def _by_symbol(rewriter: Rewriter, expr: Expr, lhs: Index, rhs: Index) -> Index:
+    """`expr` is over d0 and s0."""
+    return apply_map(rewriter, AffineMap(1, 1, [expr]), (lhs, rhs))[0]
+
+
+def product(rewriter: Rewriter, factors: Iterable[Index]) -> Index:
+    total: Index = 1
+    for factor in factors:
+        total = mul(rewriter, total, factor)
+    return total
 
 
 def digits(rewriter: Rewriter, index: Index, inner_sizes: Iterable[Index]) -> list[Index]:
@@ -100,9 +131,14 @@ def digits(rewriter: Rewriter, index: Index, inner_sizes: Iterable[Index]) -> li
     found = []
     for size in reversed(list(inner_sizes)):
         quotient = floordiv(rewriter, index, size)
-        if isinstance(size, int) or not _scope(rewriter).is_only_dim(size):
-            found += apply_map(rewriter, AffineMap(1, 1, [dim(0) % symbol(0)]), (index, size))
-        else:
-            found.append(sub(rewriter, index, mul(rewriter, quotient, size)))
+        found.append(_by_symbol(rewriter, dim(0) % symbol(0), index, size))
         index = quotient
     return [index, *reversed(found)]
+
+
+def linear_index(rewriter: Rewriter, digits: Sequence[Index], inner_sizes: Iterable[Index]) -> Index:
+    """The inverse of `digits`: the position in row-major order."""
+    position = digits[0] if digits else 0
+    for digit, size in zip(digits[1:], inner_sizes):
+        position = add(rewriter, mul(rewriter, position, size), digit)
+    return position

@@ -21,8 +21,7 @@ def partly_folded(map: AffineMap, operands: Sequence[Index]) -> AffineMap:
     inputs = [value or 0 for value in values]
 
     def folded(expr: Expr) -> Expr:
-        used = [*expr.used_dims(), *(map.num_dims + position for position in expr.used_symbols())]
-        if any(values[position] is None for position in used):
+        if any(values[position] is None for position in map.used_inputs(expr)):
             return expr
         value = expr.evaluate_wrapping(inputs, inputs[map.num_dims :])
         return expr if value is None else const(value)
@@ -82,7 +81,7 @@ def _with_producer(map: AffineMap, operands: Sequence[Value], position: int) -> 
 def _tidied(map: AffineMap, operands: Sequence[Index], scope: Scope | None) -> Applied:
     """Drops unused operands, and with a scope makes each operand the sort of input that it can be."""
     map = partly_folded(map, operands)
-    used = {*map.used_dims(), *(map.num_dims + position for position in map.used_symbols())}
+    used = set(map.used_inputs())
     inputs = Inputs()
     leaves = [const(0)] * len(operands)
     for i in (*range(map.num_dims, len(operands)), *range(map.num_dims)):

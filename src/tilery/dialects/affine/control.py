@@ -11,7 +11,7 @@ from tilery.affine import AffineMap, Expr, symbol
 from tilery.dialects import regions
 from tilery.dialects.affine import syntax
 from tilery.dialects.affine.validity import check_map_operands
-from tilery.dialects.functions import check_types
+from tilery.dialects.checks import check_types
 from tilery.ir import INDEX, Attr, Body, Op, Operands, Results, Trait, Type, Value, constraints, plural
 from tilery.syntax import Parser, Printer, kinds
 

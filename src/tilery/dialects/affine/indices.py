@@ -62,11 +62,7 @@ class Apply(MapOp, name="affine.apply"):
         if len(self.map.results) != 1:
             raise self.error(f"needs a map with one result, but has {len(self.map.results)}")
         symbols = self.operands[self.map.num_dims :]
-        if (
-            symbols
-            and validity.in_affine_loop(self)
-            and any(map(validity.Scope.of(self).is_only_dim, symbols))
-        ):
+        if symbols and any(map(validity.Scope.of(self).is_only_dim, symbols)):
             raise self.error("has as a symbol a value that depends on an affine loop's induction variable")
 
 

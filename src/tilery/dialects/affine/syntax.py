@@ -77,8 +77,7 @@ def parse_subscripts(p: Parser) -> tuple[AffineMap, list[Value]]:
 
 def inline_map_text(out: Printer, map: AffineMap, operands: Sequence[Value]) -> str:
     def name(leaf: Expr) -> str:
-        if leaf.is_dim:
-            return out.value(operands[leaf.value])
-        return f"symbol({out.value(operands[map.num_dims + leaf.value])})"
+        text = out.value(operands[map.input_position(leaf)])
+        return text if leaf.is_dim else f"symbol({text})"
 
     return ", ".join(result.text(name) for result in map.results)

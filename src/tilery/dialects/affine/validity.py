@@ -13,10 +13,6 @@ _SIZE_QUERIES = ("memref.dim", "tensor.dim")
 _SIZE_FIELDS = {"memref.alloc": "dynamic_sizes", "memref.view": "sizes", "memref.subview": "sizes"}
 
 
-def in_affine_loop(op: Operation) -> bool:
-    return any(ancestor.name in _LOOPS for ancestor in op.ancestors())
-
-
 def _is_top_level(value: Value) -> bool:
     holder = value.block.parent_op
     return holder is None or bool(holder.traits & Trait.AFFINE_SCOPE)
@@ -27,8 +23,10 @@ class Scope:
 
     def __init__(self, block_holder: Operation | None, region: Region | None) -> None:
         self._inner: set[Region | None] = set()  # the regions between the block and its scope
+        self._in_loop = False
         while block_holder is not None and not block_holder.traits & Trait.AFFINE_SCOPE:
             self._inner.add(region)
+            self._in_loop |= block_holder.name in _LOOPS
             region = block_holder.parent.parent if block_holder.parent else None
             block_holder = block_holder.parent_op
         self._symbols: dict[Value, bool] = {}
@@ -81,7 +79,8 @@ class Scope:
         return True
 
     def is_only_dim(self, value: Value) -> bool:
-        return not self.is_symbol(value) and self.is_dim(value)
+        """Whether the value depends on the induction variable of an affine loop, and is affine in it."""
+        return self._in_loop and not self.is_symbol(value) and self.is_dim(value)
 
 
 def _size_needs(query: Operation) -> Sequence[Value] | None:

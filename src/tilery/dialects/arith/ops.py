@@ -15,6 +15,7 @@ FASTMATH = kinds.flags(
 )
 FASTMATH_FORMAT = "(`fastmath` `` $fastmath^)?"
 NO_FLAGS: frozenset[str] = frozenset()
+INTEGER_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge"
 
 _OVERFLOW_FORMAT = "(`overflow` `` $overflow^)?"
 _ROUNDING = kinds.int_enum("to_nearest_even downward upward toward_zero to_nearest_away", ir.I32)
@@ -59,6 +60,10 @@ class Elementwise(Op):
 
     def _may_differ(self, operand: Value) -> bool:
         return False
+
+    def is_speculatable(self) -> bool:
+        """Tensors whose dynamic sizes turn out to differ are a fault."""
+        return all(value.type.is_static for value in self.operands) or len(set(self.operands)) == 1
 
 
 def _same_lanes(a: Type, b: Type) -> bool:
@@ -284,7 +289,7 @@ class NegF(Elementwise, name="arith.negf"):
 class CmpI(Elementwise, name="arith.cmpi"):
     """Compares integers."""
 
-    predicate = Attr(kinds.int_enum("eq ne slt sle sgt sge ult ule ugt uge"))
+    predicate = Attr(kinds.int_enum(INTEGER_PREDICATES))
     lhs = Operand(INTEGER_LIKE)
     rhs = Operand(like="lhs")
     result = Result(type=lambda op: op.lhs.type.with_element(I1))

@@ -12,22 +12,22 @@ from tilery.dialects.shaped import DimLike, Sized
 from tilery.dialects.slices import TakesSlice
 from tilery.ir import DYNAMIC, INDEX, Index, Operation, Value, constant_int
 
+MOST_RESULTS = 16  # those of a minimum or a maximum are compared in pairs
 _MOST_DEPTH = 12  # how far a query looks along a chain of producers
 _MOST_VALUES = 100
 _GREATEST_SIZE = 2**62
 _ZERO, _ONE = constant(0), constant(1)
 
-_SUMS = {"arith.addi": 1, "index.add": 1, "arith.subi": -1, "index.sub": -1}
-_PRODUCTS = ("arith.muli", "index.mul")
-_EXTREMES = {"arith.minsi": 1, "index.mins": 1, "arith.maxsi": -1, "index.maxs": -1}
-_UNSIGNED_EXTREMES = {"arith.minui": 1, "index.minu": 1, "arith.maxui": -1, "index.maxu": -1}
-_SIGNED_DIVISIONS = {"arith.floordivsi": Kind.FLOORDIV, "arith.ceildivsi": Kind.CEILDIV}
-_NATURAL_DIVISIONS = {  # these agree with the affine ones where the dividend isn't negative
-    **dict.fromkeys(("arith.divsi", "arith.divui", "index.divs", "index.divu"), Kind.FLOORDIV),
-    **dict.fromkeys(("arith.remsi", "arith.remui", "index.rems", "index.remu"), Kind.MOD),
-    "arith.ceildivui": Kind.CEILDIV,
+_SUMS: dict[type, int] = {arith.AddI: 1, arith.SubI: -1}
+_EXTREMES: dict[type, int] = {arith.MinSI: 1, arith.MaxSI: -1}
+_UNSIGNED_EXTREMES: dict[type, int] = {arith.MinUI: 1, arith.MaxUI: -1}
+_SIGNED_DIVISIONS: dict[type, Kind] = {arith.FloorDivSI: Kind.FLOORDIV, arith.CeilDivSI: Kind.CEILDIV}
+_NATURAL_DIVISIONS: dict[type, Kind] = {  # these agree with the affine ones where the dividend isn't negative
+    **dict.fromkeys((arith.DivSI, arith.DivUI), Kind.FLOORDIV),
+    **dict.fromkeys((arith.RemSI, arith.RemUI), Kind.MOD),
+    arith.CeilDivUI: Kind.CEILDIV,
 }
-_BINARY = {*_SUMS, *_PRODUCTS, *_EXTREMES, *_UNSIGNED_EXTREMES, *_SIGNED_DIVISIONS, *_NATURAL_DIVISIONS}
+_BINARY = {arith.MulI, *_SUMS, *_EXTREMES, *_UNSIGNED_EXTREMES, *_SIGNED_DIVISIONS, *_NATURAL_DIVISIONS}
 
 
 class Facts(Solver):
@@ -64,9 +64,17 @@ class Facts(Solver):
                 return self._binary(expr.kind, read(expr.lhs), read(expr.rhs))
             if expr.is_constant:
                 return constant(expr.value)
-            return self.of(operands[expr.value + (map.num_dims if expr.is_symbol else 0)])
+            return self.of(operands[map.input_position(expr)])
 
         return [read(result) for result in map.results]
+
+    def without_dominated(self, sign: int, map: AffineMap, operands: Sequence[Value]) -> AffineMap:
+        """Drops each result that another always beats, in a minimum (`sign` 1) or a maximum (-1)."""
+        best = min((sign * result.value for result in map.results if result.is_constant), default=0)
+        map = map.with_results(r for r in map.results if not r.is_constant or sign * r.value == best)
+        if not 1 < len(map.results) <= MOST_RESULTS:
+            return map
+        return map.with_results(map.results[i] for i in self.deciding(sign, self.results(map, operands)))
 
     def size(self, value: Value, position: int) -> Linear:
         value = tensor.size_origin(value, position)
@@ -118,48 +126,40 @@ class Facts(Solver):
         if isinstance(op, affine.MapOp):
             return self.extreme(-1 if isinstance(op, affine.Max) else 1, self.results(op.map, op.operands))
         if isinstance(op, DimLike):
-            if op.position is not None and 0 <= op.position < op.source.type.rank:
+            if op.position is not None:
                 return self.size(op.source, op.position)
             return self.unknown([Limit(_ZERO)])
-        if op.name in _BINARY:
-            return self._arithmetic(op, *map(self.of, op.operands))
+        if (kind := getattr(op, "same_as", type(op))) in _BINARY:  # an index op names its twin in arith
+            return self._arithmetic(op, kind, *map(self.of, op.operands))
         if isinstance(op, arith.Select):
             return self.unknown(cases=[self.of(op.true_value), self.of(op.false_value)])
         if isinstance(op, affine.DelinearizeIndex) and value.index:
             return self.unknown([Limit(_ZERO)], [Limit(self.of(op.inner_basis[value.index - 1]).minus(_ONE))])
         return self.unknown([Limit(_ZERO)]) if op.name in ("linalg.index", "vector.vscale") else None
 
-    def _arithmetic(self, op: Operation, lhs: Linear, rhs: Linear) -> Linear | None:
-        name = op.name
-        if name in _SUMS or name in _PRODUCTS:
-            if name in _PRODUCTS and lhs.terms and rhs.terms:
+    def _arithmetic(self, op: Operation, kind: type, lhs: Linear, rhs: Linear) -> Linear | None:
+        if kind in _SUMS or kind is arith.MulI:
+            if kind is arith.MulI and lhs.terms and rhs.terms:
                 return None
-            form = lhs.plus(rhs.times(_SUMS[name])) if name in _SUMS else self._binary(Kind.MUL, lhs, rhs)
+            form = lhs.plus(rhs.times(_SUMS[kind])) if kind in _SUMS else self._binary(Kind.MUL, lhs, rhs)
             is_promised = isinstance(op, arith.Overflowing) and "nsw" in op.overflow
-            return (
-                form
-                if is_promised or (self.least(form) >= -(2**63) and self.greatest(form) < 2**63)
-                else None
-            )
-        if name in _EXTREMES:
-            return self.extreme(_EXTREMES[name], [lhs, rhs])
-        if name in _SIGNED_DIVISIONS:
-            return self._binary(_SIGNED_DIVISIONS[name], lhs, rhs)
+            fits = is_promised or (self.least(form) >= -(2**63) and self.greatest(form) < 2**63)
+            return form if fits else None
+        if kind in _EXTREMES:
+            return self.extreme(_EXTREMES[kind], [lhs, rhs])
+        if kind in _SIGNED_DIVISIONS:
+            return self._binary(_SIGNED_DIVISIONS[kind], lhs, rhs)
         if self.least(lhs) < 0 or self.least(rhs) < 0:
             return None
-        if name in _UNSIGNED_EXTREMES:
-            return self.extreme(_UNSIGNED_EXTREMES[name], [lhs, rhs])
-        return self._binary(_NATURAL_DIVISIONS[name], lhs, rhs)
+        if kind in _UNSIGNED_EXTREMES:
+            return self.extreme(_UNSIGNED_EXTREMES[kind], [lhs, rhs])
+        return self._binary(_NATURAL_DIVISIONS[kind], lhs, rhs)
 
     def _argument(self, value: Value) -> Linear | None:
         loop = value.owner
         if isinstance(loop, scf.Loop) and value.index < loop.rank:
             lower, upper, step = map(self.of, loop.ranges[value.index])
-            if (
-                isinstance(loop, scf.For)
-                and loop.unsigned_cmp
-                and min(map(self.least, (lower, upper, step))) < 0
-            ):
+            if not loop.is_plain and min(map(self.least, (lower, upper, step))) < 0:
                 return None
             return self._induction(lower, upper, step)
         if isinstance(loop, affine.For) and value.index == 0:

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 from tilery import ir
-from tilery.dialects.functions import check_types
+from tilery.dialects.checks import check_types
 from tilery.ir import (
     I1,
     Attr,

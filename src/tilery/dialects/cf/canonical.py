@@ -9,7 +9,7 @@ from tilery.dialects import arith, cf, ub
 from tilery.dialects.arith.canonical.lanes import integer_of, is_integer
 from tilery.ir import Block, Operation, Region, Value, constraints
 from tilery.ir.dominance import reverse_post_order
-from tilery.rewrite import Rewriter, canonicalizes
+from tilery.rewrite import CANONICAL, Rewriter, canonicalizes
 
 
 @canonicalizes(cf.Assert)
@@ -78,24 +78,20 @@ def _followed(edge: cf.Edge) -> cf.Edge:
     return edge
 
 
-@canonicalizes(cf.CondBranch, cf.Switch)
-def skip_blocks_that_only_jump(op: cf.BranchLike, rewriter: Rewriter) -> None:
-    edges = [_followed(edge) for edge in op.edges]
-    if edges != op.edges:
-        rewriter.replace(op, op.with_edges(edges))
+def _skip_blocks_that_only_jump(region: Region, rewriter: Rewriter) -> None:
+    for block in reversed(reverse_post_order(region)):  # a chain of jumps shortens from its end
+        if isinstance(branch := block.terminator, cf.BranchLike):
+            edges = [_followed(edge) for edge in branch.edges]
+            if edges != branch.edges:
+                rewriter.replace(branch, branch.with_edges(edges))
 
 
-@canonicalizes(cf.BranchLike)
-def simplify_the_graph(op: cf.BranchLike, rewriter: Rewriter) -> None:
-    """Rules that count predecessors. They run on the whole region at once, from its first branch."""
-    region = op.block.parent
-    assert region is not None
-    if op is next(block.last for block in region.blocks if isinstance(block.last, cf.BranchLike)):
-        _merge_straight_lines(region, rewriter)
-        _use_known_outcomes(region, rewriter)
-        for block in region.blocks:
-            if isinstance(jump := block.terminator, cf.Branch):
-                skip_blocks_that_only_jump(jump, rewriter)
+@CANONICAL.on_graphs
+def simplify_the_graph(region: Region, rewriter: Rewriter) -> None:
+    """Rules that count predecessors, or look past a successor."""
+    _merge_straight_lines(region, rewriter)
+    _use_known_outcomes(region, rewriter)
+    _skip_blocks_that_only_jump(region, rewriter)
 
 
 def _count_entries(region: Region) -> Counter[Block]:

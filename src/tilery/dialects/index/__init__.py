@@ -10,7 +10,7 @@ from tilery.ir import I1, INDEX, Attr, Attribute, Op, Operand, Result, Trait, Va
 from tilery.ir.interning import Show
 from tilery.syntax import AttributeParser, kinds, register_syntax
 
-_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge".split()
+_PREDICATES = arith.INTEGER_PREDICATES.split()
 
 
 class Predicate(Attribute):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilery.dialects.arith import FASTMATH, FASTMATH_FORMAT, NO_FLAGS, Elementwise, FloatBinary, IntegerBinary
-from tilery.ir import I1, Attr, Operand, Result
+from tilery.ir import I1, Attr, IntegerAttr, Operand, Result, Trait, scalar_of
 from tilery.ir.constraints import FLOAT_LIKE, INTEGER_LIKE
 
 
@@ -193,6 +193,15 @@ class IsNormal(Classification, name="math.isnormal"):
 
 class IPowI(IntegerBinary, name="math.ipowi"):
     """A signed integer to the power of another. A negative power rounds toward zero."""
+
+    traits = Trait.NO_EFFECT | Trait.ELEMENTWISE
+
+    def is_speculatable(self) -> bool:
+        """A negative power of zero is a division by zero."""
+        base, power = (scalar_of(value.constant) for value in self.operands)
+        return (isinstance(power, IntegerAttr) and power.signed >= 0) or (
+            isinstance(base, IntegerAttr) and base.value != 0
+        )
 
 
 class FPowI(Elementwise, name="math.fpowi"):

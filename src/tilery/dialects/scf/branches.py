@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Self
 
-from tilery.dialects.functions import check_types
+from tilery.dialects.checks import check_types
 from tilery.dialects.regions import Conditional, check_no_arguments, check_yields
 from tilery.ir import (
     I1,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from tilery.dialects import arith, regions
-from tilery.dialects.functions import check_types
+from tilery.dialects.checks import check_types
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.dialects.scf.branches import Yield
 from tilery.ir import (

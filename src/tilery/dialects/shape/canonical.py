@@ -9,6 +9,8 @@ from typing import Any
 
 from tilery import ir
 from tilery.dialects import arith, func, shape, tensor
+from tilery.dialects.regions import take_branch
+from tilery.dialects.scf.canonical.branches import drop_unused_results
 from tilery.ir import INDEX, TRUE, Attribute, IntegerAttr, Operation, Type, Value, constant_int
 from tilery.ir.symbols import symbol_references
 from tilery.rewrite import IN_PLACE, Folded, Rewriter, canonicalizes, folds, materializes
@@ -271,15 +273,7 @@ def simplify_the_witnesses(op: shape.AssumingAll) -> Folded:
 @canonicalizes(shape.Assuming)
 def inline_what_is_known_to_hold(op: shape.Assuming, rewriter: Rewriter) -> None:
     if op.witness.constant is TRUE:
-        rewriter.replace(op, rewriter.inline_body(op.body.block, []))
+        take_branch(rewriter, op, op.body)
 
 
-@canonicalizes(shape.Assuming)
-def drop_unused_results(op: shape.Assuming, rewriter: Rewriter) -> None:
-    used, terminator = [result for result in op.results if result.users], op.body.block.terminator
-    if len(used) < len(op.results):
-        terminator.set_operands([terminator.operands[result.index] for result in used])
-        new = rewriter.insert(op.copy_with(body=op.body.take(), outputs=ir.types_of(used)))
-        for old, result in zip(used, new.results):
-            rewriter.replace_uses(old, result)
-        rewriter.erase(op)
+canonicalizes(shape.Assuming)(drop_unused_results)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Self
 
-from tilery.dialects.functions import FunctionLike, check_types
+from tilery.dialects.checks import check_types
+from tilery.dialects.functions import FunctionLike
 from tilery.dialects.regions import check_no_arguments, check_yields, print_body
 from tilery.dialects.shape.ops import SHAPE_LIKE, Computation
 from tilery.dialects.shape.types import SHAPE, SIZE, WITNESS

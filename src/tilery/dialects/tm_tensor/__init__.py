@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from tilery import ir
-from tilery.dialects.functions import check_types
+from tilery.dialects.checks import check_types
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.ir import (
     DYNAMIC,

@@ -2,50 +2,62 @@
 
 from __future__ import annotations
 
-from functools import reduce
-
 from tilery.affine import dim
-from tilery.dialects import affine, bounds, scf
-from tilery.ir import Index, is_pure
+from tilery.dialects import affine, arith, bounds, cf, scf
+from tilery.ir import Index, constant_int, is_pure
 from tilery.rewrite import Rewriter
-from tilery.transforms.loops.ranges import as_bound
 
 
 def _inner_loop(outer: scf.For) -> scf.For | None:
-    """The loop that ends the body and does all of its work, if its range is the same each time."""
+    """The loop that ends the body and does all of its work."""
     *prelude, inner = outer.body.block.without_terminator() or [outer]
     if inner is outer or not isinstance(inner, scf.For) or not inner.is_plain:
         return None
     passes_through = list(inner.inits) == outer.iter_args and inner.results == outer.yielded
     if not passes_through or not all(arg.has_one_use for arg in outer.iter_args):
         return None
-    is_fixed = all(bound.constant or not bound.is_defined_inside(outer) for bound in inner.operands[:3])
-    return inner if is_fixed and all(map(is_pure, prelude)) else None
+    return inner if all(map(is_pure, prelude)) else None
+
+
+def _has_one_range(inner: scf.For, outermost: scf.For) -> bool:
+    given = inner.operands[:3]
+    return all(constant_int(bound) is not None or not bound.is_defined_inside(outermost) for bound in given)
+
+
+def _trip_count(rewriter: Rewriter, loop: scf.For, entries: Index) -> Index:
+    """For a loop that starts `entries` times. A step that is not positive faults only if it starts at all."""
+    lower, upper, step = loop.ranges[0]
+    span = affine.sub(rewriter, upper, lower)
+    if not bounds.prove_le(lower, upper):
+        span = affine.maximum(rewriter, [dim(0), 0], span)
+    if not bounds.prove_lt(0, step):
+        is_valid = arith.compare(
+            rewriter, "sgt", affine.maximum(rewriter, [dim(0), 1 - dim(1)], step, entries), 0
+        )
+        rewriter.insert(cf.Assert(is_valid, "'scf.for' op has a step that is not positive"))
+        step = affine.maximum(rewriter, [dim(0), 1], step)
+    return affine.ceildiv(rewriter, span, step)
 
 
 def coalesce(rewriter: Rewriter, loop: scf.For) -> scf.For:
     """The iterations keep their order."""
     nest = [loop]
-    while loop.is_plain and (inner := _inner_loop(nest[-1])):
-        if any(bound.constant is None and bound.is_defined_inside(loop) for bound in inner.operands[:3]):
-            break
+    while loop.is_plain and (inner := _inner_loop(nest[-1])) and _has_one_range(inner, loop):
         nest.append(inner)
     if len(nest) < 2:
         raise loop.refusal("the loop doesn't start a perfect nest of index loops with independent bounds")
     here = rewriter.before(loop)
     counts: list[Index] = []
-    for lower, upper, step in (each.ranges[0] for each in nest):
-        span = affine.sub(here, upper, lower)
-        if not bounds.prove_le(lower, upper):
-            span = affine.maximum(here, [dim(0), 0], span)
-        counts.append(affine.ceildiv(here, span, step))
-    total = reduce(lambda a, b: affine.mul(here, a, b), counts)
+    total: Index = 1
+    for each in nest:
+        counts.append(_trip_count(here, each, total))
+        total = affine.mul(here, total, counts[-1])
     flat = scf.For.build(here, 0, total, 1, loop.inits)
     end = flat.body.block.terminator
     inside = rewriter.before(end)
     for each, digit in zip(nest, affine.digits(inside, flat.induction_var, counts[1:])):
         value = affine.add(inside, affine.mul(inside, digit, each.step), each.lower_bound)
-        rewriter.replace_uses(each.induction_var, as_bound(inside, flat, value))
+        rewriter.replace_uses(each.induction_var, arith.as_value(inside, value))
     for each in nest[:-1]:
         for op in each.body.block.without_terminator()[:-1]:
             inside.insert(op)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tilery.dialects import affine, arith, scf
 from tilery.dialects.scf.iterations import inline_iteration, promote, runs_once
-from tilery.ir import Operation
+from tilery.ir import Operation, constant_int
 from tilery.rewrite import Rewriter
 from tilery.transforms.lower_affine import lower_affine_control
 
@@ -34,7 +34,7 @@ def to_nested_fors(rewriter: Rewriter, loop: scf.Forall | scf.Parallel) -> list[
 def forall_to_parallel(rewriter: Rewriter, loop: scf.Forall) -> scf.Parallel:
     if loop.outputs:
         raise loop.refusal("scf.parallel has no shared outputs: bufferize the loop first")
-    if not loop.rank or any((loop.constant_bound(step) or 0) < 0 or step == 0 for step in loop.steps):
+    if not loop.rank or any(step is not None and step <= 0 for step in map(constant_int, loop.steps)):
         raise loop.refusal("scf.parallel needs at least one dimension, and positive steps")
     here = rewriter.before(loop)
     lists = [arith.as_values(here, items) for items in (loop.lower_bounds, loop.upper_bounds, loop.steps)]

@@ -15,6 +15,11 @@ class Touch(NamedTuple):
     memory: Value | None  # None if it may be any
     writes: bool
 
+    @property
+    def is_check(self) -> bool:
+        """Whether all that the op can do is to stop the program."""
+        return self.op.name in ("cf.assert", "tilery.guard")
+
 
 def touches(ops: Iterable[Operation]) -> list[Touch]:
     """What the ops, and all that is nested in them, read and write."""
@@ -42,8 +47,12 @@ def _meet_in_one_iteration(first: Touch, second: Touch, variables: Sequence[tupl
         offset = facts.of(index).minus(facts.of(variable))
         return not offset.terms and offset == facts.of(other_index).minus(facts.of(other))
 
-    subscripts = list(zip(_position(first), _position(second))) if first.memory is second.memory else []
-    return bool(variables) and all(any(pins(*pair, *indices) for indices in subscripts) for pair in variables)
+    loop, memory = variables[0][0].owner if variables else None, first.memory
+    # A view that the loop makes may start somewhere else in each iteration.
+    if loop is None or memory is None or memory is not second.memory or memory.is_defined_inside(loop):
+        return False
+    subscripts = list(zip(_position(first), _position(second)))
+    return all(any(pins(*pair, *indices) for indices in subscripts) for pair in variables)
 
 
 class Reordering:
@@ -67,7 +76,7 @@ class Reordering:
 
     def _may_overlap(self, first: Touch, second: Touch) -> bool:
         if first.memory is None or second.memory is None:
-            return True
+            return not (first.is_check and second.is_check)
         root = root_of(first.memory)
         return self._aliasing.setdefault(root, Aliasing(root)).may_overlap(second.memory)
 

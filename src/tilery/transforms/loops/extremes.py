@@ -17,7 +17,6 @@ def simplify_extremes(
         facts, here = bounds.Facts(), rewriter.before(op)
         for value, low, high in assumed:
             facts.assume(value, low, high)
-        kept = facts.deciding(op.sign, facts.results(op.map, op.operands))
-        if len(kept) < len(op.map.results):
-            map = op.map.with_results(op.map.results[i] for i in kept)
+        map = facts.without_dominated(op.sign, op.map, op.operands)
+        if map is not op.map:
             rewriter.replace(op, arith.as_value(here, affine.extreme(here, type(op), map, op.operands)))

@@ -49,7 +49,10 @@ def fuse_sibling(rewriter: Rewriter, target: scf.Loop, source: scf.Loop) -> scf.
     _check_values(target, source)
     in_order = (target, source) if target.is_before(source) else (source, target)
     reordering, moved = Reordering(), touches([target])
-    reordering.check(moved, touches(_between(*in_order)))
+    passed = touches(_between(*in_order))
+    if in_order[0] is source and (check := next((touch.op for touch in passed if touch.is_check), None)):
+        raise check.refusal("the target loop would run before this check, which it may rely on")
+    reordering.check(moved, passed)
     reordering.check(moved, touches([source]), list(zip(target.induction_vars, source.induction_vars)))
     reordering.commit()
 

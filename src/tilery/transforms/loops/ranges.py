@@ -12,7 +12,7 @@ def fits(loop: scf.For, number: int) -> bool:
     return number < 1 << (loop.step.type.bits - (not loop.unsigned_cmp))
 
 
-def as_bound(rewriter: Rewriter, loop: scf.For, index: Index) -> Value:
+def _as_bound(rewriter: Rewriter, loop: scf.For, index: Index) -> Value:
     return index if isinstance(index, Value) else arith.constant(rewriter, index, loop.step.type)
 
 
@@ -20,8 +20,8 @@ def steps_after(rewriter: Rewriter, loop: scf.For, start: Index, count: int) -> 
     """start + count * step, for the step that the loop has now."""
     if loop.is_plain:
         return arith.as_value(rewriter, affine.apply(rewriter, dim(0) + dim(1) * count, start, loop.step))
-    distance = rewriter.folded(arith.MulI(loop.step, as_bound(rewriter, loop, count)))
-    return rewriter.folded(arith.AddI(as_bound(rewriter, loop, start), distance))
+    distance = rewriter.folded(arith.MulI(loop.step, _as_bound(rewriter, loop, count)))
+    return rewriter.folded(arith.AddI(_as_bound(rewriter, loop, start), distance))
 
 
 def not_below_start(rewriter: Rewriter, loop: scf.For, point: Value) -> Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
 
 from tilery import ir
 from tilery.dialects import arith, builtin, cf, func, scf, shape, vector
@@ -157,7 +156,7 @@ class _Lowering:
                 rw.insert(cf.Assert(op.pred, op.msg))
                 return [arith.constant(rw, 1, I1)]
             case shape.AssumingAll():
-                return [_all(rw, op.inputs)]
+                return [arith.all_of(rw, op.inputs) or arith.constant(rw, 1, I1)]
             case shape.Assuming():
                 rw.insert(cf.Assert(op.witness, op.failure))
                 return rw.inline_body(op.body.block, [])
@@ -171,14 +170,11 @@ class _Lowering:
         holds, code = extents.PREDICATES[kind](rw, shapes), self.error_in(rw, shapes)
         if code is None:
             return holds
-        among_errors = arith.constant(rw, 0, I1)
+        all_errors = None
         if kind is shape.ShapeEq:
-            among_errors = _all(rw, [errors.is_set(rw, errors.code_of(rw, s)) for s in shapes])
+            all_errors = arith.all_of(rw, [errors.is_set(rw, errors.code_of(rw, s)) for s in shapes])
+        among_errors = all_errors or arith.constant(rw, 0, I1)
         return rw.value(arith.Select(errors.is_set(rw, code), among_errors, holds))
-
-
-def _all(rw: Rewriter, values: Sequence[Value]) -> Value:
-    return reduce(lambda a, b: rw.value(arith.AndI(a, b)), values)
 
 
 def _convert(rw: Rewriter, value: Value, type: Type) -> Value:
@@ -217,7 +213,7 @@ def _print(rw: Rewriter, value: Value) -> Sequence[Value]:
     rw.insert(vector.Print(punctuation="open"))
     loop = scf.For.build(rw, 0, extents.rank_of(rw, value), 1)
     inside, index = rw.at_start(loop.body.block), loop.induction_var
-    is_later = extents.compare(inside, "ne", index, loop.lower_bound)
+    is_later = arith.compare(inside, "ne", index, loop.lower_bound)
     scf.branch(inside, is_later, (), lambda rw: rw.insert(vector.Print(punctuation="comma")).results)
     inside.insert(vector.Print(extents.at(inside, value, index), punctuation="no_punctuation"))
     rw.insert(vector.Print(punctuation="close"))

@@ -11,29 +11,29 @@ from collections.abc import Iterable
 
 from tilery import ir
 from tilery.dialects import arith, cf, func, scf, shape
+from tilery.dialects.arith import compare
 from tilery.ir import INDEX, Block, Operation, Type, Value
 from tilery.ir.symbols import unused_symbol_name
 from tilery.rewrite import Rewriter
 from tilery.transforms.lower_shape import extents
-from tilery.transforms.lower_shape.extents import compare
 
 _FIRST_CODE = 1 - 2**63
 _CODES = 2**32
 
 
 def is_set(rw: Rewriter, code: Value) -> Value:
-    return compare(rw, "ne", code, arith.constant(rw, 0))
+    return compare(rw, "ne", code, 0)
 
 
 def code_of(rw: Rewriter, value: Value) -> Value:
     """The code in a lowered size or shape; 0 if it is no error."""
     zero = arith.constant(rw, 0)
     if value.type is not INDEX:
-        has_one = compare(rw, "eq", extents.rank_of(rw, value, zero), arith.constant(rw, 1))
+        has_one = compare(rw, "eq", extents.rank_of(rw, value, zero), 1)
         sizes = value
         value = extents.choose(rw, has_one, INDEX, lambda rw: extents.at(rw, sizes, zero), lambda rw: zero)
     offset = rw.value(arith.SubI(value, arith.constant(rw, _FIRST_CODE)))
-    return rw.value(arith.Select(compare(rw, "ult", offset, arith.constant(rw, _CODES)), value, zero))
+    return rw.value(arith.Select(compare(rw, "ult", offset, _CODES), value, zero))
 
 
 def first_set(rw: Rewriter, codes: Iterable[Value]) -> Value | None:
@@ -59,9 +59,7 @@ class Failures:
     def code_unless(self, rw: Rewriter, valid: Value, op: shape.Computation) -> Value:
         code, self._count = _FIRST_CODE + self._count, self._count + 1
         report = Rewriter((), self._body, self._body.terminator, op.loc)
-        report.insert(
-            cf.Assert(compare(report, "ne", self._body.args[0], arith.constant(report, code)), op.failure)
-        )
+        report.insert(cf.Assert(compare(report, "ne", self._body.args[0], code), op.failure))
         return rw.value(arith.Select(valid, arith.constant(rw, 0), arith.constant(rw, code)))
 
     def stop_if_set(self, rw: Rewriter, code: Value) -> None:

@@ -10,14 +10,11 @@ from functools import partial, reduce
 
 from tilery import ir
 from tilery.dialects import arith, memref, scf, shape, tensor
+from tilery.dialects.arith import compare
 from tilery.ir import DYNAMIC, I1, INDEX, Block, Type, Value
 from tilery.rewrite import Rewriter
 
 Build = Callable[[Rewriter], Value]
-
-
-def compare(rw: Rewriter, predicate: str, a: Value, b: Value) -> Value:
-    return rw.value(arith.CmpI(predicate, a, b))
 
 
 def at(rw: Rewriter, extents: Value, index: Value) -> Value:
@@ -49,13 +46,13 @@ def choose(rw: Rewriter, condition: Value, type: Type, then: Build, otherwise: B
 
 
 def accumulate(
-    rw: Rewriter, bounds: Sequence[ir.Index], initial: Value, step: Callable[[Rewriter, Value, Value], Value]
+    rw: Rewriter,
+    bounds: tuple[ir.Index, ir.Index, ir.Index],
+    initial: Value,
+    step: Callable[[Rewriter, Value, Value], Value],
 ) -> Value:
     """A loop whose accumulator becomes `step(rw, index, accumulator)`."""
-    loop = scf.For.build(rw, bounds[0], bounds[1], bounds[2], [initial])
-    terminator = loop.body.block.terminator
-    terminator.set_operands([step(rw.before(terminator), *loop.body.block.args)])
-    return loop.result
+    return scf.loop(rw, bounds, [initial], lambda rw, index, carried: [step(rw, index, carried[0])])[0]
 
 
 def shape_of(rw: Rewriter, value: Value) -> Value:
@@ -168,12 +165,12 @@ def split_at(rw: Rewriter, extents: Value, index: Value) -> list[Value]:
 
 def reduction_loop(rw: Rewriter, op: shape.Reduce) -> Sequence[Value]:
     """Moves the body of the op into a loop."""
+
+    def body(rw: Rewriter, index: Value, carried: list[Value]) -> list[Value]:
+        return rw.inline_body(op.body.block, [index, at(rw, op.shape, index), *carried])
+
     zero, one = arith.constant(rw, 0), arith.constant(rw, 1)
-    loop = scf.For.build(rw, zero, rank_of(rw, op.shape, zero), one, op.init_vals)
-    terminator, (index, *carried) = loop.body.block.terminator, loop.body.block.args
-    inside = rw.before(terminator)
-    terminator.set_operands(inside.inline_body(op.body.block, [index, at(inside, op.shape, index), *carried]))
-    return loop.results
+    return scf.loop(rw, (zero, rank_of(rw, op.shape, zero), one), op.init_vals, body)
 
 
 PREDICATES: dict[type, Callable[[Rewriter, Sequence[Value]], Value]] = {

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 from tilery import ir
 from tilery.dialects import arith, index, shape
+from tilery.dialects.arith import compare
 from tilery.ir import I1, INDEX, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.lower_shape import extents
-from tilery.transforms.lower_shape.extents import at, compare, rank_of
+from tilery.transforms.lower_shape.extents import at, rank_of
 
 
 def validity(rw: Rewriter, op: shape.Computation) -> Value:
@@ -21,7 +22,7 @@ def validity(rw: Rewriter, op: shape.Computation) -> Value:
         case shape.Broadcast():
             return extents.is_broadcastable(rw, op.shapes)
         case shape.Div():
-            return compare(rw, "ne", op.rhs, arith.constant(rw, 0))
+            return compare(rw, "ne", op.rhs, 0)
         case shape.Extremum() if INDEX in (op.lhs.type, op.rhs.type):
             return arith.constant(rw, op.lhs.type is op.rhs.type, I1)
         case shape.Extremum():

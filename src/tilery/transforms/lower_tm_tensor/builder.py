@@ -22,7 +22,7 @@ class Builder:
         return self.rewriter.value(kind(*arith.as_values(self.rewriter, operands)))
 
     def compare(self, predicate: str, lhs: Index, rhs: Index) -> Value:
-        return self.rewriter.value(arith.CmpI(predicate, *arith.as_values(self.rewriter, (lhs, rhs))))
+        return arith.compare(self.rewriter, predicate, lhs, rhs)
 
     def sizes(self, value: Value) -> list[Index]:
         return tensor.sizes(self.rewriter, value)
@@ -43,18 +43,15 @@ class Builder:
     def loop(
         self, bounds: tuple[Index, Index, Index], carried: Sequence[Value], body: LoopBody
     ) -> list[Value]:
-        loop = scf.For.build(self.rewriter, *bounds, carried)
-        end = loop.body.block.terminator
-        inside = Builder(self.rewriter.before(end), self.op)
-        end.set_operands(body(inside, [loop.induction_var], list(loop.iter_args)))
-        return list(loop.results)
+        def step(here: Rewriter, index: Value, values: list[Value]) -> Sequence[Value]:
+            return body(Builder(here, self.op), [index], values)
+
+        return list(scf.loop(self.rewriter, bounds, carried, step))
 
     def nest(self, sizes: Sequence[Index], carried: Sequence[Value], body: LoopBody) -> list[Value]:
         """A loop from zero to each size, the last innermost."""
-        if not sizes:
-            return list(body(self, [], list(carried)))
 
-        def inner_loops(b: Builder, outer: list[Value], values: list[Value]) -> list[Value]:
-            return b.nest(sizes[1:], values, lambda b, inner, values: body(b, outer + inner, values))
+        def step(here: Rewriter, point: list[Value], values: list[Value]) -> Sequence[Value]:
+            return body(Builder(here, self.op), point, values)
 
-        return self.loop((0, sizes[0], 1), carried, inner_loops)
+        return list(scf.loop_nest(self.rewriter, sizes, carried, step))

@@ -35,9 +35,7 @@ def compose_subscripts(op: Access, rewriter: Rewriter) -> None:
 def _simple_bound(
     op: For, sign: int, map: AffineMap, operands: Sequence[Value]
 ) -> tuple[AffineMap, Sequence[Value]]:
-    facts = Facts()
-    kept = facts.deciding(sign, facts.results(map, operands)) if len(map.results) > 1 else [0]
-    return _recomposed(op, map.with_results(map.results[i] for i in kept), operands)
+    return _recomposed(op, Facts().without_dominated(sign, map, operands), operands)
 
 
 @canonicalizes(For)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from tilery.affine import AffineMap, Expr, Linear, dims, symbols
+from tilery.affine import AffineMap, Linear, dims, symbols
 from tilery.dialects.affine import Apply, MapOp, MinMax
 from tilery.dialects.affine.composition import Applied, Inputs, composed, partly_folded
 from tilery.dialects.affine.validity import Scope
-from tilery.dialects.bounds import Facts
+from tilery.dialects.bounds.facts import MOST_RESULTS, Facts
 from tilery.ir import INDEX, IntegerAttr
 from tilery.rewrite import IN_PLACE, Folded, Patterns, Rewriter, canonicalizes, folds
-
-_MOST_RESULTS = 16  # results are compared in pairs
 
 WITH_BOUNDS = Patterns()
 
@@ -24,7 +22,7 @@ def fold_decided_results(op: MapOp) -> Folded:
         sign = op.sign if isinstance(op, MinMax) else 1
         return IntegerAttr(sign * min(sign * result.value for result in map.results), INDEX)
     if len(map.results) == 1 and not first.depth:
-        return op.operands[first.value + (map.num_dims if first.is_symbol else 0)]
+        return op.operands[map.input_position(first)]
     if map is op.map:
         return None
     op.map = map
@@ -64,30 +62,20 @@ def merge_nested(op: MinMax, rewriter: Rewriter) -> None:
     """min(min(a, b), c) is min(a, b, c)."""
     inputs, results = Inputs(), []
     for expr, moved in zip(op.map.results, inputs.results(op.map, op.operands)):
-        position = expr.value + (op.map.num_dims if expr.is_symbol else 0)
-        inner = op.operands[position].defined_by(type(op)) if expr.is_dim or expr.is_symbol else None
+        is_input = expr.is_dim or expr.is_symbol
+        inner = op.operands[op.map.input_position(expr)].defined_by(type(op)) if is_input else None
         results.append(inputs.results(inner.map, inner.operands) if inner else [moved])
     merged = [expr for group in results for expr in group]
-    if len(results) < len(merged) <= _MOST_RESULTS:
+    if len(results) < len(merged) <= MOST_RESULTS:
         _update(rewriter, op, inputs.applied(merged))
-
-
-def drop_dominated_results(rewriter: Rewriter, op: MinMax, facts: Facts) -> None:
-    """Drops each result that another one always beats, given the facts."""
-    results: list[Expr] = list(op.map.results)
-    constants = [op.sign * result.value for result in results if result.is_constant]
-    map = op.map.with_results(r for r in results if not r.is_constant or op.sign * r.value == min(constants))
-    if len(map.results) <= _MOST_RESULTS:
-        kept = facts.deciding(op.sign, facts.results(map, op.operands))
-        map = map.with_results(map.results[i] for i in kept)
-    if map is not op.map:
-        _update(rewriter, op, composed(map, op.operands, Scope.of(op)))
 
 
 @canonicalizes(MinMax)
 @WITH_BOUNDS.on(MinMax)
-def use_bounds(op: MinMax, rewriter: Rewriter) -> None:
-    drop_dominated_results(rewriter, op, Facts())
+def drop_dominated_results(op: MinMax, rewriter: Rewriter) -> None:
+    map = Facts().without_dominated(op.sign, op.map, op.operands)
+    if map is not op.map:
+        _update(rewriter, op, composed(map, op.operands, Scope.of(op)))
 
 
 @canonicalizes(Apply)

@@ -10,7 +10,7 @@ from typing import Any
 from tilery.dialects import arith
 from tilery.dialects.arith.canonical.casts import converts_exactly, extended_alike, extension_of
 from tilery.dialects.arith.canonical.integers import complemented
-from tilery.dialects.arith.canonical.lanes import float_of, fold_lanes, integer_of, is_integer
+from tilery.dialects.arith.canonical.lanes import float_of, fold_lanes, integer_of, integer_range, is_integer
 from tilery.ir import I1, IntegerAttr, Value, number
 from tilery.rewrite import IN_PLACE, Folded, Rewriter, canonicalizes, folds
 
@@ -34,12 +34,7 @@ def _same_throughout(relation: str, lowest: int, highest: int, constant: float) 
     return answers.pop() if len(answers) == 1 else None
 
 
-def _range(bits: int, signed: bool) -> tuple[int, int]:
-    lowest = -(1 << bits >> 1) if signed else 0
-    return lowest, lowest + (1 << bits) - 1
-
-
-def decide(predicate: str, lhs: Value, rhs: Value) -> bool | None:
+def _decided(predicate: str, lhs: Value, rhs: Value) -> bool | None:
     """The outcome of comparing integers, if it doesn't depend on the left one."""
     if lhs is rhs:
         return _RELATIONS[predicate[-2:]](0, 0)
@@ -47,12 +42,12 @@ def decide(predicate: str, lhs: Value, rhs: Value) -> bool | None:
     if constant is None:
         return None
     value = constant.signed if signed else constant.unsigned
-    return _same_throughout(predicate[-2:], *_range(lhs.type.bits, signed), value)
+    return _same_throughout(predicate[-2:], *integer_range(lhs.type.bits, signed=signed), value)
 
 
 @folds(arith.CmpI)
 def decide_a_comparison(op: arith.CmpI) -> Folded:
-    outcome = decide(op.predicate, op.lhs, op.rhs)
+    outcome = _decided(op.predicate, op.lhs, op.rhs)
     if outcome is not None:
         return number(outcome, op.result.type)
     return fold_lanes(op, lambda a, b: compare_integers(op.predicate, a, b))
@@ -120,7 +115,7 @@ def compare_a_converted_integer_itself(op: arith.CmpF, rewriter: Rewriter) -> No
     if not converts_exactly(conversion):
         return
     source, signed = conversion.source, isinstance(conversion, arith.SIToFP)
-    outcome = _same_throughout(relation, *_range(source.type.bits, signed), constant)
+    outcome = _same_throughout(relation, *integer_range(source.type.bits, signed=signed), constant)
     if outcome is not None:
         rewriter.replace(op, arith.constant(rewriter, outcome, op.result.type))
         return

@@ -8,7 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 from tilery.dialects import arith, ub
-from tilery.dialects.arith.canonical.lanes import exactly, fold_floats, fold_lanes, rounded, sign_bit
+from tilery.dialects.arith.canonical.lanes import (
+    exactly,
+    fold_floats,
+    fold_lanes,
+    integer_range,
+    least_signed,
+    rounded,
+    sign_bit,
+)
 from tilery.ir import Attribute, FloatAttr, FloatType, IntegerAttr, Operation, Type, TypedAttr
 from tilery.rewrite import Folded, folds, materializes
 
@@ -59,7 +67,7 @@ def integer_result(kind: type, a: IntegerAttr, b: IntegerAttr) -> int | None:
     """What a binary op of arith gives before wrapping; None if it would fault or shift too far."""
     bits = a.type.bits
     if issubclass(kind, arith.Division):
-        overflows = kind.signed and b.signed == -1 and a.signed == -(1 << bits >> 1)
+        overflows = kind.signed and b.signed == -1 and a.signed == least_signed(bits)
         if b.value == 0 or overflows:
             return None
     if kind in (arith.ShLI, arith.ShRSI, arith.ShRUI) and b.unsigned >= bits:
@@ -134,10 +142,10 @@ def _resize_float(a: FloatAttr, type: Type) -> FloatAttr | None:
     return exactly(a.value, type) if a.type.bits <= 64 else None
 
 
-def _whole_part(a: FloatAttr, lowest: int, bits: int) -> int | None:
+def _whole_part(a: FloatAttr, lowest: int, highest: int) -> int | None:
     if a.type.bits > 64 or not math.isfinite(a.value):
         return None
-    return int(a.value) if 0 <= int(a.value) - lowest < 1 << bits else None
+    return int(a.value) if lowest <= int(a.value) <= highest else None
 
 
 def _same_bits(a: IntegerAttr | FloatAttr, type: Type) -> FloatAttr | int:
@@ -152,8 +160,8 @@ _CASTS: dict[type, Callable[[Any, Type], Any]] = {
     arith.TruncF: _resize_float,
     arith.SIToFP: lambda a, type: rounded(a.signed, type),
     arith.UIToFP: lambda a, type: rounded(a.unsigned, type),
-    arith.FPToSI: lambda a, type: _whole_part(a, -(1 << type.bits >> 1), type.bits),
-    arith.FPToUI: lambda a, type: _whole_part(a, 0, type.bits),
+    arith.FPToSI: lambda a, type: _whole_part(a, *integer_range(type.bits, signed=True)),
+    arith.FPToUI: lambda a, type: _whole_part(a, *integer_range(type.bits, signed=False)),
     arith.Bitcast: _same_bits,
 }
 

@@ -6,19 +6,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tilery.dialects import arith
-from tilery.dialects.arith.canonical.lanes import integer_of, is_integer
+from tilery.dialects.arith.canonical.lanes import integer_of, is_integer, least_signed
 from tilery.ir import IntegerAttr, IntegerType, Operation, Value, number
 from tilery.rewrite import Folded, Rewriter, canonicalizes, folds
 
 _OfWidth = Callable[[int], int]
 
 
-def _least(bits: int) -> int:
-    return -(1 << bits >> 1)
-
-
 def _greatest(bits: int) -> int:
-    return ~_least(bits)
+    return ~least_signed(bits)
 
 
 def _always(value: int) -> _OfWidth:
@@ -32,14 +28,14 @@ _NEUTRAL: dict[type, _OfWidth] = {
     **dict.fromkeys((arith.MulI, arith.DivUI, arith.CeilDivUI), _always(1)),
     **dict.fromkeys((arith.DivSI, arith.CeilDivSI, arith.FloorDivSI), _always(1)),
     **dict.fromkeys((arith.AndI, arith.MinUI), _always(-1)),
-    arith.MaxSI: _least,
+    arith.MaxSI: least_signed,
     arith.MinSI: _greatest,
 }
 _ABSORBING: dict[type, _OfWidth] = {
     **dict.fromkeys((arith.MulI, arith.AndI, arith.MinUI), _always(0)),
     **dict.fromkeys((arith.OrI, arith.MaxUI), _always(-1)),
     arith.MaxSI: _greatest,
-    arith.MinSI: _least,
+    arith.MinSI: least_signed,
 }
 _IDEMPOTENT = (arith.AndI, arith.OrI, arith.MaxSI, arith.MaxUI, arith.MinSI, arith.MinUI)
 

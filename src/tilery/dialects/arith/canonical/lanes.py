@@ -14,6 +14,16 @@ MOST_LANES = 4096  # larger data is left for run time; a splat counts as one lan
 Number = IntegerAttr | FloatAttr
 
 
+def least_signed(bits: int) -> int:
+    return -(1 << bits >> 1)
+
+
+def integer_range(bits: int, *, signed: bool) -> tuple[int, int]:
+    """The least and the greatest integer of that width."""
+    lowest = least_signed(bits) if signed else 0
+    return lowest, lowest + (1 << bits) - 1
+
+
 def integer_of(value: Value) -> IntegerAttr | None:
     """The integer that a constant is, or that a splat repeats."""
     scalar = ir.scalar_of(value.constant)

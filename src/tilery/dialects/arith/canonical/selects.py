@@ -31,7 +31,7 @@ def choose_between_what_was_compared(op: arith.Select) -> Folded:
 
 
 @folds(arith.Select)
-def test_the_condition_once(op: arith.Select) -> Folded:
+def ask_the_condition_once(op: arith.Select) -> Folded:
     for arm in (1, 2):
         inner = op.operands[arm].defined_by(arith.Select)
         if inner and inner.condition is op.condition:

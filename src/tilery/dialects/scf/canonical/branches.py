@@ -40,7 +40,8 @@ def _keep_results(rewriter: Rewriter, op: Op, kept: Sequence[int]) -> None:
 
 
 @canonicalizes(If, IndexSwitch)
-def drop_unused_results(op: If | IndexSwitch, rewriter: Rewriter) -> None:
+def drop_unused_results(op: Op, rewriter: Rewriter) -> None:
+    """For any op whose regions each yield its results."""
     kept = [result.index for result in op.results if result.users]
     if len(kept) < len(op.results):
         for end in (region.block.terminator for region in op.regions):
