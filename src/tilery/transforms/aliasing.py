@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import cached_property
 
 from tilery.dialects import cf, func, memref, vector
@@ -15,6 +16,12 @@ def root_of(value: Value) -> Value:
     while isinstance(value.op, memref.ViewLike | vector.TypeCast):
         value = value.op.operands[0]
     return value
+
+
+def memory_of(value: Value) -> Hashable:
+    """Equal for the views of one memref, and for those of one global however it was looked up."""
+    root = root_of(value)
+    return root.op.symbol if isinstance(root.op, memref.GetGlobal) else root
 
 
 def _function_of(root: Value) -> func.Func | None:

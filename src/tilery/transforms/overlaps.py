@@ -16,7 +16,7 @@ from tilery.dialects import linalg, memref
 from tilery.dialects.bounds import Facts
 from tilery.dialects.bounds.solver import Limit, constant, key_of
 from tilery.ir import DYNAMIC, Effect, Index, Operation, Value
-from tilery.transforms.aliasing import root_of
+from tilery.transforms.aliasing import memory_of, root_of
 
 Nest = linalg.StructuredOp | linalg.Softmax
 
@@ -46,7 +46,7 @@ def find_overlap(op: Nest) -> str | None:
     for first, second in combinations_with_replacement(_accesses(op), 2):
         if not (first.writes or second.writes) or (first is second and not first.is_in_body):
             continue
-        if _identity(root_of(first.memory)) != _identity(root_of(second.memory)):
+        if memory_of(first.memory) != memory_of(second.memory):
             continue
         places = _Places(op)
         if not (places.are_in_step(first, second) or places.are_disjoint(first, second)):
@@ -56,7 +56,7 @@ def find_overlap(op: Nest) -> str | None:
 
 
 def _identity(value: Value) -> Hashable:
-    return value.op.symbol if isinstance(value.op, memref.GetGlobal) else value
+    return memory_of(value) if root_of(value) is value else value
 
 
 def _accesses(op: Nest) -> list[_Access]:
