@@ -175,3 +175,11 @@ def test_tiles_of_random_numbers_keep_their_offsets_in_the_text(change):
 def test_a_refusal_of_scalable_tiles_leaves_no_size_behind():
     change = partial(tile_using_for, tile_sizes=[0, 0, 2], scalable=[False, False, True])
     assert "has 2 loops, but is given 3 tile sizes" in refusal_of(row_sum(), change)
+
+
+def test_tiles_of_an_empty_nest_with_a_window_are_valid():
+    inputs = [("i, j, k", "?x0x1xi32"), ("j + k", "2xi32")]
+    text = generic("ijk", inputs, [("i, j", "?x0xi32")], "%y0 = arith.addi %a0, %x1 : i32", "k")
+    args = [np.zeros(shape, np.int32) for shape in ((2, 0, 1), 2, (2, 0))]
+    module, _ = transformed(text, scalarize, args=args)
+    assert "tensor<1x0xi32>" in str(module)

@@ -20,7 +20,7 @@ def canonicalize(
 ) -> None:
     """Folds ops and brings them into their canonical forms.
 
-    `region-simplify` is disabled, normal (drops dead block arguments) or aggressive (merges equal blocks too).
+    `region-simplify` is disabled, normal (drops dead block arguments) or aggressive (also merges blocks).
     """
     from tilery.rewrite import CANONICAL, apply_patterns
     from tilery.transforms.branches import REGION_SIMPLIFICATIONS

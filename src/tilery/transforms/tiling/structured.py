@@ -188,10 +188,12 @@ class StructuredTiling(Tiling[linalg.StructuredOp]):
             if tuple(subscripts) != indexing.results:
                 maps[i] = indexing.with_results(subscripts)
                 gathered.append(i)
+        if 0 in sizes_of(box):  # nothing is touched, but the verifier would check the subscripts at -1
+            maps = [each.with_results(const(0) if e.depth else e for e in each.results) for each in maps]
         is_shifted = any(span.offset != 0 for span in box)
         # The text of a named op leaves its body out, and would lose the offsets that are added there.
         changes_named_body = is_shifted and op.uses_index and isinstance(op, linalg.Named)
-        if not (gathered or lanes or changes_named_body):
+        if tuple(maps) == op.indexing_maps and not (lanes or changes_named_body):
             tiled = rewriter.insert(op.with_operands([*inputs, *inits]))
         else:
             for i in range(len(inputs), len(maps)):
