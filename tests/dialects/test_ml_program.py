@@ -70,3 +70,10 @@ def test_refusals(old, new, message):
 def test_a_global_without_usable_data(runner, value, message):
     with pytest.raises(tilery.Error, match=message):
         runner(COUNTER.replace("dense<[1, 2]> : tensor<2xi32>", value)).f(0)
+
+
+def test_compiled_code_reaches_a_mutable_global_only_from_its_own_module():
+    text = """ml_program.global private mutable @g(1 : i32) : i32
+    module @inner { func.func @f() -> i32 { %x = ml_program.global_load @g : i32 return %x : i32 } }"""
+    with pytest.raises(tilery.Error, match="only from the module that defines it"):
+        tilery.compile(text)

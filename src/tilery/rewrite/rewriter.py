@@ -122,11 +122,14 @@ class Rewriter:
         op.set_operand(index, value)
         self.modified(op)
 
+    def replace_operand(self, user: Operation, old: Value, new: Value) -> None:
+        user.set_operands([new if operand is old else operand for operand in user.operands])
+        self.modified(user)
+
     def replace_uses(self, old: Value, new: Value, where: Callable[[Operation], bool] | None = None) -> None:
         for user in list(old.users) if old is not new else ():
             if where is None or where(user):
-                user.set_operands([new if operand is old else operand for operand in user.operands])
-                self.modified(user)
+                self.replace_operand(user, old, new)
 
     def replace(self, op: Operation, new: Operation | Value | Sequence[Value]) -> None:
         """Erases `op` in favour of values, or of another op, which is put in its place if it has none."""

@@ -14,8 +14,8 @@ def lower_ml_program(root: Operation, rewriter: Rewriter | None = None) -> None:
     accesses = [(op, op.definition) for op in root.walk(ml_program.Access)]
     initial = {variable: variable.initial_value() for _, variable in accesses}
     for op, variable in accesses:
-        if variable.is_mutable and len(op.symbol.path) > 1:
-            raise op.refusal("a mutable global can't be reached in a nested module")
+        if variable.is_mutable and ir.lookup_symbol(op, variable.sym_name) is not variable:
+            raise op.refusal("a mutable global can be reached only from the module that defines it")
     for op, variable in accesses:
         before = rewriter.before(op)
         if not variable.is_mutable:

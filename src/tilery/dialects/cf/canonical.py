@@ -137,8 +137,7 @@ def _assume(value: Value, outcome: int, target: Block, rewriter: Rewriter) -> No
     if is_signless and users:
         known = arith.constant(rewriter, outcome, value.type)
         for user in users:
-            user.set_operands([known if operand is value else operand for operand in user.operands])
-            rewriter.modified(user)
+            rewriter.replace_operand(user, value, known)
 
 
 def _drop_cases_ruled_out(

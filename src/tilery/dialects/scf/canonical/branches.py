@@ -88,9 +88,7 @@ def propagate_the_condition(op: If, rewriter: Rewriter) -> None:
     for region, truth in zip(op.regions, (1, 0)) if len(condition.users) > 1 else ():
         inside = (nested for block in region.blocks for top in block for nested in top.walk())
         for user in [user for user in inside if user in condition.users]:
-            known = arith.constant(rewriter, truth, I1)
-            user.set_operands([known if operand is condition else operand for operand in user.operands])
-            rewriter.modified(user)
+            rewriter.replace_operand(user, condition, arith.constant(rewriter, truth, I1))
 
 
 @canonicalizes(If)
