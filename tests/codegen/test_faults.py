@@ -83,6 +83,8 @@ OPS = {
     "gather": (f"{MASK} %o = vector.broadcast %i : index to vector<4xindex> %v = vector.broadcast %x : i32 to vector<4xi32> %r = vector.gather %t[%c0] [%o], %m, %v : {T}, vector<4xindex>, vector<4xi1>, vector<4xi32> into vector<4xi32>", "vector<4xi32>"),
     "dim": (f"%r = tensor.dim %t, %i : {T}", "index"),
     "division": ("%r = arith.remui %i, %j : index", "index"),
+    "modulus": ("%r = affine.apply affine_map<(a)[b] -> (a mod b)>(%i)[%j]", "index"),
+    "wrapped_quotient": ("%r = affine.apply affine_map<(a)[b, c] -> ((a * c) ceildiv b)>(%i)[%j, %k]", "index"),
     "vector_division": (f"{MASK} %d = arith.extui %m : vector<4xi1> to vector<4xi8> %r = arith.divsi %d, %d : vector<4xi8>", "vector<4xi8>"),
     "assert": ('%r = arith.cmpi slt, %i, %j : index cf.assert %r, "in {order}"', "i1"),
     "step": (f"%end = tensor.dim %t, %c0 : {T} %r = scf.for %n = %c0 to %end step %i iter_args(%a = %x) -> i32 {{ %b = arith.addi %a, %a : i32 scf.yield %b : i32 }}", "i32"),
@@ -175,6 +177,7 @@ def test_constant_operands_are_checked_too(name):
         ("generic", (0, 3, 0), "expected the size of dimension 0 of operand #2 to be 5, but got 3"),
         ("splat", (4, 2**60, 0), "cannot allocate"),
         ("division", (1, 0, 0), "division by zero"),
+        ("modulus", (7, -3, 0), "a modulus must be positive, but is -3"),
         ("assert", (1, 0, 0), "assertion failed: in {order}"),
     ],
 )

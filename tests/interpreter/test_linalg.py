@@ -127,3 +127,21 @@ def test_softmax():
     x = random_arguments(text)[0] + 200
     powers = np.exp(x.astype(float))
     np.testing.assert_allclose(run(text, x), powers / powers.sum(1, keepdims=True), rtol=1e-5)
+
+
+def test_an_index_outlasts_a_recursive_call_of_its_own_op():
+    text = """func.func @f(%again: i1) -> tensor<3xindex> {
+      %e = tensor.empty() : tensor<3xindex>
+      %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+          outs(%e : tensor<3xindex>) {
+      ^bb0(%o: index):
+        scf.if %again {
+          %no = arith.constant false
+          %inner = func.call @f(%no) : (i1) -> tensor<3xindex>
+        }
+        %i = linalg.index 0 : index
+        linalg.yield %i : index
+      } -> tensor<3xindex>
+      return %r : tensor<3xindex>
+    }"""
+    assert run(text, True).tolist() == [0, 1, 2]

@@ -5,7 +5,6 @@ import sys
 import threading
 import weakref
 
-import ml_dtypes
 import numpy as np
 import pytest
 from runtime.native_programs import build, copier, frame_of, memref, scalar, tensor, words
@@ -229,14 +228,14 @@ def test_system_functions_resolve_and_missing_ones_are_errors():
       %wide = fptosi double %power to i128
       %divisor = sext i32 %n to i128
       %quotient = sdiv i128 %wide, %divisor
-      %short = fptrunc double %x to bfloat
+      %short = fptrunc double %x to half
       store double %rest, ptr %s2
       %narrow = trunc i128 %quotient to i64
       store i64 %narrow, ptr %s3
-      store bfloat %short, ptr %s4
+      store half %short, ptr %s4
       ret i32 0"""
     f = build(
-        body, [scalar("float64"), scalar("int64")], [scalar("float64"), scalar("int64"), scalar("bfloat16")]
+        body, [scalar("float64"), scalar("int64")], [scalar("float64"), scalar("int64"), scalar("float16")]
     )
     assert f(3.0, 4) == (4, 20, 3)
     with pytest.raises(Error, match="cannot link the compiled code"):
@@ -245,19 +244,16 @@ def test_system_functions_resolve_and_missing_ones_are_errors():
         build("ret i64 0")
 
 
-@pytest.mark.parametrize(
-    ("helper", "dtype"), [("__truncsfhf2", np.float16), ("__truncsfbf2", ml_dtypes.bfloat16)]
-)
-def test_short_floats_round_to_nearest_even(helper, dtype):
+def test_halves_round_to_nearest_even():
     # A 16-bit float travels in the low bits of the register that a double does.
-    address = support.imports_for(helper.encode())
-    narrow = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_float)(address[helper])
+    address = support.imports_for(b"__truncsfhf2")["__truncsfhf2"]
+    narrow = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_float)(address)
     patterns = np.random.default_rng(0).integers(0, 2**32, 3000, np.uint32)
     x = np.concatenate([patterns, patterns & 0xFFFF8000, patterns & 0xFFFFF000]).view(np.float32)
     x = np.append(x[~np.isnan(x)], np.float32([0, -0.0, np.inf, -np.inf, 65519, 65520, 3.4e38, np.nan]))
     got = np.array([narrow(value) for value in x.tolist()]).view(np.uint16)[::4]
     with np.errstate(all="ignore"):
-        np.testing.assert_array_equal(got, x.astype(dtype).view(np.uint16))
+        np.testing.assert_array_equal(got, x.astype(np.float16).view(np.uint16))
 
 
 def test_halves_widen_exactly():

@@ -14,6 +14,7 @@ from tilery.standalone.processors import PROCESSORS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="libraries are for Linux")
 needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+ARM_CC, QEMU = shutil.which("aarch64-linux-gnu-gcc"), shutil.which("qemu-aarch64")
 
 SOURCE = r"""
 func.func @add(%a: tensor<?x4xf32>, %b: tensor<?x4xf32>) -> tensor<?x4xf32> {
@@ -135,12 +136,11 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def run_c(text, *libraries):
+def run_c(text, *libraries, compiler="cc", emulator=()):
     flags = ["-std=c11", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-Wl,--fatal-warnings,-rpath,."]
-    subprocess.run(
-        ["cc", *flags, "-xc", "-", "-xnone", *libraries, "-pthread", "-lm"], input=text.encode(), check=True
-    )
-    return subprocess.check_output(["./a.out"], env={}, text=True, timeout=60)
+    command = [compiler, *flags, "-xc", "-", "-xnone", *libraries, "-pthread", "-lm"]
+    subprocess.run(command, input=text.encode(), check=True)
+    return subprocess.check_output([*emulator, "./a.out"], env={}, text=True, timeout=60)
 
 
 @needs_cc
@@ -168,6 +168,28 @@ def test_the_documented_program():
     (program,) = re.findall(r"(?s)```c\n(.*?)```", (ROOT / "docs/build.md").read_text(encoding="utf-8"))
     assert main(["build", str(ROOT / "examples/dynamic_matmul.mlir"), "-o", "kernel.o"]) == 0
     assert run_c(program, "kernel.o") == "6 15\n"
+
+
+@pytest.mark.skipif(not (ARM_CC and QEMU), reason="needs a cross compiler and QEMU for AArch64")
+def test_code_for_aarch64_runs(folder):
+    rows, depth, columns = 37, 29, 51
+    program = f"""
+    #include <stdio.h>
+    #include "k.h"
+    int main(void) {{
+        static float a[{rows * depth}], b[{depth * columns}], *c;
+        int64_t m, n;
+        for (int i = 0; i < {rows * depth}; i++) a[i] = i % 7;
+        for (int i = 0; i < {depth * columns}; i++) b[i] = i % 11;
+        if (k_dynamic_matmul(a, {rows}, {depth}, b, {depth}, {columns}, &c, &m, &n)) return 1;
+        for (int i = 0; i < m * n; i++) printf("%g ", c[i]);
+    }}"""
+    source = str(ROOT / "examples/dynamic_matmul.mlir")
+    assert main(["build", source, "-o", "k.o", "--cpu", "aarch64", "--threads", "2"]) == 0
+    printed = run_c(program, "k.o", "-static", compiler=ARM_CC, emulator=[QEMU])
+    a, b = np.arange(rows * depth) % 7, np.arange(depth * columns) % 11
+    expected = a.reshape(rows, depth) @ b.reshape(depth, columns)
+    assert list(map(int, printed.split())) == expected.ravel().tolist()
 
 
 @needs_cc

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from tilery.codegen import lanes
-from tilery.codegen.lanes import Unsupported, constant, llvm_type, resize
+from tilery.codegen.lanes import constant, llvm_type, resize
 from tilery.codegen.writer import Code
 from tilery.ir import BF16, F16, F32, F64, I1, I16, I32, I64, FloatType, IntegerType, Type
 
@@ -322,8 +322,6 @@ def converted(site: Site, value: str) -> str:
     if not isinstance(site.element, FloatType):
         is_float = isinstance(site.result, FloatType)
         return _integer_to_float("sitofp", site, value) if is_float else _resize_signed(site, value)
-    if not isinstance(site.result, FloatType):
-        raise Unsupported(f"a contraction of {site.element} into {site.result} has no meaning")
     if site.element.bits < site.result.bits:
         return _extend_float(site, value)
     if site.element.bits == 16:

@@ -11,7 +11,7 @@ from tilery.codegen.cells import Held
 from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import Offset, Point, register
 from tilery.codegen.printouts import Printout
-from tilery.codegen.vectors.recipe import Vec
+from tilery.codegen.vectors.recipe import DEEPEST_RECIPE, Vec
 from tilery.codegen.vectors.storage import settle
 from tilery.codegen.writer import Code
 from tilery.dialects import func, vector
@@ -19,7 +19,6 @@ from tilery.ir import Attribute, Block, Effect, Error, Index, Operation, Trait, 
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_DEEPEST_RECIPE = 50
 _EMITTERS: dict[type, Callable[..., Any]] = {}
 
 
@@ -109,7 +108,7 @@ class Function:
                 held = self.values[result]
                 if isinstance(held, Vec):
                     pending.append(result)
-                    if held.depth >= _DEEPEST_RECIPE:
+                    if held.depth >= DEEPEST_RECIPE:
                         settle(self.code, held)
         if block in self.to_free:
             for held in self.all(block.terminator.operands):
@@ -134,6 +133,8 @@ class Function:
     def emit(self, op: Operation) -> None:
         emitter = next((_EMITTERS[base] for base in type(op).__mro__ if base in _EMITTERS), None)
         try:
+            if reason := op.nonsense():
+                raise Unsupported(reason)
             for result in op.results:
                 cells.check_type(result.type)
             if emitter is None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tilery import ir
-from tilery.affine import AffineMap
+from tilery.affine import AffineMap, Expr, Kind
 from tilery.dialects import affine
 from tilery.interpreter import memref, numbers, transfers
 from tilery.interpreter.machine import Fault, Machine, evaluates
@@ -18,15 +18,24 @@ from tilery.ir import Value
 
 
 def _evaluate(m: Machine, affine_map: AffineMap, operands: Sequence[Value]) -> list[Any]:
-    """Each result, wrapped to 64 bits. Operands may be arrays of indices."""
+    """Each result, computed in 64 bits. Operands may be arrays of indices."""
     inputs = m.all(operands)
-    try:
-        if np.ndarray in map(type, inputs):
-            with np.errstate(divide="raise"):
-                return [np.asarray(x, np.int64)[()] for x in affine_map.evaluate(inputs)]
-        return [np.int64(ir.wrap_signed(x, 64)) for x in affine_map.evaluate([*map(int, inputs)])]
-    except (ZeroDivisionError, FloatingPointError):
-        raise Fault("divides by zero") from None
+    return [_value(result, inputs, inputs[affine_map.num_dims :]) for result in affine_map.results]
+
+
+def _value(expr: Expr, dims: Sequence[Any], symbols: Sequence[Any]) -> Any:
+    if not expr.depth:
+        return np.int64(expr.value) if expr.is_constant else (dims if expr.is_dim else symbols)[expr.value]
+    a, b = _value(expr.lhs, dims, symbols), _value(expr.rhs, dims, symbols)
+    if not expr.is_division:
+        return a + b if expr.kind is Kind.ADD else a * b
+    if np.count_nonzero(b == 0):
+        raise Fault("divides by zero")
+    if expr.kind is not Kind.MOD:
+        return a // b + (a % b != 0) if expr.kind is Kind.CEILDIV else a // b
+    if np.count_nonzero(b < 0):
+        raise Fault(f"has the modulus {np.min(b)}, which is negative")
+    return a % b
 
 
 @evaluates(affine.Apply, affine.Min, affine.Max)

@@ -282,6 +282,8 @@ def _yield_operands(op: Operation, m: Machine) -> list[Any]:
 
 
 def _rule_for(op: Operation) -> Rule:
+    if reason := op.nonsense():
+        raise Unsupported(f"'{op.name}' can't run: {reason}", op.loc)
     _load_rules(op.dialect)
     if op.name in _RULES:
         return _RULES[op.name]

@@ -181,8 +181,6 @@ def _reduction(op: vector.Reduction, m: Machine) -> Any:
 def _promoted(x: Any, source: Type, target: Type) -> Any:
     if isinstance(target, ir.FloatType):
         return numbers.to_float(numbers.signed(x, source), target)
-    if isinstance(source, ir.FloatType):
-        raise Unsupported(f"a contraction of {source} into {target} has no meaning")
     return numbers.wrap(numbers.signed(x, source), target)
 
 

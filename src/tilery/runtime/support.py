@@ -26,7 +26,7 @@ MAX_THREADS = 512
 _WORKER_STACK = 64 * MIB
 _SPIN_NANOSECONDS = 200_000
 _FILES = ("prelude", "memory", "threads", "faults", "host", "values", "trampoline")
-_SHORT_FLOAT_HELPER = re.compile(rb"__(?:trunc[sd]f[hb]f2|extendhf[sd]f2)")
+_HALF_HELPER = re.compile(rb"__(?:trunc[sd]fhf2|extendhf[sd]f2)")
 # Positions in NumPy's table of C functions, which its ABI fixes.
 _NUMPY_API = {
     "numpy_array_type": 2,
@@ -45,7 +45,7 @@ def symbols() -> dict[str, int]:
 
 def imports_for(object_code: bytes) -> dict[str, int]:
     with _building:
-        return _build() | (_short_float_helpers() if _SHORT_FLOAT_HELPER.search(object_code) else {})
+        return _build() | (_half_helpers() if _HALF_HELPER.search(object_code) else {})
 
 
 def variable(name: str) -> ctypes.c_int64:
@@ -77,8 +77,8 @@ def _build() -> dict[str, int]:
 
 
 @functools.cache
-def _short_float_helpers() -> dict[str, int]:
-    return _link_for_good(native_text(["short_floats"], host.host_target()), {})
+def _half_helpers() -> dict[str, int]:
+    return _link_for_good(native_text(["halves"], host.host_target()), {})
 
 
 def native_text(names: Sequence[str], target: Target) -> str:

@@ -113,14 +113,14 @@ def _hidden_code(generated: str, messages: Sequence[bytes], options: pipeline.Op
     text = re.sub(
         r"@([\w.]+)", lambda match: f"@tilery.{match[1]}" if match[1] in defined else match[0], text
     )
-    return _VISIBLE.sub(r"\1internal ", text + _short_float_helpers(generated, options.target))
+    return _VISIBLE.sub(r"\1internal ", text + _half_helpers(generated, options.target))
 
 
-def _short_float_helpers(generated: str, target: Target) -> str:
+def _half_helpers(generated: str, target: Target) -> str:
     """LLVM may call these by name, and older C compilers' libraries lack them."""
-    if not re.search(r"\b(half|bfloat)\b", generated):
+    if not re.search(r"\bhalf\b", generated):
         return ""
-    text = support.native_text(("short_floats",), target)
+    text = support.native_text(("halves",), target)
     kept = [f"ptr @{name}" for name in _DEFINED.findall(text) if name.startswith("__")]
     listed = f'[{len(kept)} x ptr] [{", ".join(kept)}], section "llvm.metadata"'
     return f"{text}\n @llvm.compiler.used = appending global {listed}\n"

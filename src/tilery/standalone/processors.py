@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from tilery import runtime
 from tilery.codegen.target import AVX2, AVX512, NEON, SSE, Target
-from tilery.ir import Error
-from tilery.schedule.pipeline import suggestion
+from tilery.ir import Error, suggestion
 
 # By LLVM's names. It can't be asked what a processor has, and may abort on a name that it doesn't know.
 _FAMILIES = {

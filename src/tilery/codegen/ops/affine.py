@@ -8,7 +8,7 @@ from tilery.affine import Expr, Kind
 from tilery.codegen import arithmetic, offsets
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
-from tilery.codegen.offsets import Offset, Point, register
+from tilery.codegen.offsets import ZERO, Offset, Point, register
 from tilery.codegen.writer import Code
 from tilery.dialects import affine
 
@@ -26,6 +26,10 @@ def _evaluate(code: Code, expr: Expr, dims: Point, symbols: Point) -> Offset:
         if expr.kind is Kind.MOD:
             return Offset.of(site.binary("and", dividend, str(divisor - 1)))
         return Offset.of(site.binary("ashr", dividend, str(divisor.bit_length() - 1)))
+    if expr.kind is Kind.MOD:
+        code.require(
+            offsets.less(code, ZERO, rhs), "a modulus must be positive, but is {0}", register(code, rhs)
+        )
     up = expr.kind is Kind.CEILDIV
     quotient = Offset.of(arithmetic.round_quotient(site, dividend, register(code, rhs), signed=True, up=up))
     return lhs.minus(offsets.multiply(code, quotient, rhs)) if expr.kind is Kind.MOD else quotient

@@ -10,13 +10,7 @@ from tilery.codegen.function import Function, emits
 from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import ZERO, Offset, Point
 from tilery.dialects import bounds, memref, scf
-from tilery.ir import (
-    DYNAMIC,
-    Trait,
-    Value,
-    is_memref,
-    join_mixed,
-)
+from tilery.ir import DYNAMIC, Trait, Value, is_memref, join_mixed
 
 _LARGEST_ON_STACK = 32 * 1024
 _SMALL_ON_STACK = 16 * 1024  # for a size that only run time knows

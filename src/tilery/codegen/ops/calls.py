@@ -46,12 +46,10 @@ def emit_indirect_call(f: Function, op: func.CallIndirect) -> list[Held]:
 def _call(f: Function, callee: str, arguments: Sequence[Value], op: Op) -> list[Held]:
     code = f.code
     limit = code.emit(f"load ptr, ptr {cells.word(code, '%ctx', abi.STACK_LIMIT_OFFSET // 8)}")
-    room = code.emit(
-        f"getelementptr i8, ptr {code.emit(code.call('ptr', 'llvm.stacksave.p0'))}, i64 -{_STACK_RESERVE}"
-    )
-    code.require(
-        code.emit(f"icmp ugt ptr {room}, {limit}"), "calls are nested too deeply: is the recursion endless?"
-    )
+    top = code.emit(code.call("ptr", "llvm.stacksave.p0"))
+    room = code.emit(f"getelementptr i8, ptr {top}, i64 -{_STACK_RESERVE}")
+    fault = "calls are nested too deeply for this thread's stack: is the recursion endless?"
+    code.require(code.emit(f"icmp ugt ptr {room}, {limit}"), fault)
     frame = Record(code, [*types_of(arguments), *types_of(op.results)])
     frame.store(f.all(arguments))
     code.propagate(f"call i32 {callee}(ptr %ctx, ptr {frame.pointer})")

@@ -14,15 +14,7 @@ from tilery.codegen.vectors import views
 from tilery.codegen.vectors.recipe import Vec, uniform
 from tilery.codegen.writer import Code
 from tilery.dialects import arith, builtin
-from tilery.ir import (
-    FunctionType,
-    IntegerType,
-    Op,
-    Type,
-    VectorType,
-    is_memref,
-    types_of,
-)
+from tilery.ir import FunctionType, IntegerType, Op, Type, VectorType, is_memref, types_of
 
 
 @emits(builtin.UnrealizedConversionCast)

@@ -12,11 +12,7 @@ from tilery.codegen.lanes import Unsupported
 from tilery.codegen.vectors.storage import settle
 from tilery.dialects import bounds, memref
 from tilery.dialects.shaped import CHECKED
-from tilery.ir import (
-    IntegerType,
-    Type,
-    Value,
-)
+from tilery.ir import IntegerType, Type, Value
 
 _WIDEST_ATOMIC = 16  # bytes
 

@@ -10,11 +10,7 @@ from tilery.codegen.function import Function, emits
 from tilery.codegen.offsets import ONE, ZERO, Offset
 from tilery.codegen.vectors.window import address
 from tilery.dialects import memref
-from tilery.ir import (
-    I8,
-    I64,
-    Op,
-)
+from tilery.ir import I8, I64, Op
 
 
 @emits(memref.Dim)

@@ -21,17 +21,7 @@ from tilery.codegen.vectors.storage import evaluated, scratch_window
 from tilery.codegen.vectors.window import Window, address, box_mask
 from tilery.codegen.writer import Code
 from tilery.dialects import vector
-from tilery.ir import (
-    I64,
-    INDEX,
-    DenseElements,
-    Index,
-    Op,
-    Type,
-    Value,
-    VectorType,
-    row_major_strides,
-)
+from tilery.ir import I64, INDEX, DenseElements, Index, Op, Type, Value, VectorType, row_major_strides
 
 
 def _as_vector(f: Function, value: Value) -> Vec:

@@ -1,52 +1,31 @@
-; The 16-bit float conversions that LLVM calls where the processor has none, and that older systems lack.
-; A bfloat travels in the same register as a half, and naming it so keeps LLVM from converting it again.
+; The f16 conversions that LLVM calls where the processor has none, and that older systems lack.
 
-; The bits of x rounded to nearest even, in a format with `fraction` bits whose least normal is 2^`lowest`.
-define internal half @round_to_short(double %x, i64 %fraction, i64 %lowest, i64 %infinity) {
+; Rounds to nearest even.
+define half @__truncdfhf2(double %x) {
   %bits = bitcast double %x to i64
   %magnitude = call double @llvm.fabs.f64(double %x)
   %capped = call double @llvm.minnum.f64(double %magnitude, double 0x4810000000000000)  ; 2^130
   %capped_bits = bitcast double %capped to i64
   %own_exponent = lshr i64 %capped_bits, 52
-  %least_exponent = add i64 %lowest, 1023
-  %exponent = call i64 @llvm.umax.i64(i64 %own_exponent, i64 %least_exponent)
+  %exponent = call i64 @llvm.umax.i64(i64 %own_exponent, i64 1009)  ; that of 2^-14, the least normal f16
   ; Adding a power of two whose last place is the result's last place does the rounding.
-  %dropped = sub i64 52, %fraction
-  %magic_exponent = add i64 %exponent, %dropped
+  %magic_exponent = add i64 %exponent, 42
   %magic_bits = shl i64 %magic_exponent, 52
   %magic = bitcast i64 %magic_bits to double
   %sum = fadd double %capped, %magic
   %sum_bits = bitcast double %sum to i64
   %significand = sub i64 %sum_bits, %magic_bits
-  %binade = sub i64 %exponent, %least_exponent
-  %base = shl i64 %binade, %fraction
+  %binade = sub i64 %exponent, 1009
+  %base = shl i64 %binade, 10
   %unbounded = add i64 %base, %significand
-  %number = call i64 @llvm.umin.i64(i64 %unbounded, i64 %infinity)
-  %half_infinity = lshr i64 %infinity, 1
-  %quiet_nan = or i64 %infinity, %half_infinity
+  %number = call i64 @llvm.umin.i64(i64 %unbounded, i64 31744)  ; infinity
   %is_nan = fcmp uno double %x, 0.0
-  %unsigned = select i1 %is_nan, i64 %quiet_nan, i64 %number
+  %unsigned = select i1 %is_nan, i64 32256, i64 %number
   %top = lshr i64 %bits, 48
   %sign = and i64 %top, 32768
   %signed = or i64 %unsigned, %sign
   %short = trunc i64 %signed to i16
   %result = bitcast i16 %short to half
-  ret half %result
-}
-
-define half @__truncdfbf2(double %x) {
-  %result = call half @round_to_short(double %x, i64 7, i64 -126, i64 32640)
-  ret half %result
-}
-
-define half @__truncdfhf2(double %x) {
-  %result = call half @round_to_short(double %x, i64 10, i64 -14, i64 31744)
-  ret half %result
-}
-
-define half @__truncsfbf2(float %x) {
-  %wide = fpext float %x to double
-  %result = call half @__truncdfbf2(double %wide)
   ret half %result
 }
 
