@@ -277,6 +277,10 @@ class Operation:
         """Whether the op itself can never fault."""
         return bool(self.traits & Trait.SPECULATABLE)
 
+    def nonsense(self) -> str | None:
+        """Why the op can't run although it verifies, as it must wherever MLIR's verifier accepts it."""
+        return None
+
     def constant_value(self) -> Attribute:
         return self.attrs["value"]
 

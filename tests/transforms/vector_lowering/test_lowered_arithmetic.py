@@ -8,6 +8,7 @@ from support.oracle import mlir_opt, needs_mlir
 from support.running import run
 from support.scheduling import scheduled
 from support.vector_lowering import (
+    affine_map,
     counts,
     function,
     lowered,
@@ -109,3 +110,12 @@ def test_mlir_accepts_the_results():
         steps = steps_for(f"lower_multi_reduction lowering_strategy = {strategy}")
         modules.append(scheduled(random_multi_reduction(rng), steps))
     mlir_opt("\n// -----\n".join(map(str, modules)), "--split-input-file")
+
+
+def test_a_contraction_that_is_no_dot_product_keeps_its_one_lane():
+    types = [vec([1, 3, 4]), vec([3]), vec([1])]
+    maps = ", ".join(affine_map(3, dims) for dims in ([0, 1, 2], [1], [0]))
+    body = f"""%r = vector.contract {{indexing_maps = [{maps}], iterator_types = ["parallel", "reduction", "reduction"]}}
+      %a, %b, %c : {types[0]}, {types[1]} into {types[2]}"""
+    module = lowered(function(types, types[2], body), "cast_away_vector_leading_one_dim")
+    assert types_of_op(module, "vector.contract") == {"vector<1xf32>"}

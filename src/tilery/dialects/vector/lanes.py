@@ -195,6 +195,12 @@ class Insert(Positioned, name="vector.insert"):
                 f"can't put {part} into {whole} at a position of length {len(self.static_position)}"
             )
 
+    def nonsense(self) -> str | None:
+        whole, part = self.dest.type, self.value_to_store.type
+        if extents(part) != extents(whole)[len(self.static_position) :]:
+            return f"{part} is no part of {whole}"
+        return None
+
 
 def _check_window(
     op: Op, whole: Type, offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]

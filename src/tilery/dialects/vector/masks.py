@@ -148,3 +148,12 @@ class Mask(Op, name="vector.mask"):
                 raise self.error(f"takes no passthru for '{op.name}'")
             if self.passthru.type is not op.result.type:
                 raise self.error(f"needs a passthru of type {op.result.type}, but has {self.passthru.type}")
+
+    def nonsense(self) -> str | None:
+        yielded = types_of(self.body.block.terminator.operands)
+        if yielded != types_of(self.results):
+            return "it yields other types than those of its results"
+        if self.passthru is None or self.masked_op is not None:
+            return None
+        fits = yielded == (self.passthru.type,) and extents(self.passthru.type) == extents(self.mask.type)
+        return None if fits else "its passthru, what it yields and its mask differ in shape"

@@ -72,6 +72,12 @@ class Access(Op):
             raise self.error(f"needs {base} to have at least the rank of {vector}")
 
 
+def _outranks(vector: Type, base: Type) -> str | None:
+    if any(size > 1 for size in vector.shape[: max(vector.rank - base.rank, 0)]):
+        return "a vector of a higher rank than its memref can't be loaded or stored"
+    return None
+
+
 class Load(Access, name="vector.load"):
     """Reads a vector from consecutive elements of a memref."""
 
@@ -132,9 +138,15 @@ class PartialStore(Access):
 class MaskedLoad(PartialLoad, name="vector.maskedload"):
     """Reads the lanes where the mask is true, and takes the others from `pass_thru`."""
 
+    def nonsense(self) -> str | None:
+        return _outranks(self.result.type, self.base.type)
+
 
 class MaskedStore(PartialStore, name="vector.maskedstore"):
     """Writes the lanes where the mask is true."""
+
+    def nonsense(self) -> str | None:
+        return _outranks(self.value_to_store.type, self.base.type)
 
 
 class ExpandLoad(PartialLoad, name="vector.expandload"):

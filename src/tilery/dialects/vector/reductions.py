@@ -12,6 +12,7 @@ from tilery.dialects.vector.common import (
     Maskable,
     check_kind,
     check_same_element,
+    combiner_class,
     extents,
     vector_of,
     vector_or_scalar,
@@ -20,6 +21,7 @@ from tilery.ir import (
     I1,
     ArrayAttr,
     Attr,
+    FloatType,
     IntegerType,
     Op,
     Operand,
@@ -98,6 +100,14 @@ class MultiDimReduction(Maskable, name="vector.multi_reduction"):
         if self.result.type is not expected:
             raise self.error(f"gives {expected}, not {self.result.type}")
 
+    def nonsense(self) -> str | None:
+        type = self.source.type
+        if len(self.parallel_dims) + len(self.reduction_dims) != type.rank:
+            return f"{list(self.reduction_dims)} are not distinct dimensions of {type}"
+        if combiner_class(self.kind, type.element) is None:
+            return f"<{self.kind}> doesn't combine elements of type {type.element}"
+        return None
+
 
 class Contraction(Maskable, name="vector.contract"):
     """Multiplies two vectors over an iteration space, and combines the products into an accumulator.
@@ -171,6 +181,12 @@ class Contraction(Maskable, name="vector.contract"):
         self._verify_sizes()
         result = self.result.type
         check_kind(self, self.kind, result.element if isinstance(result, VectorType) else result)
+
+    def nonsense(self) -> str | None:
+        source, result = self.lhs.type.element, self.result.type.element
+        if isinstance(source, FloatType) and not isinstance(result, FloatType):
+            return f"a contraction of {source} into {result} has no meaning"
+        return None
 
     def _verify_maps(self) -> None:
         maps, count = self.indexing_maps, len(self.iterator_types)
@@ -274,6 +290,11 @@ class Scan(Op, name="vector.scan"):
                 f"needs an initial value of shape {list(expected)}, not {self.initial_value.type}"
             )
         check_kind(self, self.kind, source.element)
+
+    def nonsense(self) -> str | None:
+        if self.initial_value.type.element is not self.source.type.element:
+            return f"a scan of {self.source.type} can't start from {self.initial_value.type}"
+        return None
 
     def result_name(self, result: Value) -> str:
         return ("dest", "accumulated_value")[result.index]

@@ -103,6 +103,12 @@ class Transfer(Maskable):
             for start, length, size in zip(starts, self.window, self.base.type.shape)
         )
 
+    def nonsense(self) -> str | None:
+        element, type = self.base.type.element, self.vector_type
+        if element.element is not type.element or type.shape[len(self.base_dims) :] != element.shape:
+            return f"a transfer between {self.base.type} and {type} is not supported at run time"
+        return None
+
     @classmethod
     def _parse_access(cls, p: Parser) -> tuple[Value, list[Value]]:
         base, indices = p.operand(), p.delimited("[]", p.operand)

@@ -19,8 +19,8 @@ SCANS = Patterns()
 
 def _split(op: vector.MultiDimReduction) -> tuple[list[int], list[int]]:
     """The dimensions that are kept, and the others."""
-    if vector.combiner_class(op.kind, op.result.type.element) is None:
-        raise op.refusal(f"<{op.kind}> doesn't combine elements of type {op.result.type.element}")
+    if reason := op.nonsense():
+        raise op.refusal(reason)
     kept = op.parallel_dims
     return kept, [d for d in range(op.source.type.rank) if d not in kept]
 
@@ -72,6 +72,8 @@ def reduce_rows(op: vector.MultiDimReduction, rewriter: Rewriter) -> None:
 
 @SCANS.on(vector.Scan)
 def scan_slice_by_slice(op: vector.Scan, rewriter: Rewriter) -> None:
+    if reason := op.nonsense():
+        raise op.refusal(reason)
     dims, along = vector.extents(op.source.type), op.reduction_dim
     check_unrolling(op, [dims[along]])
     others = [d for d in range(len(dims)) if d != along]

@@ -107,7 +107,9 @@ def squeeze_a_contraction(op: vector.Contraction, rewriter: Rewriter) -> None:
         return
     here, maps = rewriter.before(op.outer), [map.positions for map in op.indexing_maps]
     gone, iterators = maps[2][0], list(op.iterator_types)
-    if iterators.pop(gone) != "parallel":
+    others = [d for d in range(len(iterators)) if d != gone]
+    is_dot = all(d in maps[0] and d in maps[1] and d in op.reduction_dims for d in others)
+    if iterators.pop(gone) != "parallel" or is_dot != (op.acc.type.rank == 1):  # only a dot gives a scalar
         return
     lhs, rhs = (
         _squeezed(here, factor, [i for i, d in enumerate(dims) if d == gone])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tilery.affine import AffineMap, Linear
 from tilery.dialects import affine, arith, cf, linalg, math, memref, tensor, vector
 from tilery.ir import I1, INDEX, Operation, Trait, Value, constant_int, is_pure, types_of
-from tilery.transforms.aliasing import root_of
+from tilery.transforms.aliasing import memory_of
 from tilery.transforms.conditions import implies, require, spans_fit
 from tilery.transforms.reductions import dependents
 from tilery.transforms.vectorize import gathers
@@ -22,8 +22,8 @@ def _is_plain_load(nested: Operation, op: linalg.StructuredOp) -> bool:
     """Whether it loads from a row-major memref that the op doesn't write to, and needs no check."""
     if not isinstance(nested, memref.Load) or nested.is_checked:
         return False
-    type, root = nested.memref.type, root_of(nested.memref)
-    return type is type.with_shape(type.shape) and all(root_of(init) is not root for init in op.inits)
+    type, memory = nested.memref.type, memory_of(nested.memref)
+    return type is type.with_shape(type.shape) and all(memory_of(init) != memory for init in op.inits)
 
 
 def check_body(op: linalg.StructuredOp) -> None:

@@ -102,12 +102,9 @@ def insert_a_constant(op: vector.Insert) -> Folded:
     if vector.POISON_INDEX in op.static_position:
         return ub.POISON
     part, whole = _lanes(op.value_to_store), _lanes(op.dest)
-    if part is None or whole is None or DYNAMIC in op.static_position:
+    if part is None or whole is None or DYNAMIC in op.static_position or op.nonsense():
         return None
-    shape = op.dest.type.shape
-    if op.value_to_store.type.shape != shape[len(op.static_position) :]:
-        return None
-    start = vector.offset_of(op.static_position, shape)
+    start = vector.offset_of(op.static_position, op.dest.type.shape)
     return _of_type([*whole[:start], *part, *whole[start + len(part) :]], op.result.type)
 
 

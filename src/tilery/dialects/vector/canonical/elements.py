@@ -70,8 +70,7 @@ def _extract_from_insert(op: vector.Extract, insert: vector.Insert) -> Folded:
     position, inserted = op.position, insert.position
     if source is not op.source:
         return _redirect(op, source, position)
-    fits = vector.extents(insert.value_to_store.type) == vector.extents(insert.dest.type)[len(inserted) :]
-    if fits and position[: len(inserted)] == inserted:
+    if not insert.nonsense() and position[: len(inserted)] == inserted:
         return _redirect(op, insert.value_to_store, position[len(inserted) :])
     return None
 

@@ -91,13 +91,12 @@ def slice_the_sizes(op: vector.ExtractStridedSlice, rewriter: Rewriter) -> None:
 
 @canonicalizes(vector.Mask)
 def unmask(op: vector.Mask, rewriter: Rewriter) -> None:
-    yielded = op.body.block.terminator.operands
+    if op.nonsense():
+        return
     if uniform_value(op.mask) or (op.masked_op is None and op.passthru is None):
         rewriter.replace(op, rewriter.inline_body(op.body.block, ()))
-    elif op.masked_op is None and [value.type.with_element(op.mask.type.element) for value in yielded] == [
-        op.mask.type
-    ]:
-        rewriter.replace(op, arith.Select(op.mask, yielded[0], op.passthru))
+    elif op.masked_op is None:
+        rewriter.replace(op, arith.Select(op.mask, op.body.block.terminator.operands[0], op.passthru))
     elif uniform_value(op.mask) is False and isinstance(op.masked_op, vector.TransferWrite):
         rewriter.replace(op, [op.masked_op.base] * len(op.results))
 

@@ -135,7 +135,7 @@ def pick_one_operand(op: vector.Shuffle) -> Folded:
 @canonicalizes(vector.MultiDimReduction)
 def reduce_along_single_lanes(op: vector.MultiDimReduction, rewriter: Rewriter) -> None:
     dims, type = vector.extents(op.source.type), op.result.type
-    if op.masking_op or vector.combiner_class(op.kind, type.element) is None:
+    if op.masking_op or op.nonsense():
         return
     if all(extent == (1, False) for d, extent in enumerate(dims) if d in op.reduction_dims):
         if type.rank:

@@ -1,1 +1,0 @@
-from tilery.transforms.aliasing import *  # noqa: F403

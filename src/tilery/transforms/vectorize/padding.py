@@ -1,1 +1,0 @@
-from tilery.transforms.vector_forms import PAD_INTO_TRANSFERS as PAD_INTO_TRANSFERS

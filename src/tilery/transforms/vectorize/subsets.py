@@ -1,1 +1,0 @@
-from tilery.transforms.vector_forms import SLICES_INTO_TRANSFERS as SLICES_INTO_TRANSFERS
