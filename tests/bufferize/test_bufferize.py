@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from support.buffers import bufferized, count, outcome_and_leftovers
 from support.oracle import mlir_opt, needs_mlir
-from support.running import assert_preserves
+from support.running import assert_preserves, random_arguments
 from support.single_ops import returning
-from support.tensor_programs import random_tensor_program
+from support.tensor_programs import random_tensor_program, with_dynamic_sizes
 
 from tilery.bufferize import bufferize
 from tilery.dialects import memref, scf
@@ -81,6 +81,12 @@ def test_ops(lines, result):
 @pytest.mark.parametrize("seed", range(60))
 def test_random_programs(seed):
     bufferized(random_tensor_program(seed), seeds=[seed])
+
+
+@pytest.mark.parametrize("seed", range(60, 76))
+def test_random_programs_with_dynamic_sizes(seed):
+    text = random_tensor_program(seed)
+    bufferized(with_dynamic_sizes(text), args=random_arguments(text, seed))
 
 
 @pytest.mark.parametrize("seed", range(8))

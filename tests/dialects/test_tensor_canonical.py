@@ -220,3 +220,16 @@ def test_what_may_fault_is_left_for_run_time(lines):
 @pytest.mark.parametrize("seed", range(30))
 def test_random_programs(seed):
     assert_preserves(random_tensor_program(seed), canonicalize, seeds=[seed])
+
+
+def test_the_sizes_along_a_growing_chain_are_computed_once_each():
+    lines = f"{CONSTANTS}%t0 = arith.negf %q : {Q}\n%s0 = tensor.dim %q, %c0 : {Q}\n"
+    for k in range(40):
+        lines += f"""%t{k + 1} = tensor.concat dim(0) %t{k}, %q : ({Q}, {Q}) -> {Q}
+        %d{k} = tensor.dim %t{k + 1}, %c0 : {Q}
+        %s{k + 1} = arith.xori %s{k}, %d{k} : index\n"""
+    names = op_names(
+        assert_preserves(returning(f"{lines}%r = arith.xori %s40, %n : index", "index", q=Q), canonicalize)
+    )
+    assert "tensor.concat" not in names
+    assert names.count("tensor.dim") < 40

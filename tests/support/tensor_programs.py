@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 _SHAPES = [(4, 4), (4, 4), (2, 4), (4, 2), (2, 2), (4,), (8,), (16,)]
 _PARALLEL = '"parallel"'
@@ -429,3 +430,23 @@ def random_tensor_program(seed):
         "}",
     ]
     return "\n".join(lines) + _CALLEES
+
+
+def with_dynamic_sizes(text):
+    """A program from `random_tensor_program` in which no type gives a size. The arguments stay the same."""
+
+    def values(sizes):
+        return re.sub(r"\d+", lambda size: size[0] if size[0] == "1" else f"%c{size[0]}", sizes)
+
+    for pattern, replacement in (
+        (r"empty\(\)( : tensor<([\dx]+)xi32)", lambda m: f"empty({values(m[2].replace('x', ', '))}){m[1]}"),
+        (r"(?<=\] )\[[\d, ]+\](?= \[)|output_shape \[.*?\]", lambda m: values(m[0])),
+        (
+            r"(%\w+) = (arith.constant dense.*: )tensor(<.*>)",
+            r"\1_ = \2KEPT\3\n\1 = tensor.cast \1_ : KEPT\3 to tensor\3",
+        ),
+        (r"(?<=tensor<|memref<)[\dx]+(?=i32)", lambda m: re.sub(r"\d+", "?", m[0])),
+        ("KEPT", "tensor"),
+    ):
+        text = re.sub(pattern, replacement, text)
+    return text

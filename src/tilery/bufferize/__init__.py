@@ -7,10 +7,11 @@ from tilery.bufferize.blocks import close_blocks
 from tilery.bufferize.claims import stake_claims
 from tilery.bufferize.decompose import decompose
 from tilery.bufferize.emit import Rewriting, convert_signatures
-from tilery.bufferize.empties import Elimination, separate_empties, separate_fills
+from tilery.bufferize.empties import Elimination
 from tilery.bufferize.hoisting import hoist_allocations
 from tilery.bufferize.options import Options
 from tilery.bufferize.plan import Copy
+from tilery.bufferize.separation import separate_empties, separate_fills
 from tilery.bufferize.shared_outputs import confine_shared_outputs
 from tilery.dialects import bufferization, tensor
 from tilery.ir import Operation, Value

@@ -11,7 +11,7 @@ from tilery.bufferize.foreign import Foreign, Reach, reach_of
 from tilery.bufferize.options import Options
 from tilery.bufferize.places import Buffer, Place
 from tilery.bufferize.plan import Obstacle
-from tilery.bufferize.uses import Uses
+from tilery.bufferize.uses import VIEWS, Uses
 from tilery.dialects import arith, bufferization, cf, func, linalg, memref, scf, tensor, vector
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Block, MemRefType, Operation, Trait, Type, Value, is_memref, is_tensor, strided_layout
@@ -40,9 +40,7 @@ class Analysis(ControlFlow):
         self.unknown: set[Operation] = set()  # the ops that stay on tensors
         self.snapshots: dict[Operation, None] = {}  # the ops that must copy their memref to make a tensor
         self.reaches: dict[Operation, Reach] = {}
-        self.lent_to: dict[
-            Operation, list[Operation]
-        ] = {}  # for each op, the to_buffer ops whose memory it uses
+        self.lent_to: dict[Operation, list[Operation]] = {}  # the to_buffer ops whose memory each op uses
         self._scratch: dict[Value, Buffer] = {}
         for op in ops:
             if isinstance(op, bufferization.ToBuffer):
@@ -127,7 +125,7 @@ class Analysis(ControlFlow):
             self._visit_insertion(op)
             if op not in self.in_position:
                 self.copy_into_position(op)
-        elif isinstance(op, tensor.ExtractSlice | tensor.Cast | tensor.Reshape | Reassociating):
+        elif isinstance(op, VIEWS):
             self.settle(op.result, self._view(op))
         elif isinstance(
             op, tensor.Empty | bufferization.AllocTensor | arith.Constant | bufferization.ToTensor

@@ -123,8 +123,7 @@ class Boxes:
         for atom, weight in terms.items():
             if not (atom.is_dim or atom.is_symbol):
                 return None
-            operand = op.operands[atom.value + (op.map.num_dims if atom.is_symbol else 0)]
-            total = total.plus(self.sum(operand), weight)
+            total = total.plus(self.sum(op.operands[op.map.input_position(atom)]), weight)
         return total
 
     def _opaque(self, op: Operation) -> Sum:

@@ -68,12 +68,14 @@ def allocate_like(rewriter: Rewriter, buffer: Value, space: Attribute | None = N
         return allocate(rewriter, buffer.type, dynamic_sizes(rewriter, buffer), space)
     rank = rewriter.value(memref.Rank(buffer))
     shape = memref.alloc(rewriter, [rank], INDEX)
-    loop = scf.For.build(rewriter, 0, rank, 1, [arith.constant(rewriter, 1)])
-    inside = rewriter.at_start(loop.body.block)
-    size = inside.value(memref.Dim(buffer, loop.induction_var))
-    inside.insert(memref.Store(size, shape, [loop.induction_var]))
-    loop.body.block.terminator.set_operands([inside.value(arith.MulI(loop.iter_args[0], size))])
-    flat = memref.alloc(rewriter, loop.results, buffer.type.element, space)
+
+    def add_size(inside: Rewriter, dim: Value, carried: list[Value]) -> list[Value]:
+        size = inside.value(memref.Dim(buffer, dim))
+        inside.insert(memref.Store(size, shape, [dim]))
+        return [inside.value(arith.MulI(carried[0], size))]
+
+    count = scf.loop(rewriter, (0, rank, 1), [arith.constant(rewriter, 1)], add_size)
+    flat = memref.alloc(rewriter, count, buffer.type.element, space)
     result = rewriter.value(
         memref.Reshape(flat, shape, result=UnrankedMemRefType(buffer.type.element, space))
     )

@@ -18,7 +18,7 @@ from tilery.transforms.restructure.destination_style import (
     to_destination_style,
 )
 from tilery.transforms.restructure.softmax import decompose_softmax
-from tilery.transforms.restructure.views import empty_for, empty_like
+from tilery.transforms.restructure.views import empty_like
 
 
 def decompose(root: Operation, rewriter: Rewriter) -> None:
@@ -36,7 +36,8 @@ def decompose_tensor_ops(root: Operation, rewriter: Rewriter) -> None:
         if op.parent is not None and op is not root:
             _decompose(op, rewriter.before(op))
     for dim in root.walk(tensor.Dim):
-        size_from_producers(dim, rewriter.before(dim))
+        if dim.parent is not None:
+            size_from_producers(dim, rewriter.before(dim))
 
 
 def _decompose(op: Operation, rewriter: Rewriter) -> None:
@@ -66,7 +67,7 @@ def _pad(op: tensor.Pad, rewriter: Rewriter) -> Value:
         return linalg.copy(rewriter, op.source, empty_like(rewriter, op.source)).result
     low, inner = op.mixed_low, tensor.sizes(rewriter, op.source)
     outer, rank = tensor.sizes(rewriter, op.result), len(inner)
-    result = tensor.insert_slice(rewriter, op.source, empty_for(rewriter, op), low, inner)
+    result = tensor.insert_slice(rewriter, op.source, empty_like(rewriter, op.result), low, inner)
     value = op.padding_value and tensor.outer_padding_value(rewriter, op)
     for i, high in enumerate(op.mixed_high):
         for is_high, size in enumerate((low[i], high)):
@@ -87,10 +88,16 @@ def _pad(op: tensor.Pad, rewriter: Rewriter) -> Value:
     return result
 
 
-def _coordinates(rewriter: Rewriter, indices: Value, batch: Sequence[Value]) -> list[Value]:
-    positions = arith.as_values(rewriter, range(indices.type.shape[-1]))
-    numbers = [rewriter.value(tensor.Extract(indices, [*batch, position])) for position in positions]
-    return [n if n.type is INDEX else rewriter.value(arith.IndexCast(n, result=INDEX)) for n in numbers]
+def _position(
+    rewriter: Rewriter, indices: Value, dims: Sequence[int], rank: int, point: Sequence[Value]
+) -> list[Value]:
+    """Where, in the whole of that rank, an element of the slices that are gathered or scattered lies."""
+    batch = indices.type.rank - 1
+    position = list(point[batch:]) if len(point) < batch + rank else without(point[batch:], dims)
+    for dim, column in zip(dims, arith.as_values(rewriter, range(len(dims)))):
+        n = rewriter.value(tensor.Extract(indices, [*point[:batch], column]))
+        position.insert(dim, n if n.type is INDEX else rewriter.value(arith.IndexCast(n, result=INDEX)))
+    return position
 
 
 def _gather(op: tensor.Gather, rewriter: Rewriter) -> Value:
@@ -101,28 +108,19 @@ def _gather(op: tensor.Gather, rewriter: Rewriter) -> Value:
     dest = tensor.empty(rewriter, [*tensor.sizes(rewriter, op.indices)[:-1], *part], op.source.type.element)
 
     def element(inside: Rewriter, point: list[Value]) -> Value:
-        position = point[batch:] if is_reduced else without(point[batch:], dims)
-        for dim, coordinate in zip(dims, _coordinates(inside, op.indices, point[:batch])):
-            position.insert(dim, coordinate)
-        return inside.value(tensor.Extract(op.source, position))
+        return inside.value(tensor.Extract(op.source, _position(inside, op.indices, dims, len(whole), point)))
 
     return tabulated(rewriter, dest, element)
 
 
 def _scatter(op: tensor.Scatter, rewriter: Rewriter) -> Value:
     """A nest of loops over the source, which carries the result."""
-    dims, batch = op.scatter_dims, op.indices.type.rank - 1
-    loops: list[scf.For] = []
-    dest = op.dest
-    for size in [*tensor.sizes(rewriter, op.indices)[:-1], *tensor.sizes(rewriter, op.source)[batch:]]:
-        loops.append(scf.For.build(rewriter, 0, size, 1, [dest]))
-        rewriter, dest = rewriter.at_start(loops[-1].body.block), loops[-1].iter_args[0]
-    point = [loop.induction_var for loop in loops]
-    position = point[batch:] if len(point) < batch + dest.type.rank else without(point[batch:], dims)
-    for dim, coordinate in zip(dims, _coordinates(rewriter, op.indices, point[:batch])):
-        position.insert(dim, coordinate)
-    result = rewriter.value(tensor.Insert(rewriter.value(tensor.Extract(op.source, point)), dest, position))
-    for loop in reversed(loops):
-        rewriter.set_operand(loop.body.block.terminator, 0, result)
-        result = loop.result
-    return result
+
+    def insert(inside: Rewriter, point: list[Value], carried: list[Value]) -> list[Value]:
+        position = _position(inside, op.indices, op.scatter_dims, op.dest.type.rank, point)
+        element = inside.value(tensor.Extract(op.source, point))
+        return [inside.value(tensor.Insert(element, carried[0], position))]
+
+    batch = tensor.sizes(rewriter, op.indices)[:-1]
+    sizes = [*batch, *tensor.sizes(rewriter, op.source)[len(batch) :]]
+    return scf.loop_nest(rewriter, sizes, [op.dest], insert)[0]

@@ -11,7 +11,6 @@ from tilery.ir import (
     INDEX,
     IntegerType,
     Operation,
-    TensorType,
     Trait,
     Type,
     Value,
@@ -53,18 +52,14 @@ def _reshape(rewriter: Rewriter, value: Value, shape: Value, type: Type) -> Valu
 def _extents(rewriter: Rewriter, value: Value) -> tuple[Value, Value]:
     """For a tensor of unknown rank: a tensor with the number of its elements, and one with its sizes."""
     rank = rewriter.value(tensor.Rank(value))
-    loop = scf.For.build(
-        rewriter, 0, rank, 1, [arith.constant(rewriter, 1), tensor.empty(rewriter, [rank], INDEX)]
-    )
-    inside, (count, extents) = rewriter.at_start(loop.body.block), loop.iter_args
-    size = inside.value(tensor.Dim(value, loop.induction_var))
-    yielded = (
-        inside.value(arith.MulI(count, size)),
-        inside.value(tensor.Insert(size, extents, loop.induction_vars)),
-    )
-    loop.body.block.terminator.set_operands(yielded)
-    single = rewriter.value(tensor.Empty(result=TensorType((1,), INDEX)))
-    return linalg.fill(rewriter, loop.results[0], single).result, loop.results[1]
+
+    def add_size(inside: Rewriter, dim: Value, carried: list[Value]) -> list[Value]:
+        (count, extents), size = carried, inside.value(tensor.Dim(value, dim))
+        return [inside.value(arith.MulI(count, size)), inside.value(tensor.Insert(size, extents, [dim]))]
+
+    inits = [arith.constant(rewriter, 1), tensor.empty(rewriter, [rank], INDEX)]
+    count, extents = scf.loop(rewriter, (0, rank, 1), inits, add_size)
+    return linalg.fill(rewriter, count, tensor.empty(rewriter, [1], INDEX)).result, extents
 
 
 def _generic(op: Operation, rewriter: Rewriter, operands: list[Value]) -> Sequence[Value]:

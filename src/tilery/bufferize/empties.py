@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from tilery.bufferize.control import LOOPS
 from tilery.bufferize.motion import is_available, is_index_arithmetic, make_available
 from tilery.bufferize.uses import VIEWS, overwrites_all
 from tilery.dialects import affine, bufferization, linalg, scf, tensor, vector
@@ -14,45 +13,6 @@ from tilery.transforms.guards import Guard
 from tilery.transforms.statements import statement_of
 
 
-def separate_fills(root: Operation, rewriter: Rewriter) -> None:
-    """Each op that updates a newly filled tensor gets its own: to fill again is cheaper than to copy."""
-    for fill in root.walk(linalg.Fill):
-        if not fill.results or not isinstance(fill.inits[0].op, tensor.Empty):
-            continue
-        uses = [(user, position) for user, position in fill.result.uses if _updates(user, position)]
-        if fill.result.has_one_use and all(statement_of(user).block is fill.block for user, _ in uses):
-            continue
-        for user, position in uses:
-            rewriter.set_operand(user, position, rewriter.before(statement_of(user)).clone(fill).result)
-        if not fill.result.users:
-            rewriter.erase(fill)
-
-
-def _updates(op: Operation, position: int) -> bool:
-    return isinstance(op, LOOPS) or (isinstance(op, DestinationStyle) and position in op.init_positions)
-
-
-def separate_empties(root: Operation, rewriter: Rewriter) -> None:
-    """Each use of an empty tensor gets its own, made just before it, so that no two conflict."""
-    for empty in root.walk(tensor.Empty):
-        pending = [empty]
-        while pending:
-            pending += _separate(pending.pop(), rewriter)
-
-
-def _separate(empty: tensor.Empty, rewriter: Rewriter) -> list[tensor.Empty]:
-    """Returns the empty tensors that replace slices of this one."""
-    slices = []
-    for user, position in empty.result.uses:
-        if isinstance(user, tensor.ExtractSlice):
-            slices.append(tensor.Empty(user.sizes, result=user.result.type))
-            rewriter.replace(user, slices[-1])
-        else:
-            rewriter.set_operand(user, position, rewriter.before(statement_of(user)).clone(empty).result)
-    rewriter.erase(empty)
-    return slices
-
-
 def updated_operand(value: Value) -> Value | None:
     """The tensor whose buffer the value would like to have."""
     op = value.op
@@ -60,8 +20,8 @@ def updated_operand(value: Value) -> Value | None:
         op = op.masked_op
     if isinstance(op, DestinationStyle):
         return op.operands[op.init_positions[value.index]]
-    if isinstance(op, scf.For | affine.For):
-        return tensor.same_shaped_operand(value) if isinstance(op, scf.For) else None
+    if isinstance(op, scf.For):
+        return tensor.same_shaped_operand(value)
     return op.operands[0] if isinstance(op, tensor.Cast | Reassociating) else None
 
 
@@ -72,9 +32,7 @@ class Elimination:
         self.rewriter = rewriter
         self.undefined: list[Value] = []
         self._seen: set[Value] = set()
-        self._earlier_dests: dict[
-            Operation, Value
-        ] = {}  # how far back a chain of insertions has been followed
+        self._earlier_dests: dict[Operation, Value] = {}  # how far back insertions have been followed
 
     def run(self, root: Operation, *, into_loops: bool = False) -> None:
         """An outer destination goes first, so that the inner ones become parts of it."""

@@ -61,9 +61,7 @@ def _move_sizes(rewriter: Rewriter, allocation: memref.Allocation, loop: Operati
         return False
     if not loop.static_trip_counts[0]:
         outside = rewriter.before(loop)
-        runs = outside.value(
-            arith.CmpI("ult" if loop.unsigned_cmp else "slt", loop.lower_bound, loop.upper_bound)
-        )
+        runs = arith.compare(outside, "ult" if loop.unsigned_cmp else "slt", *loop.operands[:2])
         zero = arith.constant(outside, 0)
         guarded = [outside.value(arith.Select(runs, size, zero)) for size in allocation.operands]
         allocation.set_operands(guarded)

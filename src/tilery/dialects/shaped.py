@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import Self
 
 from tilery.dialects import affine
+from tilery.dialects.checks import check_mixed_list
 from tilery.dialects.interfaces import ReifiesSizes, SizeOf
-from tilery.dialects.slices import check_mixed_list
 from tilery.ir import (
     DYNAMIC,
     INDEX,
@@ -58,13 +58,6 @@ def check_same_element(op: Op, first: Type, second: Type) -> None:
 def collapsed_shape(shape: Sequence[int], groups: Groups) -> tuple[int, ...]:
     sizes = ([shape[i] for i in group] for group in groups)
     return tuple(DYNAMIC if DYNAMIC in group else reduce(multiply_sizes, group, 1) for group in sizes)
-
-
-def product(rewriter: Rewriter, factors: Iterable[Index]) -> Index:
-    total: Index = 1
-    for factor in factors:
-        total = affine.mul(rewriter, total, factor)
-    return total
 
 
 class Named(Op):
@@ -145,7 +138,7 @@ class CollapseLike(Reassociating):
     format = "$src $reassociation attr-dict `:` type($src) `into` type($result)"
 
     def result_size(self, rewriter: Rewriter, dim: int, size_of: SizeOf) -> Index:
-        return product(rewriter, [size_of(self.src, i) for i in self.reassociation[dim]])
+        return affine.product(rewriter, [size_of(self.src, i) for i in self.reassociation[dim]])
 
     def verify(self) -> None:
         self.verify_groups(self.src.type, self.result.type)

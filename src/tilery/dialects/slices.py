@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self, TypeVar
 
 from tilery.dialects import affine, arith
+from tilery.dialects.checks import check_mixed_list
 from tilery.dialects.interfaces import ReifiesSizes, SizeOf
 from tilery.ir import (
     DYNAMIC,
@@ -18,7 +19,6 @@ from tilery.ir import (
     Value,
     as_static,
     join_mixed,
-    plural,
     split_mixed,
 )
 from tilery.rewrite import Rewriter
@@ -32,13 +32,6 @@ SLICE_FORMAT = (
     "`` custom<MixedList>($offsets, $static_offsets) custom<MixedList>($sizes, $static_sizes) "
     "custom<MixedList>($strides, $static_strides) attr-dict"
 )
-
-
-def check_mixed_list(op: Op, noun: str, values: Sequence[Value], static: Sequence[int], length: int) -> None:
-    if len(static) != length:
-        raise op.error(f"needs {plural(length, noun)}, but has {len(static)}")
-    if len(values) != static.count(DYNAMIC):
-        raise op.error(f"needs {plural(static.count(DYNAMIC), f'dynamic {noun}')}, but has {len(values)}")
 
 
 def without(items: Sequence[T], dropped: Sequence[int]) -> list[T]:

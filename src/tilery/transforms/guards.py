@@ -160,6 +160,8 @@ class _Checker:
             self.padding(op)
         elif isinstance(op, tensor.Concat):
             self.concatenation(op)
+        elif op.name == "ub.unreachable":  # canonicalization takes a bare one at its word
+            self._guard("eq", [0, 1], "was reached")
         elif op.traits & Trait.ELEMENTWISE or isinstance(
             op, linalg.Softmax | bufferization.MaterializeInDestination
         ):

@@ -19,24 +19,18 @@ VIEWS_INTO_ACCESSES = Patterns()
 
 
 def _before_expansion(rewriter: Rewriter, view: memref.ExpandShape, indices: Sequence[Index]) -> list[Index]:
-    sizes, merged = view.mixed_output_shape, []
-    for first, *others in view.reassociation:
-        index = indices[first]
-        for dim in others:
-            index = affine.add(rewriter, affine.mul(rewriter, index, sizes[dim]), indices[dim])
-        merged.append(index)
-    return merged
+    sizes = view.mixed_output_shape
+    return [
+        affine.linear_index(rewriter, [indices[d] for d in group], [sizes[d] for d in group[1:]])
+        for group in view.reassociation
+    ]
 
 
 def _before_collapse(rewriter: Rewriter, view: memref.CollapseShape, indices: Sequence[Index]) -> list[Index]:
-    split: list[Index] = [0] * view.src.type.rank
-    for (first, *others), index in zip(view.reassociation, indices):
-        for dim in reversed(others):
-            size = tensor.dim(rewriter, view.src, dim)
-            quotient = affine.floordiv(rewriter, index, size)
-            split[dim], index = affine.sub(rewriter, index, affine.mul(rewriter, quotient, size)), quotient
-        split[first] = index
-    return split
+    split: list[Index] = []
+    for group, index in zip(view.reassociation, indices):
+        split += affine.digits(rewriter, index, [tensor.dim(rewriter, view.src, d) for d in group[1:]])
+    return split or [0] * view.src.type.rank
 
 
 @VIEWS_INTO_ACCESSES.on(memref.Load, memref.Store)

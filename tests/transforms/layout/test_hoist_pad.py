@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from support.layouts import after, function, matmul, steps
 from support.oracle import mlir_opt, needs_mlir
-from support.scheduling import apply_steps, assert_refused, scheduled
+from support.running import assert_preserves, run
+from support.scheduling import apply_steps, assert_refused, schedule_of, scheduled
 
+import tilery
 from tilery.dialects import linalg, scf, tensor
 from tilery.ir import DYNAMIC, Refusal
 
@@ -134,3 +136,61 @@ def test_random_nests_keep_their_results():
 def test_mlir_accepts_the_result():
     lines = steps(MATCH, TILE, PAD, *hoist(0, 3, ", transpose by [1, 0]"), *hoist(2, 1))
     assert "linalg.transpose" in mlir_opt(scheduled(matmul("?", "?", "?"), lines))
+
+
+WINDOWS = function(
+    ["?xf32", "index", "index"],
+    """%z = arith.constant 0.0 : f32
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %r = scf.for %i = %c0 to %b step %c1 iter_args(%sum = %z) -> f32 {
+      %start = arith.muli %i, %c : index
+      %part = tensor.extract_slice %a[%start] [3] [1] : <?xf32> to <3xf32>
+      %p = tensor.pad %part low[0] high[1] { ^bb0(%j: index): tensor.yield %z : f32 } : <3xf32> to <4xf32>
+      %x = tensor.extract %p[%i] : <4xf32>
+      %next = arith.addf %sum, %x : f32
+      scf.yield %next : f32
+    }""",
+    "f32",
+)
+HOIST_THE_PAD = steps("%p = match tensor.pad", "%h = hoist_pad %p by 1 loops")
+
+
+def accumulating(trips, low):
+    """Doubles, `trips` times, the three elements of %a that start at %c."""
+    return function(
+        ["?xf32", "index", "index"],
+        f"""%z = arith.constant 0.0 : f32
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c2 = arith.constant 2 : index
+        %r = scf.for %i = %c0 to {trips} step %c1 iter_args(%x = %a) -> <?xf32> {{
+          %part = tensor.extract_slice %x[%c] [3] [1] : <?xf32> to <3xf32>
+          %p = tensor.pad %part low[{low}] high[1] {{ ^bb0(%j: index): tensor.yield %z : f32 }} : <3xf32> to <4xf32>
+          %twice = linalg.generic {{indexing_maps = [affine_map<(d) -> (d)>], iterator_types = ["parallel"]}}
+              outs(%p : <4xf32>) {{ ^bb0(%y: f32): %s = arith.addf %y, %y : f32  linalg.yield %s : f32 }} -> <4xf32>
+          %cut = tensor.extract_slice %twice[{low}] [3] [1] : <4xf32> to <3xf32>
+          %back = tensor.insert_slice %cut into %x[%c] [3] [1] : <3xf32> into <?xf32>
+          scf.yield %back : <?xf32>
+        }}""",
+        "?xf32",
+    )
+
+
+@pytest.mark.parametrize("text", [WINDOWS, accumulating("%c2", 0)], ids=["input", "accumulator"])
+def test_a_hoisted_slice_is_checked_before_it_is_read(text):
+    hoisted = tilery.compile(text, schedule=str(schedule_of(HOIST_THE_PAD)), auto=False).f
+    numbers = np.arange(9, dtype=np.float32)
+    np.testing.assert_array_equal(hoisted(numbers, 3, 2), run(text, numbers, 3, 2))
+    with pytest.raises(tilery.Error, match=r"'tensor\.extract_slice' is out of bounds"):
+        hoisted(numbers, 3, 2**40)
+
+
+def test_a_pad_that_may_fault_stays_in_a_loop_that_may_not_run():
+    in_bounds = accumulating("%b", "{low}").replace("?xf32", "9xf32").replace("[%c]", "[1]")
+    assert_refused(in_bounds.replace("{low}", "%c"), HOIST_THE_PAD, "may fault")
+    text = in_bounds.replace("{low}", "%c0")
+    for trips in (0, 2):
+        args = [np.arange(9, dtype=np.float32), trips, -5]
+        module = assert_preserves(text, lambda module: apply_steps(module, HOIST_THE_PAD), args=args)
+        assert module.walk(tensor.Pad)[0].enclosing(scf.For) is None

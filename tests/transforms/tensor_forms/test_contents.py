@@ -1,7 +1,11 @@
+import numpy as np
 import pytest
 from support.layouts import after, function, steps
-from support.scheduling import scheduled
+from support.scheduling import apply_steps, scheduled
 from support.text import op_names
+
+from tilery.dialects.reader import read_module
+from tilery.transforms.guards import insert_guards
 
 
 @pytest.mark.parametrize(("option", "remains"), [("", False), ("{fold_single_use_only=true}", True)])
@@ -49,3 +53,28 @@ def test_an_addend_becomes_the_init_of_a_sum_from_zero(start, product, folds):
       %r = linalg.add ins(%m, %c : <3x3xf32>, <3x3xf32>) outs(%a : <3x3xf32>) -> <3x3xf32>"""
     module = after(function(["3x3xf32"] * 3, body, "3x3xf32"), "patterns linalg.fold_add_into_dest")
     assert ("linalg.add" not in op_names(module)) == folds
+
+
+@pytest.mark.parametrize(("combiner", "folds"), [("addi", False), ("ori", True)])
+def test_to_add_bits_is_to_or_them(combiner, folds):
+    body = f"""%z = arith.constant dense<false> : <8xi1>
+      %s = linalg.reduce {{ arith.{combiner} }} ins(%a : <8x3xi1>) outs(%z : <8xi1>) dimensions = [1]
+      %r = linalg.add ins(%s, %b : <8xi1>, <8xi1>) outs(%b : <8xi1>) -> <8xi1>"""
+    module = after(function(["8x3xi1", "8xi1"], body, "8xi1"), "patterns linalg.fold_add_into_dest")
+    assert ("linalg.add" not in op_names(module)) == folds
+
+
+def test_the_size_of_an_addend_is_checked_before_the_sum_writes_to_it():
+    body = """%z = arith.constant 0.0 : f32
+      %f = linalg.fill ins(%z : f32) outs(%b : <?xf32>) -> <?xf32>
+      %s = linalg.reduce { arith.addf } ins(%a : <?x4xf32>) outs(%f : <?xf32>) dimensions = [1]
+      %r = linalg.add ins(%s, %c : <?xf32>, <?xf32>) outs(%b : <?xf32>) -> <?xf32>"""
+    text = function(["?x4xf32", "?xf32", "?xf32"], body, "?xf32")
+    args = [np.ones(shape, np.float32) for shape in ((5, 4), 5, 5)]
+    assert "linalg.add" not in op_names(after(text, "patterns linalg.fold_add_into_dest", args=args))
+    module = read_module(text)
+    insert_guards(module)
+    apply_steps(module, steps("patterns linalg.fold_add_into_dest"))
+    names = op_names(module)
+    assert "linalg.add" not in names
+    assert "tilery.guard" not in names[names.index("linalg.reduce") :]

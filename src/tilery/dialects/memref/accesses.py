@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Self
 
 from tilery import ir
-from tilery.dialects.functions import check_types
+from tilery.dialects.checks import check_types
 from tilery.dialects.memref.storage import ALIGNMENT
 from tilery.dialects.shaped import CHECKED, check_indices, check_same_element
 from tilery.ir import INDEX, Attr, Body, Effect, Op, Operand, Operands, OptionalAttr, Result, Trait, Value

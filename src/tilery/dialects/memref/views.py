@@ -43,6 +43,11 @@ class ViewLike(Named):
         if memory_space_of(source) is not memory_space_of(result):
             raise self.error(f"needs one memory space, but has {source} and {result}")
 
+    def verify_no_layouts(self) -> None:
+        for type in (self.operands[0].type, self.results[0].type):
+            if not has_identity_layout(type):
+                raise self.error(f"needs memrefs without a layout, but has {type}")
+
     def verify_result(self, expected: Type) -> None:
         if self.results[0].type is not expected:
             raise self.error(f"needs its result to be {expected}, but it is {self.results[0].type}")
@@ -72,13 +77,10 @@ class MemorySpaceCast(_OfSource, name="memref.memory_space_cast"):
         return "memspacecast"
 
     def verify(self) -> None:
-        first, second = ((t.has_rank, t.shape, t.element, getattr(t, "layout", None)) for t in self._types)
+        types = self.source.type, self.result.type
+        first, second = ((t.has_rank, t.shape, t.element, getattr(t, "layout", None)) for t in types)
         if first != second:
-            raise self.error("can change only the memory space, but has {} and {}".format(*self._types))
-
-    @property
-    def _types(self) -> tuple[Type, Type]:
-        return self.source.type, self.result.type
+            raise self.error("can change only the memory space, but has {} and {}".format(*types))
 
 
 class AssumeAlignment(ViewLike, name="memref.assume_alignment"):
@@ -219,9 +221,7 @@ class Reshape(shaped.ReshapeLike, ViewLike, name="memref.reshape"):
 
     def verify(self) -> None:
         super().verify()
-        for type in (self.source.type, self.result.type):
-            if not has_identity_layout(type):
-                raise self.error(f"needs memrefs without a layout, but has {type}")
+        self.verify_no_layouts()
 
 
 directive("BareMap", lambda p: (parse_map(p),), lambda out, op, map: out.write(str(map)))
@@ -261,9 +261,7 @@ class View(_OfSource, shaped.Sized, name="memref.view"):
         return self.sizes
 
     def verify(self) -> None:
-        for type in (self.source.type, self.result.type):
-            if not has_identity_layout(type):
-                raise self.error(f"needs memrefs without a layout, but has {type}")
+        self.verify_no_layouts()
         self.verify_same_memory()
         super().verify()
 

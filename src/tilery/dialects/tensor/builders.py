@@ -120,9 +120,8 @@ def pad(
     body.insert(Yield(value))
     (lows, static_low), (highs, static_high) = (split_mixed(map(as_static, side)) for side in (low, high))
     given = {} if type is None else {"result": type}
-    return rewriter.value(
-        Pad(source, lows, highs, static_low, static_high, nofold, body, attrs=None, **given)
-    )
+    op = Pad(source, lows, highs, static_low, static_high, nofold, body, attrs=None, **given)
+    return rewriter.value(op)
 
 
 def outer_padding_value(rewriter: Rewriter, op: Pad) -> Value:

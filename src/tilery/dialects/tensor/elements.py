@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.dialects.functions import check_types
+from tilery.dialects.checks import check_types
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.dialects.shaped import INDEX_OR_INTEGER, Named, Sized, check_indices
 from tilery.dialects.slices import without

@@ -87,6 +87,41 @@ def dynamic_sizes(rewriter: Rewriter, value: Value) -> list[Value]:
     return [arith.as_value(rewriter, dim(rewriter, value, position)) for position in positions]
 
 
+class KnownSizes:
+    """Like `dim`, but looks back any distance, and computes each size once, just after its value is made."""
+
+    def __init__(self, rewriter: Rewriter) -> None:
+        self._rewriter = rewriter
+        self._known: dict[tuple[Value, int], Index] = {}
+        self._waiting: list[tuple[Value, int]] = []
+
+    def of(self, value: Value, position: int) -> Index:
+        self._look_up(value, position)
+        while self._waiting:
+            key, count = self._waiting[-1], len(self._waiting)
+            self._known.setdefault(key, 0)  # so that a cycle, which a graph region may have, ends
+            size = self._from_operands(*key)
+            if len(self._waiting) == count:
+                self._known[self._waiting.pop()] = size
+        return self._look_up(value, position)
+
+    def _look_up(self, value: Value, position: int) -> Index:
+        """A size that isn't known yet is put on the list, and 0 stands in for it."""
+        if value.type.shape[position] != DYNAMIC:
+            return value.type.shape[position]
+        if (value, position) not in self._known:
+            self._waiting.append((value, position))
+        return self._known.get((value, position), 0)
+
+    def _from_operands(self, value: Value, position: int) -> Index:
+        if (earlier := same_shaped_operand(value)) is not None:
+            return self._look_up(earlier, position)
+        here = self._rewriter.after_value(value)
+        if isinstance(value.op, ReifiesSizes):
+            return as_static(value.op.result_size(here, position, self._look_up))
+        return dim(here, value, position)
+
+
 def _size_key(value: Value, position: int) -> Index | tuple[Value, int]:
     """The size if the IR holds it already, or else the value and the dimension that it comes from."""
     value = size_origin(value, position)

@@ -7,9 +7,10 @@ from functools import reduce
 
 from tilery.affine import dim as d
 from tilery.dialects import affine
+from tilery.dialects.checks import check_mixed_list
 from tilery.dialects.interfaces import ReifiesSizes, SizeOf
 from tilery.dialects.shaped import Named, check_same_element
-from tilery.dialects.slices import SLICE_FORMAT, Slice, TakesSlice, check_mixed_list
+from tilery.dialects.slices import SLICE_FORMAT, Slice, TakesSlice
 from tilery.dialects.tensor.elements import Updating, check_element_body
 from tilery.ir import (
     DYNAMIC,
@@ -25,6 +26,7 @@ from tilery.ir import (
     Type,
     Value,
     compatible_shapes,
+    is_effect_free,
     join_mixed,
 )
 from tilery.ir.constraints import RANKED_TENSOR
@@ -124,9 +126,13 @@ class Pad(ReifiesSizes, name="tensor.pad"):
 
     @property
     def padding_value(self) -> Value | None:
-        """The one value of all the padding, if there is one. It may be a constant inside the region."""
+        """The one value of all the padding, if the region does nothing but give that.
+
+        It may be a constant inside the region.
+        """
         (value,) = self.body.block.terminator.operands
-        return value if value.constant is not None or value.block is not self.body.block else None
+        is_uniform = value.constant is not None or value.block is not self.body.block
+        return value if is_uniform and is_effect_free(self) else None
 
     def result_name(self, result: Value) -> str:
         return "padded"

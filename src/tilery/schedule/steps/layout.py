@@ -10,9 +10,11 @@ from tilery.rewrite import Patterns
 from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
 from tilery.syntax import AttributeParser
-from tilery.transforms.layout import absorb, hoist_pad, lower_pack, pack, packing_nest, pad
+from tilery.transforms.layout import absorb, hoist_pad, lower_pack, nests, pack, packing_nest, pad
+from tilery.transforms.layout.loop_independent import make_loop_independent
+from tilery.transforms.layout.pack_transpose import pack_transpose
 from tilery.transforms.tensor_forms import contents, slices
-from tilery.transforms.vectorize.subsets import SLICES_INTO_TRANSFERS
+from tilery.transforms.vector_forms import SLICES_INTO_TRANSFERS
 
 
 def _padding_values(given: Sequence[Attribute], target: linalg.StructuredOp) -> list[Attribute]:
@@ -69,7 +71,7 @@ def _build_packing_loop_nest(step: transform.HoistPadBuildPackingLoopNest, state
         raise target.refusal(f"it applies to 'tensor.pad', not to '{target.name}'")
     if not (isinstance(loop, scf.For) and loop.contains(target)):
         raise loop.refusal("this is not an scf.for that holds the pad")
-    nest = packing_nest.enclosing_loops(target, list(target.ancestors()).index(loop) + 1)
+    nest = nests.enclosing_loops(target, list(target.ancestors()).index(loop) + 1)
     if nest[0] is not loop:
         raise Refusal("only scf.for ops may lie between the loop and the pad", loop.loc)
     state.set(
@@ -81,7 +83,7 @@ def _build_packing_loop_nest(step: transform.HoistPadBuildPackingLoopNest, state
 def _make_loop_independent(
     step: transform.MakeLoopIndependent, target: tensor.Pad | tensor.Empty, state: State
 ) -> Outcome:
-    return hoist_pad.make_loop_independent(state.rewriter, target, step.num_loops)
+    return make_loop_independent(state.rewriter, target, step.num_loops)
 
 
 @applies_to_each(transform.Pack, linalg.StructuredOp)
@@ -110,7 +112,7 @@ def _pack_transpose(step: transform.PackTranspose, state: State) -> None:
         target = state.one_op(step.target_linalg_op, "structured op")
         if not isinstance(target, linalg.StructuredOp):
             raise target.refusal(f"'{target.name}' is not a structured op")
-        transposed = pack.pack_transpose(state.rewriter, relayout, target, step.outer_perm, step.inner_perm)
+        transposed = pack_transpose(state.rewriter, relayout, target, step.outer_perm, step.inner_perm)
     for result, op in zip(step.results, transposed):
         state.set(result, [op] if op else [])
 

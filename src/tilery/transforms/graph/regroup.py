@@ -75,26 +75,24 @@ def split_loops(
             for expr, loop in zip(indexing.results, loops)
         ]
         groupings.append(consecutive(exprs))
-        operands.append(_expanded(here, value, groupings[-1], [sizes.get(loop) for loop in loops]))  # type: ignore[arg-type]
+        parts = [() if loop is None else sizes[loop] for loop in loops]
+        operands.append(_expanded(here, value, groupings[-1], parts))
         maps.append(AffineMap(count, 0, [expr for group in exprs for expr in group]))
     iterators = [kind for kind, nest in zip(op.iterator_types, nests) for _ in nest]
     new = generic_like(here, op, operands, maps, iterators)
     for index in new.index_ops:
         index.dim = nests[index.dim][0]
-    parts = zip(new.results, groupings[len(op.inputs) :], op.inits)
-    rewriter.replace(
-        op, [tensor.cast(here, collapsed(here, v, groups), init.type) for v, groups, init in parts]
-    )
+    merged = [collapsed(here, *pair) for pair in zip(new.results, groupings[len(op.inputs) :])]
+    rewriter.replace(op, [tensor.cast(here, value, init.type) for value, init in zip(merged, op.inits)])
     return new
 
 
 def _expanded(
-    rewriter: Rewriter, value: Value, groups: list[list[int]], sizes: Sequence[Sequence[int] | None]
+    rewriter: Rewriter, value: Value, groups: list[list[int]], sizes: Sequence[Sequence[Index]]
 ) -> Value:
     if not any(sizes):
         return value
     shape: list[Index] = []
     for d, own in enumerate(sizes):
-        parts: Sequence[Index] = own or ()
-        shape += parts or [tensor.dim(rewriter, value, d)]
+        shape += own or [tensor.dim(rewriter, value, d)]
     return tensor.expand_shape(rewriter, value, groups, shape)

@@ -12,7 +12,7 @@ from tilery.rewrite import Rewriter
 from tilery.transforms.graph.regroup import can_merge, merge_loops, split_loops
 from tilery.transforms.graph.roles import batch_loops, free_ops, is_contraction, is_free, only_moves_data
 from tilery.transforms.restructure.unit_dims import drop_from_pad, drop_unit_dims
-from tilery.transforms.restructure.views import empty_for
+from tilery.transforms.restructure.views import empty_like
 from tilery.transforms.tiling.fusion import program_order
 
 
@@ -35,7 +35,7 @@ def reshape_empty_tensors(root: Operation) -> None:
     rewriter = Rewriter()
     for op in root.walk(Reassociating):
         if op.src.defined_by(tensor.Empty):
-            rewriter.replace(op, empty_for(rewriter.before(op), op))
+            rewriter.replace(op, empty_like(rewriter.before(op), op.result))
 
 
 def move_reshapes(root: Operation) -> bool:

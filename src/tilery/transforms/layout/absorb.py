@@ -49,7 +49,9 @@ def unpack_no_more_than_the_slice(op: tensor.ExtractSlice, rewriter: Rewriter) -
     is_unchanged = [tensor.has_size(op.source, d, size) for d, size in enumerate(op.mixed_sizes)]
     is_corner = all(ir.constant_int(offset) == 0 for offset in op.mixed_offsets)
     if is_corner and _has_as_many_tiles(unpack, op.result.type, is_unchanged):
-        rewriter.replace(op, unpack.copy_with(dest=views.empty_for(rewriter, op), result=op.result.type))
+        rewriter.replace(
+            op, unpack.copy_with(dest=views.empty_like(rewriter, op.result), result=op.result.type)
+        )
 
 
 def _transposition(op: Operation | None) -> tuple[Value, Sequence[int]] | None:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import reduce
 from math import isnan
 from typing import NamedTuple
 
@@ -36,14 +35,22 @@ class Padding(NamedTuple):
     needs_mask: bool
 
     def value(self, rewriter: Rewriter, position: int, type: ir.Type) -> Value:
-        chosen = self.values[position]
-        is_poison = chosen is None or chosen is ub.POISON
-        return rewriter.value(ub.Poison(result=type) if is_poison else arith.Constant(chosen))
+        return _constant(rewriter, self.values[position], type)
+
+
+def _constant(rewriter: Rewriter, chosen: Attribute | None, type: ir.Type) -> Value:
+    is_poison = chosen is None or chosen is ub.POISON
+    return rewriter.value(ub.Poison(result=type) if is_poison else arith.Constant(chosen))
+
+
+def default_padding(rewriter: Rewriter, type: ir.Type) -> Value:
+    """For padding that nothing reads."""
+    return _constant(rewriter, _zero_of(type), type)
 
 
 def plan_padding(op: linalg.StructuredOp, loops: Sequence[int], given: Sequence[Attribute] = ()) -> Padding:
     """Chooses the values that aren't `given`, for an op whose `loops` are about to grow."""
-    defaults = [zero_of(linalg.element_of(value)) for value in op.operands]
+    defaults = [_zero_of(linalg.element_of(value)) for value in op.operands]
     for i, (attribute, value) in enumerate(zip(given, op.operands)):
         element = linalg.element_of(value)
         if attribute is not ub.POISON and not (isinstance(attribute, _Number) and attribute.type is element):
@@ -57,7 +64,7 @@ def plan_padding(op: linalg.StructuredOp, loops: Sequence[int], given: Sequence[
     return Padding(defaults, True)
 
 
-def zero_of(type: ir.Type) -> Attribute | None:
+def _zero_of(type: ir.Type) -> Attribute | None:
     return ir.number(0, type) if isinstance(type, ir.FloatType | ir.IntegerType | ir.IndexType) else None
 
 
@@ -146,16 +153,9 @@ def mask_iterations(
     block = op.body.block
     scalars = [scalar for scalar in block.without_terminator() if not isinstance(scalar, linalg.Index)]
     start, end = rewriter.at_start(block), rewriter.before(block.terminator)
-    tests = {
-        loop: start.value(arith.CmpI("slt", loop_index(start, loop), arith.as_value(start, size)))
-        for loop, size in sizes.items()
-    }
-
-    def all_of(loops: Sequence[int]) -> Value:
-        return reduce(lambda a, b: start.value(arith.AndI(a, b)), (tests[loop] for loop in loops))
-
+    tests = {loop: arith.compare(start, "slt", loop_index(start, loop), size) for loop, size in sizes.items()}
     unsafe = [scalar for scalar in scalars if not ir.is_pure(scalar)]
-    is_real = all_of(list(tests)) if unsafe else None
+    is_real = arith.all_of(start, tests.values()) if unsafe else None
     if is_real and not all(isinstance(scalar, arith.Division) for scalar in unsafe):
         _put_under_a_branch(end, op, scalars, is_real)
         return
@@ -164,8 +164,8 @@ def mask_iterations(
         one = arith.constant(here, 1, divisor.type)
         rewriter.set_operand(division, 1, here.value(arith.Select(is_real, divisor, one)))
     for i in range(len(op.inits)):
-        if loops := [loop for loop in revisiting_loops(original, i) if loop in tests]:
-            _mask_update(end, op, i, all_of(loops))
+        if counts := arith.all_of(start, map(tests.get, revisiting_loops(original, i))):
+            _mask_update(end, op, i, counts)
 
 
 def _mask_update(rewriter: Rewriter, op: linalg.Generic, result: int, is_real: Value) -> None:

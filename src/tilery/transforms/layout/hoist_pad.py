@@ -1,4 +1,4 @@
-"""Takes a tensor.pad out of the loops around it, or makes its size independent of them."""
+"""Takes a tensor.pad out of the loops around it."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery import ir
-from tilery.dialects import affine, bounds, bufferization, linalg, scf, tensor
-from tilery.ir import Index, Operation, Value
+from tilery.dialects import bounds, bufferization, linalg, scf, tensor
+from tilery.dialects.scf.iterations import always_runs
+from tilery.ir import Operation, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.layout import packing_nest as nests
-from tilery.transforms.restructure import views
+from tilery.transforms.layout import nests
+from tilery.transforms.layout.packing_nest import hoist_into_packing
 
 _COPIES = (linalg.Copy, bufferization.MaterializeInDestination)
 
@@ -24,7 +25,7 @@ def hoist_pad(rewriter: Rewriter, op: tensor.Pad, count: int, transpose: Sequenc
     nest = nests.enclosing_loops(op, count)
     part = op.source.defined_by(tensor.ExtractSlice)
     if (part.source if part and part.block is op.block else op.source) not in nest[-1].iter_args:
-        return nests.hoist_into_packing(rewriter, op, nest, transpose)
+        return hoist_into_packing(rewriter, op, nest, transpose)
     if transpose:
         raise op.refusal("a tensor that the loop updates can't be stored transposed")
     return _carry_padded(rewriter, op, nest)
@@ -103,10 +104,10 @@ def _carry_padded(rewriter: Rewriter, op: tensor.Pad, nest: Sequence[scf.For]) -
     needed = nests.dependencies(inputs, nest)
     if needed.loops:
         raise op.refusal("the loops pad another part of the tensor in each iteration")
-    if op.padding_value is None or (
-        extraction and nests.unproved_loops(nest, nest) and not _is_inside(extraction)
-    ):
+    is_early = not all(map(always_runs, nest))
+    if op.padding_value is None or (is_early and not _never_faults(op, extraction, needed.ops)):
         raise op.refusal("the pad may fault if it is computed for a loop that doesn't run")
+    needed = needed if is_early else nests.with_guards(needed, op, nest)
 
     before, whole = rewriter.before(outermost), outermost.inits[update.positions[0]]
     mapping = {extraction.source if extraction else op.source: whole}
@@ -137,42 +138,20 @@ def _carry_padded(rewriter: Rewriter, op: tensor.Pad, nest: Sequence[scf.For]) -
     return hoisted
 
 
-def _is_inside(op: tensor.ExtractSlice) -> bool:
-    """Whether the slice is proved to be in bounds."""
+def _never_faults(
+    op: tensor.Pad, extraction: tensor.ExtractSlice | None, others: Sequence[Operation]
+) -> bool:
+    """Whether the amounts are proved to fit the types, the slice to be in bounds, and the other ops safe."""
     facts = bounds.Facts()
-    for d, (offset, size) in enumerate(zip(op.mixed_offsets, op.mixed_sizes)):
-        room = facts.size(op.source, d).minus(facts.of(offset)).minus(facts.of(size))
-        if min(map(facts.least, (room, facts.of(offset), facts.of(size)))) < 0:
+    naturals = [facts.of(amount) for amount in (*op.mixed_low, *op.mixed_high)]
+    for d, (low, high, total) in enumerate(zip(op.mixed_low, op.mixed_high, op.result.type.shape)):
+        if total != ir.DYNAMIC:
+            excess = facts.size(op.source, d).plus(facts.of(low)).plus(facts.of(high)).minus(facts.of(total))
+            naturals += [excess, excess.times(-1)]
+    if extraction is not None:
+        if not extraction.has_unit_strides:
             return False
-    return op.has_unit_strides
-
-
-def make_loop_independent(rewriter: Rewriter, op: tensor.Pad | tensor.Empty, count: int) -> Operation:
-    """Replaces the op by a slice of a larger one, whose sizes or amounts don't depend on `count` loops."""
-    nest = nests.enclosing_loops(op, count)
-    if len(nest) < count:
-        raise op.refusal(f"the op is inside only {ir.plural(len(nest), 'scf.for')}")
-
-    def largest(index: Index) -> Index:
-        bound = index if nests.is_invariant([index], nest) else bounds.constant_bounds(index)[1]
-        if bound is None:
-            raise op.refusal("a size that depends on the loops has no constant bound")
-        return bound
-
-    here = rewriter.before(op)
-    if isinstance(op, tensor.Empty):
-        sizes, offsets = op.mixed_sizes, list[Index]([0] * op.result.type.rank)
-        larger = tensor.empty(here, [largest(size) for size in sizes], op.result.type.element)
-    elif op.padding_value is None:
-        raise op.refusal("the padding must be one value")
-    else:
-        low, high = ([largest(amount) for amount in side] for side in (op.mixed_low, op.mixed_high))
-        sizes = views.result_sizes(here, op)
-        offsets = [affine.sub(here, new, old) for new, old in zip(low, op.mixed_low)]
-        larger = tensor.pad(
-            here, op.source, low, high, tensor.outer_padding_value(here, op), nofold=op.nofold
-        )
-    result = tensor.extract_slice(here, larger, offsets, sizes, type=op.result.type)
-    rewriter.replace(op, result)
-    assert result.op is not None
-    return result.op
+        for d, (offset, size) in enumerate(zip(extraction.mixed_offsets, extraction.mixed_sizes)):
+            start, length = facts.of(offset), facts.of(size)
+            naturals += [start, length, facts.size(extraction.source, d).minus(start).minus(length)]
+    return all(facts.least(form) >= 0 for form in naturals) and all(map(ir.is_pure, others))

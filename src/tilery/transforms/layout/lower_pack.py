@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from tilery import ir
 from tilery.affine import invert_permutation
-from tilery.dialects import affine, arith, linalg, tensor, ub
+from tilery.dialects import affine, linalg, tensor
 from tilery.dialects.slices import dropped_unit_dims
 from tilery.ir import Index, Operation, Value
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.layout.harmless import zero_of
+from tilery.transforms.layout.harmless import default_padding
 from tilery.transforms.restructure import views
 
 SINGLE_TILES = Patterns()
@@ -51,10 +51,7 @@ def _padded_to_whole_tiles(rewriter: Rewriter, op: linalg.Pack, packed_sizes: Se
             size = affine.mul(rewriter, packed_sizes[outer], packed_sizes[inner[0]])
             high[d] = affine.sub(rewriter, size, tensor.dim(rewriter, op.source, d))
             shape[d] = size if isinstance(size, int) else ir.DYNAMIC
-    filler, element = op.padding_value, op.source.type.element
-    if filler is None:
-        zero = zero_of(element)
-        filler = rewriter.value(ub.Poison(result=element) if zero is None else arith.Constant(zero))
+    filler = op.padding_value or default_padding(rewriter, op.source.type.element)
     return tensor.pad(
         rewriter, op.source, [0] * len(high), high, filler, type=op.source.type.with_shape(shape)
     )

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from tilery import ir
-from tilery.affine import AffineMap, dim, invert_permutation, is_permutation
+from tilery.affine import AffineMap, dim, invert_permutation
 from tilery.dialects import affine, linalg, tensor
-from tilery.ir import DYNAMIC, Index, Operation, Value, plural
+from tilery.ir import DYNAMIC, Index, Value, plural
 from tilery.rewrite import Rewriter
-from tilery.transforms.layout.absorb import permuted_layout, with_layout
 from tilery.transforms.layout.harmless import mask_iterations, plan_padding
 from tilery.transforms.layout.pad import check_sizes
 from tilery.transforms.loop_indices import loop_index, reindex
+from tilery.transforms.loop_roles import contraction_roles
 from tilery.transforms.reductions import allow_reordered_accumulation
 from tilery.transforms.restructure.loops import generic_like
-from tilery.transforms.restructure.views import empty_of_type, linear_index
+from tilery.transforms.restructure.views import empty_of_type
 from tilery.transforms.tiling.registry import tiling_of
 
 
@@ -72,7 +71,7 @@ def pack(
         index = loop_index(inside, outer[loop])
         if loop not in tiles:
             return index
-        return linear_index(inside, [index, loop_index(inside, inner[loop])], [0, tiles[loop]])
+        return affine.linear_index(inside, [index, loop_index(inside, inner[loop])], [tiles[loop]])
 
     reindex(rewriter, new, former_index)
     if reorders:
@@ -114,13 +113,8 @@ def matmul_loops(op: linalg.StructuredOp) -> tuple[int, int, int] | None:
     """The last loops that act as the m, the n and the k of a matrix product."""
     if (len(op.inputs), len(op.inits)) != (2, 1):
         return None
-    found: dict[tuple[object, ...], int] = {}
-    for loop, kind in enumerate(op.iterator_types):
-        uses = [[expr for expr in m.results if loop in expr.used_dims()] for m in op.indexing_maps]
-        found[kind, *(exprs == [dim(loop)] for exprs in uses)] = loop
-    roles = ((linalg.PARALLEL, True, False, True), (linalg.PARALLEL, False, True, True))
-    m, n, k = (found.get(role) for role in (*roles, (linalg.REDUCTION, True, True, False)))
-    return None if m is None or n is None or k is None else (m, n, k)
+    _, m, n, k = contraction_roles(op)
+    return (m[-1], n[-1], k[-1]) if m and n and k else None
 
 
 def pack_greedily(
@@ -151,67 +145,3 @@ def pack_greedily(
         size = op.loop_sizes(here)[loop]
         tiles[loop] = affine.maximum(here, [dim(0).ceildiv(multiple) * multiple, multiple], size)
     return pack(rewriter, op, [tiles.get(loop, 0) for loop in range(op.num_loops)], order)
-
-
-class Transposed(NamedTuple):
-    op: linalg.Generic
-    pack: linalg.Relayout
-    unpack: linalg.Relayout | None
-
-
-def pack_transpose(
-    rewriter: Rewriter,
-    relayout: Operation,
-    op: linalg.StructuredOp,
-    outer_perm: Sequence[int] = (),
-    inner_perm: Sequence[int] = (),
-) -> Transposed:
-    """Permutes the tiles, and the inside of a tile, of the operand that `relayout` packs or unpacks."""
-    position, packing, unpacking = _packed_operand(relayout, op)
-    rank, count = packing.source.type.rank, len(packing.inner_dims_pos)
-    outer, inner = outer_perm or range(rank), inner_perm or range(count)
-    if not (is_permutation(outer, rank) and is_permutation(inner, count)):
-        raise relayout.refusal(f"the layout has {rank} outer and {count} inner dimensions to permute")
-
-    here, permutation = rewriter.before(packing), [*outer, *(rank + i for i in inner)]
-    sizes, type = tensor.sizes(here, packing.dest), packing.dest.type
-    type = type.with_shape([type.shape[d] for d in permutation])
-    dest = empty_of_type(here, [sizes[d] for d in permutation], type)
-    new_pack = with_layout(here, packing, packing.source, dest, permuted_layout(packing, permutation))
-    operands, maps = list(op.operands), list(op.indexing_maps)
-    operands[position] = new_pack.result
-    maps[position] = maps[position].with_results(maps[position].results[d] for d in permutation)
-    new = generic_like(rewriter.before(op), op, operands, maps)
-    new_unpack = None
-    if unpacking is not None:
-        result = new.results[unpacking.source.index]
-        layout = permuted_layout(unpacking, permutation)
-        new_unpack = with_layout(rewriter.before(unpacking), unpacking, result, unpacking.dest, layout)
-        rewriter.replace(unpacking, new_unpack)
-    rewriter.replace(op, new)
-    rewriter.replace(packing, new_pack)
-    return Transposed(new, new_pack, new_unpack)
-
-
-def _packed_operand(
-    relayout: Operation, op: linalg.StructuredOp
-) -> tuple[int, linalg.Pack, linalg.UnPack | None]:
-    if isinstance(relayout, linalg.UnPack) and relayout.source.op is op:
-        operand = op.inits[relayout.source.index]
-    elif isinstance(relayout, linalg.Pack) and op in relayout.result.users:
-        operand = relayout.result
-    else:
-        raise relayout.refusal("this is neither a pack of the op's operand nor an unpack of its result")
-    packing = operand.defined_by(linalg.Pack)
-    if packing is None or not operand.has_one_use:
-        raise relayout.refusal("the operand must be the result of a pack that has no other use")
-    position = op.operands.index(operand)
-    if position < len(op.inputs):
-        return position, packing, None
-    result = op.results[position - len(op.inputs)]
-    unpacking = next(iter(result.users), None)
-    if not (result.has_one_use and isinstance(unpacking, linalg.UnPack) and unpacking.source is result):
-        raise relayout.refusal("the result for a packed init must have one use, which unpacks it")
-    if unpacking.dest.type.rank != packing.source.type.rank:
-        raise relayout.refusal("the pack and the unpack have different numbers of outer dimensions")
-    return position, packing, unpacking

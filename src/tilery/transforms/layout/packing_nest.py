@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery import ir
@@ -11,105 +10,17 @@ from tilery.affine import dim, invert_permutation, is_permutation
 from tilery.dialects import affine, arith, bounds, scf, tensor
 from tilery.ir import DYNAMIC, Index, Operation, Value, plural
 from tilery.rewrite import Rewriter
+from tilery.transforms.layout.nests import (
+    Dependencies,
+    copied_out,
+    dependencies,
+    is_invariant,
+    unproved_loops,
+    with_guards,
+)
 from tilery.transforms.restructure import views
 
 _LONGEST_BOUNDED_RANGE = 2**24  # beyond this, a bound tells of the width of a type and not of the loop
-
-
-class Dependencies(NamedTuple):
-    """What some values are computed from, inside a nest of loops."""
-
-    ops: list[Operation]  # in program order
-    loops: list[scf.For]  # those whose induction variables matter, outermost first
-
-
-def dependencies(
-    values: Iterable[Value], nest: Sequence[scf.For], *, with_bounds: bool = False
-) -> Dependencies:
-    """Refuses unless the ops can be repeated elsewhere. `with_bounds` follows the loops' bounds too."""
-    found: set[Operation] = set()
-    stack = list(values)
-    while stack:
-        value = stack.pop()
-        owner = value.owner
-        if owner is None or not value.is_defined_inside(nest[0]):
-            continue
-        if isinstance(owner, scf.For) and value is owner.induction_var:
-            inputs = owner.operands[:3] if with_bounds else ()
-        elif value.op is None:
-            raise owner.refusal(
-                "the pad depends on a value that this loop carries, which isn't known before it"
-            )
-        elif owner.regions or not ir.is_effect_free(owner):
-            raise owner.refusal(
-                f"the pad depends on this {owner.name}, which can't be computed before the loops"
-            )
-        else:
-            inputs = owner.operands
-        if owner not in found:
-            found.add(owner)
-            stack += inputs
-    ops = [op for op in nest[0].walk() if op in found and not op.regions]
-    return Dependencies(ops, [loop for loop in nest if loop in found])
-
-
-def copied_out(rewriter: Rewriter, indices: Sequence[Index], nest: Sequence[scf.For]) -> list[Index]:
-    """Computes again, at the rewriter, indices that are the same in all iterations of the nest."""
-    mapping: dict[Value, Value] = {}
-    for op in dependencies(_values(indices), nest).ops:
-        rewriter.clone(op, mapping)
-    return [mapping.get(index, index) if isinstance(index, Value) else index for index in indices]
-
-
-def _values(indices: Iterable[Index]) -> list[Value]:
-    return [index for index in indices if isinstance(index, Value)]
-
-
-def is_invariant(indices: Iterable[Index], nest: Sequence[scf.For]) -> bool:
-    try:
-        return not dependencies(_values(indices), nest).loops
-    except ir.Refusal:
-        return False
-
-
-def enclosing_loops(op: Operation, count: int) -> list[scf.For]:
-    """At most `count` loops that hold the op with nothing else between, outermost first."""
-    holders = itertools.takewhile(lambda holder: isinstance(holder, scf.For), op.ancestors())
-    nest = [loop for loop in itertools.islice(holders, max(count, 0)) if isinstance(loop, scf.For)]
-    if not nest:
-        raise op.refusal(
-            "the op is directly inside no scf.for" if count > 0 else "it needs at least one loop"
-        )
-    for loop in nest:
-        if loop.step.type is not ir.INDEX or loop.unsigned_cmp:
-            raise loop.refusal("this loop doesn't count in signed index values")
-    return nest[::-1]
-
-
-def unproved_loops(loops: Iterable[scf.For], nest: Sequence[scf.For]) -> list[scf.For]:
-    """Those that may not run, so that what is taken out of them must be guarded by a test of their bounds."""
-    doubtful = [loop for loop in loops if not bounds.prove_lt(loop.lower_bound, loop.upper_bound)]
-    for loop in doubtful:
-        if not is_invariant(loop.operands[:2], nest):
-            raise loop.refusal("this loop may not run, and then the slice that is padded may not exist")
-    return doubtful
-
-
-def guarded(
-    rewriter: Rewriter, loops: Sequence[scf.For], nest: Sequence[scf.For], otherwise: Value
-) -> scf.If:
-    """A branch that is taken if all the loops run. Both sides yield `otherwise` so far."""
-    condition = None
-    for loop in loops:
-        runs = rewriter.value(
-            arith.CmpI("slt", *arith.as_values(rewriter, copied_out(rewriter, loop.operands[:2], nest)))
-        )
-        condition = runs if condition is None else rewriter.value(arith.AndI(condition, runs))
-    assert condition is not None
-    branch = scf.If.build(rewriter, condition, [otherwise.type])
-    for region in branch.regions:
-        region.block.terminator.set_operands([otherwise])
-    return branch
 
 
 class Packing(NamedTuple):
@@ -129,6 +40,7 @@ def build_packing_nest(
     if not ir.is_effect_free(op):
         raise op.refusal("the padding's region touches memory")
     needed = dependencies([*op.operands, *ir.captured_values(op)], nest, with_bounds=True)
+    needed = with_guards(needed, op, nest)
     parts = [_size_parts(op, d, nest) for d in transpose or range(rank)]
     ranges = [_trip_range(loop, nest) for loop in needed.loops]
     doubtful = unproved_loops((loop for loop in nest if loop not in needed.loops), nest)
@@ -139,10 +51,13 @@ def build_packing_nest(
     packed = tensor.empty(here, [*counts, *sizes], op.result.type.element)
     if not doubtful:
         return _fill(here, op, needed, packed, transpose)
-    branch = guarded(here, doubtful, nest, packed)
-    end = branch.regions[0].block.terminator
-    packing = _fill(rewriter.before(end), op, needed, packed, transpose)
-    end.set_operands([tensor.cast(rewriter.before(end), packing.packed, packed.type)])
+    ends = (copied_out(here, loop.operands[:2], nest) for loop in doubtful)
+    all_run = arith.all_of(here, (arith.compare(here, "slt", *each) for each in ends))
+    branch = scf.If.build(here, all_run, [packed.type])
+    taken, skipped = (region.block.terminator for region in branch.regions)
+    skipped.set_operands([packed])
+    packing = _fill(rewriter.before(taken), op, needed, packed, transpose)
+    taken.set_operands([tensor.cast(rewriter.before(taken), packing.packed, packed.type)])
     return packing._replace(packed=branch.result)
 
 

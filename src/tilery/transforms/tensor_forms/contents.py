@@ -10,9 +10,9 @@ from tilery.dialects import arith, linalg, tensor
 from tilery.dialects.interfaces import ReifiesSizes
 from tilery.ir import DenseElements, Value
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.reductions import allow_reordered_accumulation, reduction_combiner
+from tilery.transforms.reductions import allow_reordered_accumulation, combiner_kind, reduction_combiner
 from tilery.transforms.restructure.destination_style import to_destination_style
-from tilery.transforms.restructure.views import empty_for
+from tilery.transforms.restructure.views import empty_like
 
 DECOMPOSED_PADS = Patterns()
 DECOMPOSED_CONCATS = Patterns()
@@ -38,7 +38,7 @@ def parts_of_empty_tensors(*, single_use_only: bool = False) -> Patterns:
     @patterns.on(tensor.ExtractSlice, tensor.ExpandShape, tensor.CollapseShape, tensor.Concat)
     def replace_by_an_empty_tensor(op: ReifiesSizes, rewriter: Rewriter) -> None:
         if all(_is_empty(value, single_use_only) for value in op.operands if ir.is_tensor(value.type)):
-            rewriter.replace(op, empty_for(rewriter, op))
+            rewriter.replace(op, empty_like(rewriter, op.result))
 
     return patterns
 
@@ -107,11 +107,14 @@ def start_a_sum_from_the_addend(op: linalg.StructuredOp, rewriter: Rewriter) -> 
         if summing is None or len(summing.inits) != 1 or not summing.reduction_dims or not total.has_one_use:
             continue
         is_free = _is_zero(summing.inits[0]) and ir.dominates(addend, summing)
-        if (
-            is_free
-            and addend.type is total.type is op.result.type
-            and reduction_combiner(summing, 0).kind == "add"
-        ):
+        if not is_free or not addend.type is total.type is op.result.type:
+            continue
+        if reduction_combiner(summing, 0).kind != combiner_kind(op.yielded[0].op):  # on i1, add is an or
+            continue
+        # That dynamic sizes agree is checked only just before the addition, so the sum must wait until then.
+        if total.type.is_static or (summing.block is op.block and ir.is_effect_free(summing)):
+            if not total.type.is_static:
+                rewriter.insert(summing)
             allow_reordered_accumulation(summing)
             rewriter.set_operand(summing, len(summing.inputs), addend)
             rewriter.replace(op, total)

@@ -7,12 +7,11 @@ import math
 from collections.abc import Sequence
 
 from tilery import ir
-from tilery.dialects import tensor
-from tilery.dialects.shaped import Reassociating, product
+from tilery.dialects import affine, tensor
+from tilery.dialects.shaped import Reassociating
 from tilery.dialects.slices import dropped_unit_dims, without
 from tilery.ir import Index, Value
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.restructure.views import linear_index
 
 CONSECUTIVE_EXTRACTIONS = Patterns()
 CONSECUTIVE_INSERTIONS = Patterns()
@@ -105,10 +104,10 @@ def extract_before_an_expansion(op: tensor.ExtractSlice, rewriter: Rewriter) -> 
             if ir.constant_int(offsets[d]) != 0 or not ir.same_index(sizes[d], extents[d]):
                 return
     starts = [
-        linear_index(rewriter, [offsets[d] for d in g], [extents[d] for d in g])
+        affine.linear_index(rewriter, [offsets[d] for d in g], [extents[d] for d in g[1:]])
         for g in reshape.reassociation
     ]
-    lengths = [product(rewriter, [sizes[d] for d in group]) for group in reshape.reassociation]
+    lengths = [affine.product(rewriter, [sizes[d] for d in group]) for group in reshape.reassociation]
     part = tensor.extract_slice(rewriter, reshape.src, starts, lengths)
     expanded = tensor.expand_shape(rewriter, part, reshape.reassociation, sizes)
     tensor.replace_through_cast(rewriter, op, expanded)
@@ -122,7 +121,7 @@ def _box_of_a_run(shape: Sequence[int], offset: Index, size: Index) -> list[tupl
     start, length = ir.constant_int(offset), ir.constant_int(size)
     if start is None or length is None or min(*shape, length) <= 0:
         return None
-    strides = [math.prod(shape[d + 1 :]) for d in range(len(shape))]
+    strides = ir.row_major_strides(shape)
     first, last = (
         [end // stride % n for stride, n in zip(strides, shape)] for end in (start, start + length - 1)
     )

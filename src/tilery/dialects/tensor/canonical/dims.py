@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilery.dialects import arith, memref, tensor
 from tilery.dialects.interfaces import ReifiesSizes
 from tilery.dialects.shaped import DimLike
-from tilery.ir import DYNAMIC, INDEX, IntegerAttr
+from tilery.ir import DYNAMIC, INDEX, IntegerAttr, Operation, Trait
 from tilery.rewrite import Folded, Rewriter, canonicalizes, folds
 
 
@@ -15,13 +15,33 @@ def known_size(op: DimLike) -> Folded:
     return None if size == DYNAMIC else IntegerAttr(size, INDEX)
 
 
+def _can_be_passed_on(op: Operation) -> bool:
+    if not isinstance(op, DimLike) or op.position is None:
+        return False
+    origin = tensor.size_origin(op.source, op.position)
+    return origin is not op.source or isinstance(origin.op, ReifiesSizes)
+
+
 @canonicalizes(DimLike)
 def size_from_producers(op: DimLike, rewriter: Rewriter) -> None:
-    if op.position is None:
+    """A query that stops short has met a long chain, which is then followed once for all the questions."""
+    if op.position is None or not _can_be_passed_on(op):
         return
-    origin = tensor.size_origin(op.source, op.position)
-    if origin is not op.source or isinstance(origin.op, ReifiesSizes):
-        rewriter.replace(op, arith.as_value(rewriter, tensor.dim(rewriter, origin, op.position)))
+    previous, size = op.prev, tensor.dim(rewriter, op.source, op.position)
+    new, stopped_short = op.prev, False
+    while new is not None and new is not previous:
+        new, stopped_short = new.prev, stopped_short or _can_be_passed_on(new)
+    *_, top = holders = list(op.ancestors())
+    rewriter.replace(op, arith.as_value(rewriter, size))
+    if stopped_short:
+        _answer_all(next((holder for holder in holders if holder.traits & Trait.ISOLATED), top), rewriter)
+
+
+def _answer_all(root: Operation, rewriter: Rewriter) -> None:
+    known = tensor.KnownSizes(rewriter)
+    for op in root.walk(DimLike):
+        if op.position is not None and _can_be_passed_on(op):
+            rewriter.replace(op, arith.as_value(rewriter.before(op), known.of(op.source, op.position)))
 
 
 @canonicalizes(DimLike)
@@ -35,9 +55,7 @@ def size_before_a_cast(op: DimLike, rewriter: Rewriter) -> None:
 def size_from_a_shape_operand(op: tensor.Dim, rewriter: Rewriter) -> None:
     if reshape := op.source.defined_by(tensor.Reshape):
         size = rewriter.value(tensor.Extract(reshape.shape, [op.index]))
-        rewriter.replace(
-            op, size if size.type is INDEX else rewriter.value(arith.IndexCast(size, result=INDEX))
-        )
+        rewriter.replace(op, size if size.type is INDEX else arith.IndexCast(size, result=INDEX))
 
 
 @folds(tensor.Rank, memref.Rank)
