@@ -152,8 +152,6 @@ class _Box:
 
     def __init__(self, op: vector.Transfer) -> None:
         results, type, lanes = op.permutation_map.results, op.vector_type, op.base.type.element.shape
-        if memory.scalar_type(op.base.type) is not type.element or type.shape[len(results) :] != lanes:
-            raise Unsupported(f"a transfer between {op.base.type} and {type} is not supported at run time")
         along = {result.value: lane for lane, result in enumerate(results) if result.is_dim}
         broadcast = [lane for lane, result in enumerate(results) if not result.is_dim]
         self.indices, self.own_mask = op.indices, op.mask

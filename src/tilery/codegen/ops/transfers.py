@@ -21,7 +21,9 @@ from tilery.ir import I64, Type, Value
 
 
 def _mask(f: Function, operand: Value | None) -> Vec | None:
-    return f.mask if operand is None else f.vector(operand)
+    """The lanes that both the op's own mask and the `vector.mask` around it enable."""
+    own = None if operand is None else f.vector(operand)
+    return views.blend(f.mask, own, f.mask) if f.mask and own else f.mask or own
 
 
 def mask_axes(op: vector.Transfer) -> list[int | None]:
@@ -134,9 +136,8 @@ def _scattered_address(
 @emits(vector.Gather)
 def emit_gather(f: Function, op: vector.Gather) -> Held:
     buffer, origin, element = f.buffer(op.base), f.offsets(op.offsets), op.result.type.element
-    indices, mask, other = f.vector(op.indices), f.vector(op.mask), f.vector(op.pass_thru)
-    if f.mask is not None:
-        mask = views.blend(f.mask, mask, f.mask)
+    indices, mask, other = f.vector(op.indices), _mask(f, op.mask), f.vector(op.pass_thru)
+    assert mask is not None
 
     def compute(code: Code, at: Point, axis: int, count: int) -> str:
         if count > 1:
