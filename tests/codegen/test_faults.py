@@ -314,3 +314,15 @@ def test_a_parallel_loop_too_long_to_count_is_not_skipped(size):
       return
     }"""
     assert "entered" in error_of(compiled(text, optimize=False).f, size, False).message
+
+
+def test_an_empty_unranked_result_that_numpy_cannot_describe():
+    native = compiled(
+        f"""func.func @f(%t: {T}, %s: tensor<?xindex>) -> tensor<*xi32> {{
+      %r = tensor.reshape %t(%s) : ({T}, tensor<?xindex>) -> tensor<*xi32>
+      return %r : tensor<*xi32>
+    }}""",
+        optimize=False,
+    ).f
+    assert native(DATA[:0], [2**40, 0]).shape == (2**40, 0)
+    assert "sizes this large" in error_of(native, DATA[:0], [2**62, 0]).message

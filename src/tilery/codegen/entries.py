@@ -9,7 +9,7 @@ from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
 from tilery.codegen import abi, buffers, cells, lanes
 from tilery.codegen.buffers import Buffer, Unranked, load_word, store_word
 from tilery.codegen.cells import Held, Record, word
-from tilery.codegen.offsets import ONE, ZERO, Offset, less, maximum, register
+from tilery.codegen.offsets import ONE, ZERO, Offset, checked_product, less, maximum, register
 from tilery.codegen.vectors.recipe import Vec
 from tilery.codegen.vectors.window import Window, address
 from tilery.codegen.writer import Code, Unit
@@ -81,21 +81,31 @@ def _hand_over(code: Code, result: Parameter, type: Type, value: Held, slots: st
         cells.store(code, type, value, owned.base)
     else:
         owned = value if result.kind == "tensor" else _copy_of(code, value)
+    _require_describable(code, owned)
     code.do(f"store ptr {owned.block}, ptr {slots}")
     if isinstance(owned, Unranked):
         store_word(code, owned.rank, word(code, slots, 1))
         buffers.move_bytes(code, word(code, slots, 2), owned.table, Offset(8 * MAX_UNRANKED_RANK))
     else:
-        _require_describable(code, owned)
         for i, size in enumerate(owned.sizes, 1):
             code.do(f"store i64 {register(code, size)}, ptr {word(code, slots, i)}")
 
 
-def _require_describable(code: Code, buffer: Buffer) -> None:
+def _require_describable(code: Code, buffer: Buffer | Unranked) -> None:
     """An empty result takes no memory, yet NumPy refuses it if its other sizes are too large."""
-    if len(buffer.sizes) > 1:
-        size = buffers.byte_count(code, buffer.element, [maximum(code, size, ONE) for size in buffer.sizes])
-        code.require(less(code, ZERO, Offset.of(size)), "cannot allocate a result with sizes this large")
+
+    def grown(total: Offset, sizes: Sequence[Offset]) -> Offset:
+        return checked_product(code, [total, *(maximum(code, size, ONE) for size in sizes)])
+
+    total = Offset(buffers.element_bytes(buffer.element))
+    if isinstance(buffer, Unranked):
+        cell = buffers.word_variable(code, total)
+        with buffer.each_axis(code) as axis:
+            store_word(code, grown(load_word(code, cell), [buffer.size(code, axis)]), cell)
+        total = load_word(code, cell)
+    elif len(buffer.sizes) > 1:
+        total = grown(total, buffer.sizes)
+    code.require(less(code, ZERO, total), "cannot allocate a result with sizes this large")
 
 
 def _copy_of(code: Code, value: Buffer | Unranked) -> Buffer | Unranked:
