@@ -427,3 +427,14 @@ def test_large_vectors_become_loops(body):
     text = f"func.func @f(%a: vector<512x128xi32>) -> vector<512x128xi32> {{\n{body}\nreturn %r : vector<512x128xi32>\n}}"
     assert generated(text).native.llvm.count("\n") < 2000
     assert_agrees(text)
+
+
+def test_a_transfer_obeys_both_of_its_masks():
+    text = """func.func @f(%m: memref<4xi32>, %v: vector<4xi32>, %a: vector<4xi1>, %b: vector<4xi1>, %p: i32) -> vector<4xi32> {
+      %0 = arith.constant 0 : index
+      %r = vector.mask %a { vector.transfer_read %m[%0], %p, %b : memref<4xi32>, vector<4xi32> } : vector<4xi1> -> vector<4xi32>
+      vector.mask %a { vector.transfer_write %v, %m[%0], %b : vector<4xi32>, memref<4xi32> } : vector<4xi1>
+      return %r : vector<4xi32>
+    }"""
+    lanes = np.arange(4, dtype=np.int32)
+    assert_agrees(text, [lanes + 10, lanes + 20, lanes < 2, lanes % 2 == 0, 7])
