@@ -198,3 +198,10 @@ def test_a_broadcast_and_its_extract(trips):
         trips,
     )
     assert op_names(module.walk(scf.For)[0]) == ["scf.for", "arith.addi"]
+
+
+@pytest.mark.parametrize(("at", "count"), [(2, 3), (0, 0)])
+def test_an_index_that_may_fault_is_computed_in_order_and_only_if_the_loop_runs(at, count):
+    index = "%q = arith.divui %4, %at : index %place = arith.addi %q, %1 : index "
+    module = checked(looping(index + update(at="%place")), HOISTING, numbers(8), numbers(8), at, count)
+    assert depths(module, vector.Transfer) == [0, 0]

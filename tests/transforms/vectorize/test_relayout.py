@@ -213,3 +213,11 @@ def test_an_empty_insertion_is_never_out_of_bounds():
     checked(
         insertion(), vectorizing("tensor.insert_slice", [4, 4]), numbers((0, 3)), numbers((6, 2, 7)), 9, 0
     )
+
+
+@pytest.mark.parametrize(("shape", "sizes"), [([2, 3], None), ([2, 3], [4, 3]), ([], None)])
+def test_a_copy(shape, sizes):
+    type = shaped(shape, kind="memref")
+    text = f"func.func @f(%s: {type}, %d: {type}) {{ memref.copy %s, %d : {type} to {type} return }}"
+    module = checked(text, vectorizing("memref.copy", sizes), numbers(shape), numbers(shape, seed=1))
+    assert "memref.copy" not in op_names(module)
