@@ -400,3 +400,31 @@ def test_an_atomic_update_wider_than_any_processors_is_refused():
     }"""
     with pytest.raises(tilery.Error, match=r":3:\d+: error: .*an i256 is too wide to update atomically"):
         compiled(text)
+
+
+def test_a_change_of_signedness_keeps_the_bits():
+    def cast(type):
+        unsigned = type.replace("i4", "ui4")
+        return f"""func.func @f(%x: {type}) -> {unsigned} {{
+          %r = builtin.unrealized_conversion_cast %x : {type} to {unsigned}
+          return %r : {unsigned}
+        }}"""
+
+    assert compiled(cast("vector<2xi4>"), optimize=False).f([-3, 2]).tolist() == [13, 2]
+    with pytest.raises(tilery.Error, match="a conversion that hasn't been done"):
+        compiled(cast("memref<2xi4>"))
+
+
+def test_a_view_shares_its_buffers_pointer():
+    whole, part = "memref<4xi32>", "memref<2xi32, strided<[1], offset: 1>>"
+    text = f"""func.func @f(%a: {whole}, %b: {whole}) -> (i1, i1) {{
+      %p, %q = memref.distinct_objects %a, %b : {whole}, {whole}
+      %v = memref.subview %p[1] [2] [1] : {whole} to {part}
+      %i = memref.extract_aligned_pointer_as_index %a : {whole} -> index
+      %j = memref.extract_aligned_pointer_as_index %v : {part} -> index
+      %k = memref.extract_aligned_pointer_as_index %q : {whole} -> index
+      %same = arith.cmpi eq, %i, %j : index
+      %other = arith.cmpi eq, %i, %k : index
+      return %same, %other : i1, i1
+    }}"""
+    assert compiled(text, optimize=False).f(*grid(2, 4)) == (True, False)

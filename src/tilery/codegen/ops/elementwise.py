@@ -20,7 +20,11 @@ from tilery.ir import FunctionType, IntegerType, Op, Type, VectorType, is_memref
 @emits(builtin.UnrealizedConversionCast)
 def emit_conversion(f: Function, op: builtin.UnrealizedConversionCast) -> list[Held]:
     def signless(type: Type) -> Type:
-        return type.with_element(IntegerType(type.bits)) if isinstance(type.element, IntegerType) else type
+        if not isinstance(type.element, IntegerType):
+            return type
+        # In memory, the bits that fill a narrow integer's container depend on its sign.
+        is_padded = is_memref(type) and lanes.container(type.element).bits != type.bits
+        return type if is_padded else type.with_element(IntegerType(type.bits))
 
     if list(map(signless, types_of(op.inputs))) != list(map(signless, types_of(op.outputs))):
         raise Unsupported("it stands for a conversion that hasn't been done")
