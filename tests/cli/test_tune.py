@@ -52,7 +52,7 @@ def test_the_output_is_a_schedule_and_a_terminal_gets_a_bar(folder, monkeypatch)
 
 @pytest.mark.parametrize("presses", [1, 2])
 def test_an_interrupt_keeps_the_best_so_far(presses, folder, monkeypatch, capsys):
-    times = iter([1.0, 0.5])
+    times, handler = iter([1.0, 0.5]), signal.getsignal(signal.SIGINT)
 
     def timer(call):
         if (seconds := next(times, None)) is None:
@@ -66,7 +66,7 @@ def test_an_interrupt_keeps_the_best_so_far(presses, folder, monkeypatch, capsys
     assert main(["explain", "in.mlir", "--schedule"]) == 0
     assert (folder / "best.mlir").read_text() not in (capsys.readouterr().out, "earlier")
     tilery.compile(TEXT, folder / "best.mlir")
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_a_function_without_choices_ends_at_once_and_prints_only_the_schedule(folder, capsys):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tilery import api, pipeline, runtime, standalone
-from tilery.cli.files import check_writable, write_atomically
+from tilery.cli.files import check_writable, write_together
 from tilery.cli.flags import add_compile_options, schedule_of
 from tilery.cli.usage import UsageError
 from tilery.ir import Error
@@ -23,7 +23,7 @@ _KINDS = {".o": "object", ".so": "shared", ".ll": "llvm", ".s": "asm"}
 def main(argv: Sequence[str]) -> int:
     options = _parser().parse_args(argv)
     output = Path(options.output)
-    kind = options.emit or _KINDS.get(output.suffix)
+    kind = options.emit or _KINDS.get(Path(re.sub(r"(?<=\.so)(\.\d+)+$", "", output.name)).suffix)
     is_binary = kind in ("object", "shared")
     if kind is None or (is_binary and options.output == "-"):
         raise UsageError("say what to build: -o NAME.o, -o libNAME.so, --emit llvm or --emit asm")
@@ -46,9 +46,7 @@ def main(argv: Sequence[str]) -> int:
         data = standalone.link_shared(code, output.name) if kind == "shared" else code
     else:
         data = library.llvm if kind == "llvm" else runtime.assembly(library.llvm, target)
-    if header:
-        write_atomically(header, library.header)
-    write_atomically(options.output, data)
+    write_together({options.output: data, **({header: library.header} if header else {})})
     return 0
 
 

@@ -6,31 +6,42 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from tilery.ir import Error
 
+FilePath = str | os.PathLike[str]
 
-def write_atomically(path: str | os.PathLike[str], data: bytes | str) -> None:
+
+def write_atomically(path: FilePath, data: bytes | str) -> None:
     """The file ends up with all of the data, or as it was. The string "-" is standard output."""
-    if isinstance(data, str):
-        data = data.encode("utf-8", "surrogateescape")
-    if path == "-":
-        sys.stdout.flush()
-        rest = memoryview(data)
-        while rest:  # unbuffered, one write may take only a part
-            rest = rest[sys.stdout.buffer.write(rest) :]
-        sys.stdout.buffer.flush()
-        return
+    write_together({path: data})
+
+
+def write_together(contents: Mapping[FilePath, bytes | str]) -> None:
+    """No file is replaced until all of the data is written, so a full disk leaves all as they were."""
+    drafts: dict[FilePath, str] = {}
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe can't be replaced
-            with open(path, "wb") as file:
-                file.write(data)
-        else:
-            _replace(os.path.realpath(path), data)
-    except OSError as error:
-        raise Error(f"can't write {os.fspath(path)}: {error.strerror}") from None
+        for path, content in contents.items():
+            data = content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content
+            if path == "-":
+                _print(data)
+                continue
+            with _naming(path):
+                if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe can't be replaced
+                    with open(path, "wb") as file:
+                        file.write(data)
+                else:
+                    drafts[path] = _beside(os.path.realpath(path))
+                    _draft(drafts[path], data, like=path)
+        for path, draft in drafts.items():
+            with _naming(path):
+                os.replace(draft, os.path.realpath(path))
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                os.unlink(draft)
 
 
 def check_writable(path: str, sources: Iterable[str] = ()) -> None:
@@ -41,29 +52,37 @@ def check_writable(path: str, sources: Iterable[str] = ()) -> None:
         os.path.isfile(path) and os.path.exists(each) and os.path.samefile(path, each) for each in sources
     ):
         raise Error(f"can't write {path}: it is one of the inputs")
-    try:
+    with _naming(path):
         if os.path.isdir(path) or path.endswith(os.sep) or not path:
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
         if os.path.isfile(path) or not os.path.exists(path):
             probe = _beside(os.path.realpath(path))
             open(probe, "xb").close()
             os.unlink(probe)
-    except OSError as error:
-        raise Error(f"can't write {path}: {error.strerror}") from None
 
 
 def _beside(path: str) -> str:
     return os.path.join(os.path.dirname(path), f".tilery-{os.urandom(6).hex()}")
 
 
-def _replace(path: str, data: bytes) -> None:
-    temporary = _beside(path)
+def _draft(path: str, data: bytes, like: FilePath) -> None:
+    with open(path, "xb") as file:
+        file.write(data)
+    with suppress(FileNotFoundError):
+        os.chmod(path, stat.S_IMODE(os.stat(like).st_mode))
+
+
+def _print(data: bytes) -> None:
+    sys.stdout.flush()
+    rest = memoryview(data)
+    while rest:  # unbuffered, one write may take only a part
+        rest = rest[sys.stdout.buffer.write(rest) :]
+    sys.stdout.buffer.flush()
+
+
+@contextmanager
+def _naming(path: FilePath) -> Iterator[None]:
     try:
-        with open(temporary, "xb") as file:
-            file.write(data)
-        with suppress(FileNotFoundError):
-            os.chmod(temporary, stat.S_IMODE(os.stat(path).st_mode))
-        os.replace(temporary, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(temporary)
+        yield
+    except OSError as error:
+        raise Error(f"can't write {os.fspath(path)}: {error.strerror}") from None
