@@ -5,9 +5,10 @@ from __future__ import annotations
 from bisect import bisect_right
 from typing import NamedTuple
 
-from tilery.bufferize.uses import VIEWS, Uses
-from tilery.dialects import arith, bufferization, memref, tensor
+from tilery.bufferize.uses import VIEWS, Read, Uses
+from tilery.dialects import arith, bufferization, linalg, memref, tensor
 from tilery.ir import Effect, Operation, Trait, Value, is_memref, is_tensor
+from tilery.transforms.aliasing import root_of
 
 
 class Reach(NamedTuple):
@@ -61,17 +62,26 @@ class Foreign:
             for i, (op, found) in enumerate(zip(self._ops, effects))
             if found - {Effect.ALLOCATE} and not (isinstance(op, bufferization.ToTensor) and op.restrict)
         ]
+        self._borrowers: dict[Value, list[bufferization.ToTensor]] = {}
+        for op in self._ops:
+            if isinstance(op, bufferization.ToTensor):
+                self._borrowers.setdefault(root_of(op.buffer), []).append(op)
 
     def _next(self, positions: list[int], op: Operation) -> int:
         after = bisect_right(positions, self._uses.start[op])
         return positions[after] if after < len(positions) else len(self._ops)
+
+    def _end_of(self, read: Read) -> int:
+        """A structured op goes on reading its operands while its body runs."""
+        is_structured = isinstance(read.op, linalg.StructuredOp)
+        return max(read.until, self._uses.end[read.op]) if is_structured else read.until
 
     def _is_read_from(self, op: bufferization.ToTensor, limit: int, *, through_updates: bool) -> bool:
         """Whether a tensor that may share the result's memory is read at or after that position."""
         pending, seen = [op.result], set[Value]()
         while pending:
             value = pending.pop()
-            if any(read.until >= limit for read in self._uses.reads_of(value)[:1]):
+            if any(self._end_of(read) >= limit for read in self._uses.reads_of(value)):
                 return True
             for user in value.users:
                 holder = user.parent_op if user.traits & Trait.TERMINATOR else None
@@ -86,10 +96,19 @@ class Foreign:
         return limit == len(self._ops) or not self._is_read_from(op, limit, through_updates=False)
 
     def is_scratch(self, op: bufferization.ToTensor) -> bool:
-        """Whether the next thing to touch memory puts a tensor into the memref, and ends all reads."""
+        """Whether the next thing to touch memory puts a tensor into the memref, and ends all reads.
+
+        No other tensor from the same memory may be read meanwhile, whatever `restrict` promises.
+        """
         limit = self._next(self._accesses, op)
         last = self._ops[limit] if limit < len(self._ops) else None
         if not (op.restrict and op.writable and isinstance(last, bufferization.MaterializeInDestination)):
             return False
-        is_refilled = last.dest is op.buffer and last.block is op.block
-        return is_refilled and not self._is_read_from(op, limit + 1, through_updates=True)
+        if last.dest is not op.buffer or last.block is not op.block:
+            return False
+        start = self._uses.start
+        return not any(
+            self._is_read_from(each, limit + 1 if each is op else start[op], through_updates=True)
+            for each in self._borrowers[root_of(op.buffer)]
+            if start[each] < limit
+        )

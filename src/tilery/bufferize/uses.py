@@ -104,7 +104,7 @@ class Uses:
         while holder.parent is not home and (parent := holder.parent_op) is not None:
             if parent.regions[0] is home.parent:
                 break
-            holder, loop = parent, loop if isinstance(parent, _RUN_ONCE) else parent
+            holder, loop = parent, loop if _runs_once(parent) else parent
         until = self.start[op] if loop is None else self.end[loop]
         self._reads.setdefault(value, []).append(Read(until, op, position, loop))
 
@@ -156,6 +156,11 @@ class Uses:
                 return is_branching and self.start[later] > self.end[inner.block.terminator]
             inner = outer
         return False
+
+
+def _runs_once(op: Operation) -> bool:
+    """Whether each nested op runs at most once. Several blocks may form a loop."""
+    return isinstance(op, _RUN_ONCE) and all(len(region.blocks) <= 1 for region in op.regions)
 
 
 def _is_passed_over(loop: Operation, slot: int) -> bool:

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from tilery.affine import Expr, Kind, Linear, dim
-from tilery.dialects import affine, arith, bounds, bufferization, linalg, tensor, vector
-from tilery.dialects.slices import Slice
+from tilery.dialects import affine, arith, bounds, bufferization, linalg, scf, tensor, vector
+from tilery.dialects.slices import Slice, without
 from tilery.dialects.vector.windows import mask_sizes
 from tilery.ir import (
     DYNAMIC,
@@ -28,6 +28,7 @@ from tilery.ir import (
     Value,
     VectorType,
     as_static,
+    is_tensor,
     join_mixed,
     split_mixed,
 )
@@ -151,11 +152,9 @@ class _Checker:
             for size in op.mixed_sizes:
                 self.at_least(0, size, "a size")
         elif isinstance(op, tensor.ExpandShape):
-            for size in op.mixed_output_shape:
-                self.at_least(0, size, "a size")
-            groups = ([op.mixed_output_shape[axis] for axis in group] for group in op.reassociation)
-            sizes = [reduce(partial(self.product, unless_empty=group), group) for group in groups]
-            self.same_sizes(sizes, op.src, "its source")
+            self.expansion(op)
+        elif isinstance(op, tensor.Scatter):
+            self.scattering(op)
         elif isinstance(op, tensor.Pad):
             self.padding(op)
         elif isinstance(op, tensor.Concat):
@@ -166,11 +165,41 @@ class _Checker:
             op, linalg.Softmax | bufferization.MaterializeInDestination
         ):
             self.alike([value for value in op.operands if value.type.rank])
+            self.alike_in_any_rank([v for v in op.operands if is_tensor(v.type) and not v.type.has_rank])
 
     def alike(self, values: Sequence[Value]) -> None:
         for value in values[1:] if not all(value.type.is_static for value in values) else ():
             name = f"operand #{self.op.operands.index(value)}"
             self.same_sizes(tensor.sizes(self.rewriter, values[0]), value, name)
+
+    def alike_in_any_rank(self, values: Sequence[Value]) -> None:
+        for value in values[1:]:
+            name = f"operand #{self.op.operands.index(value)}"
+            rank, own = (self.rewriter.value(tensor.Rank(each)) for each in (values[0], value))
+            self.equal(rank, own, f"the rank of {name}")
+            loop = scf.For.build(self.rewriter, 0, rank, 1)
+            inside = self.rewriter.at_start(loop.body.block)
+            size, own = (inside.value(tensor.Dim(each, loop.induction_var)) for each in (values[0], value))
+            _Checker(inside, self.op).equal(size, own, f"a size of {name}")
+
+    def expansion(self, op: tensor.ExpandShape) -> None:
+        given = op.mixed_output_shape
+        declared = op.result.type.shape if op.reassociation else [1] * len(given)
+        for axis, (size, fixed) in enumerate(zip(given, declared)):
+            self.at_least(0, size, "a size")
+            if fixed != DYNAMIC:
+                self.equal(fixed, size, f"the output size in dimension {axis}")
+        groups = ([given[axis] for axis in group] for group in op.reassociation)
+        sizes = [reduce(partial(self.product, unless_empty=group), group) for group in groups]
+        self.same_sizes(sizes, op.src, "its source")
+
+    def scattering(self, op: tensor.Scatter) -> None:
+        batch, whole = tensor.sizes(self.rewriter, op.indices)[:-1], tensor.sizes(self.rewriter, op.dest)
+        part = [1 if axis in op.scatter_dims else size for axis, size in enumerate(whole)]
+        is_reduced = op.source.type.rank < len(batch) + len(whole)
+        self.same_sizes(
+            [*batch, *(without(part, op.scatter_dims) if is_reduced else part)], op.source, "its source"
+        )
 
     def structured(self, op: linalg.StructuredOp) -> None:
         loops = op.loop_sizes(self.rewriter)

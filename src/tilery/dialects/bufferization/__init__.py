@@ -136,8 +136,12 @@ class ToBuffer(Op, name="bufferization.to_buffer"):
     tensor = Operand(TENSOR)
     read_only = Attr(kinds.UNIT, False)
     result = Result(MEMREF)
-    traits = Trait.PURE
+    traits = Trait.SPECULATABLE
     format = "$tensor (`read_only` $read_only^)? attr-dict `:` type($tensor) `to` type($result)"
+
+    def effects(self) -> Sequence[tuple[Effect, Value | None]]:
+        """A memref that may be written to is a new one each time, so two can't be merged."""
+        return () if self.read_only else [(Effect.ALLOCATE, self.result)]
 
     def verify(self) -> None:
         _check_counterparts(self, self.tensor.type, self.result.type)

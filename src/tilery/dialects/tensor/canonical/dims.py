@@ -28,20 +28,20 @@ def size_from_producers(op: DimLike, rewriter: Rewriter) -> None:
     if op.position is None or not _can_be_passed_on(op):
         return
     previous, size = op.prev, tensor.dim(rewriter, op.source, op.position)
-    new, stopped_short = op.prev, False
-    while new is not None and new is not previous:
-        new, stopped_short = new.prev, stopped_short or _can_be_passed_on(new)
-    *_, top = holders = list(op.ancestors())
-    rewriter.replace(op, arith.as_value(rewriter, size))
-    if stopped_short:
-        _answer_all(next((holder for holder in holders if holder.traits & Trait.ISOLATED), top), rewriter)
-
-
-def _answer_all(root: Operation, rewriter: Rewriter) -> None:
-    known = tensor.KnownSizes(rewriter)
-    for op in root.walk(DimLike):
-        if op.position is not None and _can_be_passed_on(op):
-            rewriter.replace(op, arith.as_value(rewriter.before(op), known.of(op.source, op.position)))
+    built: list[Operation] = []
+    while (new := built[-1].prev if built else op.prev) is not previous and new is not None:
+        built.append(new)
+    if not any(map(_can_be_passed_on, built)):
+        rewriter.replace(op, arith.as_value(rewriter, size))
+        return
+    rewriter.erase_if_dead(*built)
+    holders, known = list(op.ancestors()), tensor.KnownSizes(rewriter)
+    function = next((holder for holder in holders if holder.traits & Trait.ISOLATED), holders[-1])
+    for each in function.walk(DimLike):
+        if each.position is not None and _can_be_passed_on(each):
+            rewriter.replace(
+                each, arith.as_value(rewriter.before(each), known.of(each.source, each.position))
+            )
 
 
 @canonicalizes(DimLike)
