@@ -5,6 +5,7 @@ import pytest
 from support.buffers import bufferized
 from support.running import assert_preserves
 
+from tilery.bufferize import bufferize
 from tilery.transforms.cse import eliminate_common_subexpressions
 
 T, M = "tensor<4x4xi32>", "memref<4x4xi32>"
@@ -72,3 +73,11 @@ def test_two_buffers_of_one_tensor_are_not_merged():
       %second = bufferization.to_buffer %a : {T} to {M}
       %r = bufferization.to_tensor %second : {M} to {T}"""
     assert_preserves(program(lines), eliminate_common_subexpressions, args=ARGUMENTS)
+
+
+def test_a_buffer_may_have_a_layout_of_its_own():
+    columns = "memref<4x4xi32, strided<[1, 4]>>"
+    lines = f"""%b = bufferization.to_buffer %a : {T} to {columns}
+      %x = memref.load %b[%c1, %c3] : {columns}
+      %r = tensor.insert %x into %a[%c0, %c0] : {T}"""
+    assert_preserves(program(lines), bufferize, args=ARGUMENTS)

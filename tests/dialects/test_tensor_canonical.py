@@ -10,7 +10,8 @@ from tilery.rewrite import canonicalize
 
 T, D, V, Q = "tensor<4x8xf32>", "tensor<?x8xf32>", "tensor<4xf32>", "tensor<?xf32>"
 M, OPEN = "memref<4x8xf32>", "memref<?x?xf32, strided<[?, ?], offset: ?>>"
-TYPES = {"t": T, "w": T, "d": D, "v": V, "q": Q, "m": M}
+BOX, ROTATED = "memref<?x?x?xf32>", "memref<?x?x?xf32, strided<[?, 1, ?]>>"
+TYPES = {"t": T, "w": T, "d": D, "v": V, "q": Q, "m": M, "box": BOX}
 CONSTANTS = "".join(f"%c{n} = arith.constant {n} : index\n" for n in range(5))
 PADDING = "{ ^bb0(%a: index, %b: index): tensor.yield %f : f32 }"
 VAGUE = f"%0 = tensor.cast %t : {T} to {D}\n"
@@ -173,6 +174,21 @@ CASES = {
         f"%0 = memref.transpose %m (a, b) -> (b, a) : {M} to memref<8x4xf32, strided<[1, 8]>>\n%1 = memref.transpose %0 (a, b) -> (b, a) : memref<8x4xf32, strided<[1, 8]>> to {M}\n%r = memref.load %1[%c1, %c4] : {M}",
         "f32",
         ["memref.load"],
+    ),
+    "dim of a rotated memref": (
+        f"%0 = memref.transpose %box (x, y, z) -> (y, z, x) : {BOX} to {ROTATED}\n%r = memref.dim %0, %c0 : {ROTATED}",
+        "index",
+        ["memref.dim"],
+    ),
+    "scope without allocas": (
+        f"%r = memref.alloca_scope -> f32 {{ %0 = memref.load %m[%c1, %c2] : {M}\nmemref.alloca_scope.return %0 : f32 }}",
+        "f32",
+        ["memref.load"],
+    ),
+    "dealloc that frees nothing": (
+        f"%0 = arith.constant false\n%r = bufferization.dealloc (%m : {M}) if (%0) retain (%m : {M})",
+        "i1",
+        [],
     ),
     "known stride": (
         f"{OPENED}%1, %2, %3:2, %r, %4 = memref.extract_strided_metadata %0 : {OPEN} -> memref<f32>, index, index, index, index, index",

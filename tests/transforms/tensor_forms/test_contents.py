@@ -78,3 +78,10 @@ def test_the_size_of_an_addend_is_checked_before_the_sum_writes_to_it():
     names = op_names(module)
     assert "linalg.add" not in names
     assert "tilery.guard" not in names[names.index("linalg.reduce") :]
+
+
+def test_one_value_is_generated_as_a_constant():
+    body = """%v = arith.constant 9 : i32
+      %r = tensor.generate { ^bb0(%i: index, %j: index): tensor.yield %v : i32 } : <2x3xi32>"""
+    module = after(function([], body, "2x3xi32"), "patterns tensor.rewrite_as_constant")
+    assert op_names(module) == ["arith.constant"]

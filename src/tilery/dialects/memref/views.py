@@ -275,26 +275,10 @@ class ExtractStridedMetadata(ViewLike, name="memref.extract_strided_metadata"):
     )
     format = "$source `:` type($source) `->` type(results) attr-dict"
 
-    @property
-    def base_buffer(self) -> Value:
-        return self.results[0]
-
-    @property
-    def offset(self) -> Value:
-        return self.results[1]
-
-    @property
-    def sizes(self) -> tuple[Value, ...]:
-        return self.results[2 : 2 + self.source.type.rank]
-
-    @property
-    def strides(self) -> tuple[Value, ...]:
-        return self.results[2 + self.source.type.rank :]
-
     def result_name(self, result: Value) -> str:
         if result.index < 2:
             return "offset" if result.index else "base_buffer"
-        return "sizes" if result in self.sizes else "strides"
+        return "sizes" if result.index < 2 + self.source.type.rank else "strides"
 
 
 class ExtractAlignedPointerAsIndex(Op, name="memref.extract_aligned_pointer_as_index"):

@@ -81,12 +81,6 @@ def sizes(rewriter: Rewriter, value: Value) -> list[Index]:
     return [dim(rewriter, value, position) for position in range(value.type.rank)]
 
 
-def dynamic_sizes(rewriter: Rewriter, value: Value) -> list[Value]:
-    """A value for each `?` of the type."""
-    positions = [position for position, size in enumerate(value.type.shape) if size == DYNAMIC]
-    return [arith.as_value(rewriter, dim(rewriter, value, position)) for position in positions]
-
-
 class KnownSizes:
     """Like `dim`, but looks back any distance, and computes each size once, just after its value is made."""
 

@@ -49,10 +49,10 @@ def build_packing_nest(
     counts = [_trip_count(here, *copied_out(here, each, nest)) for each in ranges]
     sizes = [_padded_size(here, each, nest) for each in parts]
     packed = tensor.empty(here, [*counts, *sizes], op.result.type.element)
-    if not doubtful:
-        return _fill(here, op, needed, packed, transpose)
     ends = (copied_out(here, loop.operands[:2], nest) for loop in doubtful)
     all_run = arith.all_of(here, (arith.compare(here, "slt", *each) for each in ends))
+    if all_run is None:
+        return _fill(here, op, needed, packed, transpose)
     branch = scf.If.build(here, all_run, [packed.type])
     taken, skipped = (region.block.terminator for region in branch.regions)
     skipped.set_operands([packed])
