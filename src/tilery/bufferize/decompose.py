@@ -11,14 +11,14 @@ from tilery.dialects.slices import without
 from tilery.dialects.tensor.canonical.dims import size_from_producers
 from tilery.ir import INDEX, Operation, Value, as_static, is_tensor
 from tilery.rewrite import Rewriter
-from tilery.transforms.layout.lower_pack import lower_pack, lower_unpack
-from tilery.transforms.restructure.destination_style import (
+from tilery.transforms.destination_style import (
     computed,
     tabulated,
     to_destination_style,
 )
+from tilery.transforms.layout.lower_pack import lower_pack, lower_unpack
 from tilery.transforms.restructure.softmax import decompose_softmax
-from tilery.transforms.restructure.views import empty_like
+from tilery.transforms.views import empty_like
 
 
 def decompose(root: Operation, rewriter: Rewriter) -> None:

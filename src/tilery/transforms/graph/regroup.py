@@ -10,7 +10,7 @@ from tilery.dialects import linalg, tensor
 from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.restructure.loops import generic_like
-from tilery.transforms.restructure.views import collapsed, consecutive, expanded_like
+from tilery.transforms.views import collapsed, consecutive, expanded_like
 
 
 def _is_plain(op: linalg.StructuredOp, loop: int) -> bool:

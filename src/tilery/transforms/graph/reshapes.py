@@ -12,8 +12,8 @@ from tilery.rewrite import Rewriter
 from tilery.transforms.graph.regroup import can_merge, merge_loops, split_loops
 from tilery.transforms.graph.roles import batch_loops, free_ops, is_contraction, is_free, only_moves_data
 from tilery.transforms.restructure.unit_dims import drop_from_pad, drop_unit_dims
-from tilery.transforms.restructure.views import empty_like
 from tilery.transforms.tiling.fusion import program_order
+from tilery.transforms.views import empty_like
 
 
 def drop_all_unit_dims(root: Operation) -> None:

@@ -7,7 +7,7 @@ from tilery.ir import Operation
 from tilery.rewrite import Rewriter
 from tilery.transforms.graph.roles import free_ops, is_free, only_moves_data
 from tilery.transforms.restructure.loops import generic_like
-from tilery.transforms.restructure.views import empty_of_type
+from tilery.transforms.views import empty_of_type
 
 
 def write_transposed(root: Operation) -> None:

@@ -9,7 +9,7 @@ from tilery.affine import invert_permutation
 from tilery.dialects import linalg, tensor
 from tilery.ir import Index, Operation, Value
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.restructure import views
+from tilery.transforms import views
 from tilery.transforms.restructure.specialize import named_form
 
 INTO_RELAYOUTS = Patterns()

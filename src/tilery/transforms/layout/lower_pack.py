@@ -11,8 +11,8 @@ from tilery.dialects import affine, linalg, tensor
 from tilery.dialects.slices import dropped_unit_dims
 from tilery.ir import Index, Operation, Value
 from tilery.rewrite import Patterns, Rewriter
+from tilery.transforms import views
 from tilery.transforms.layout.harmless import default_padding
-from tilery.transforms.restructure import views
 
 SINGLE_TILES = Patterns()
 

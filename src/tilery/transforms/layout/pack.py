@@ -15,8 +15,8 @@ from tilery.transforms.loop_indices import loop_index, reindex
 from tilery.transforms.loop_roles import contraction_roles
 from tilery.transforms.reductions import allow_reordered_accumulation
 from tilery.transforms.restructure.loops import generic_like
-from tilery.transforms.restructure.views import empty_of_type
 from tilery.transforms.tiling.registry import tiling_of
+from tilery.transforms.views import empty_of_type
 
 
 def _packed_destination(

@@ -11,7 +11,7 @@ from tilery.ir import Operation
 from tilery.rewrite import Rewriter
 from tilery.transforms.layout.absorb import permuted_layout, with_layout
 from tilery.transforms.restructure.loops import generic_like
-from tilery.transforms.restructure.views import empty_of_type
+from tilery.transforms.views import empty_of_type
 
 
 class Transposed(NamedTuple):

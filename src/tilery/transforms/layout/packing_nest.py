@@ -10,6 +10,7 @@ from tilery.affine import dim, invert_permutation, is_permutation
 from tilery.dialects import affine, arith, bounds, scf, tensor
 from tilery.ir import DYNAMIC, Index, Operation, Value, plural
 from tilery.rewrite import Rewriter
+from tilery.transforms import views
 from tilery.transforms.layout.nests import (
     Dependencies,
     copied_out,
@@ -18,7 +19,6 @@ from tilery.transforms.layout.nests import (
     unproved_loops,
     with_guards,
 )
-from tilery.transforms.restructure import views
 
 _LONGEST_BOUNDED_RANGE = 2**24  # beyond this, a bound tells of the width of a type and not of the loop
 

@@ -12,7 +12,7 @@ from tilery.ir import DYNAMIC, Attribute, Index, Operation, Value, plural
 from tilery.rewrite import Rewriter
 from tilery.transforms.layout.harmless import mask_iterations, plan_padding
 from tilery.transforms.restructure.loops import generic_like
-from tilery.transforms.restructure.views import corner
+from tilery.transforms.views import corner
 
 
 class Padded(NamedTuple):

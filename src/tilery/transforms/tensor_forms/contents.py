@@ -10,9 +10,9 @@ from tilery.dialects import arith, linalg, tensor
 from tilery.dialects.interfaces import ReifiesSizes
 from tilery.ir import DenseElements, Value
 from tilery.rewrite import Patterns, Rewriter
+from tilery.transforms.destination_style import to_destination_style
 from tilery.transforms.reductions import allow_reordered_accumulation, combiner_kind, reduction_combiner
-from tilery.transforms.restructure.destination_style import to_destination_style
-from tilery.transforms.restructure.views import empty_like
+from tilery.transforms.views import empty_like
 
 DECOMPOSED_PADS = Patterns()
 DECOMPOSED_CONCATS = Patterns()

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from tilery.transforms.destination_style import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from tilery.transforms.views import *  # noqa: F403
