@@ -47,7 +47,17 @@ from tilery.ir.fields import (
 from tilery.ir.interning import Attribute
 from tilery.ir.layouts import row_major_strides, strided_layout
 from tilery.ir.mixed import Index, as_static, constant_int, join_mixed, same_index, split_mixed
-from tilery.ir.operation import Block, Effect, Operation, Region, Trait, Value, captured_values, types_of
+from tilery.ir.operation import (
+    Block,
+    Effect,
+    Operation,
+    Region,
+    Trait,
+    Value,
+    captured_values,
+    program_order,
+    types_of,
+)
 from tilery.ir.symbols import lookup_symbol, symbol_name
 from tilery.ir.types import (
     BF16,
@@ -176,6 +186,7 @@ __all__ = [
     "lookup_symbol",
     "number",
     "plural",
+    "program_order",
     "row_major_strides",
     "same_index",
     "scalar_of",

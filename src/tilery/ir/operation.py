@@ -411,6 +411,15 @@ class Region:
         return Region(*copies.values())
 
 
+def program_order(op: Operation) -> list[float]:
+    """A key that sorts the ops of one function as its text does."""
+    path = [each for each in (op, *op.ancestors()) if each.parent is not None]
+    for each in path:
+        if not each.block.ordered:
+            each.block.renumber()
+    return [each.order for each in reversed(path)]
+
+
 def types_of(values: Iterable[Value]) -> tuple[Type, ...]:
     return tuple([value.type for value in values])
 

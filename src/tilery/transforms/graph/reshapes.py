@@ -7,12 +7,11 @@ from itertools import pairwise
 
 from tilery.dialects import linalg, tensor
 from tilery.dialects.shaped import Reassociating
-from tilery.ir import DYNAMIC, Operation, Refusal, Value
+from tilery.ir import DYNAMIC, Operation, Refusal, Value, program_order
 from tilery.rewrite import Rewriter
 from tilery.transforms.graph.regroup import can_merge, merge_loops, split_loops
 from tilery.transforms.graph.roles import batch_loops, free_ops, is_contraction, is_free, only_moves_data
 from tilery.transforms.restructure.unit_dims import drop_from_pad, drop_unit_dims
-from tilery.transforms.tiling.fusion import program_order
 from tilery.transforms.views import empty_like
 
 

@@ -10,7 +10,7 @@ from tilery import ir
 from tilery.dialects import linalg, scf, tensor
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.dialects.shaped import Reassociating
-from tilery.ir import Index, Operation, Refusal, Value
+from tilery.ir import Index, Operation, Refusal, Value, program_order
 from tilery.rewrite import Rewriter
 from tilery.transforms.statements import statement_of
 from tilery.transforms.tensor_forms.slices import SLICES_BEFORE_RESHAPES
@@ -83,15 +83,6 @@ def _stages(op: Operation, tile_sizes: Sequence[Index], interchange: Sequence[in
         [size if (loop in outer) == is_outer else 0 for loop, size in enumerate(tile_sizes)]
         for is_outer in (True, False)
     ]
-
-
-def program_order(op: Operation) -> list[float]:
-    """A key that sorts the ops of one function as its text does."""
-    path = [each for each in (op, *op.ancestors()) if each.parent is not None]
-    for each in path:
-        if not each.block.ordered:
-            each.block.renumber()
-    return [each.order for each in reversed(path)]
 
 
 class _Fuser:
