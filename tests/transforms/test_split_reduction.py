@@ -244,3 +244,17 @@ def test_the_checks_in_the_review_pass_as_written(tmp_path):
     module = read_module(path.read_text())
     apply_schedule(module)
     filecheck(str(module), path)
+
+
+@pytest.mark.parametrize("start", ["0xFF800000", "1.5", "0x7FC00000"])
+def test_an_argmax_by_maxnumf_is_split_only_if_it_starts_from_a_number(start):
+    decision = "%c = arith.cmpf ogt, %x0, %a0 : f32\n%y0 = arith.maxnumf %x0, %a0 : f32\n"
+    body = decision + "%k = linalg.index 1 : index\n%y1 = arith.select %c, %k, %a1 : index"
+    text = generic("ik", [("i, k", "50x7xf32")], [("i", "50xf32"), ("i", "50xindex")], body, "k")
+    text = text.replace("%r:2", f"%start = arith.constant dense<{start}> : tensor<50xf32>\n%r:2")
+    text = text.replace("outs(%ta0", "outs(%start")
+    if start == "0x7FC00000":
+        assert refusal_of(text, splitting(3))
+        return
+    rows = np.random.default_rng(0).choice(np.float32([np.nan, -np.inf, 1, 2]), (50, 7))
+    transformed(text, splitting(3), args=[rows, rows[:, 0], np.full(50, -1)])
