@@ -7,7 +7,7 @@ import pytest
 from support.oracle import SHARED, needs_shared
 
 import tilery
-from tilery.arrays.arguments import numpy_dtype
+from tilery.arrays.dtypes import numpy_dtype
 from tilery.cli.main import main
 
 pytestmark = needs_shared

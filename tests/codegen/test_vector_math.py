@@ -13,7 +13,7 @@ from tilery.codegen.abi import Entry, NativeModule
 from tilery.codegen.target import AVX2, AVX512, NEON
 from tilery.codegen.vector_math import definition
 from tilery.codegen.vector_math.coefficients import COEFFICIENTS
-from tilery.codegen.vector_math.fit import fit, problems
+from tools.coefficients import fit, problems
 
 NAMES = ["exp", "log", "tanh", "erf", "rsqrt", "sin", "cos", "pow"]
 DTYPES = {"float": np.float32, "double": np.float64}

@@ -10,9 +10,8 @@ from tilery.autoschedule.blocking import LEAST_CYCLES_FOR_THREADS, even_tile, pl
 from tilery.autoschedule.nest import Nest
 from tilery.autoschedule.registers import choose_tile
 from tilery.dialects import linalg, tensor
-from tilery.ir import Operation
+from tilery.ir import Operation, program_order
 from tilery.transforms.graph.roles import batch_loops
-from tilery.transforms.tiling.fusion import program_order
 
 Loops = dict[int, int]  # for some parallel loops of a group's root, the loop of a member that runs along it
 

@@ -285,9 +285,7 @@ def _is_extremum(op: linalg.StructuredOp, selection: Selection) -> bool:
 
 
 def _is_filled_with_number(op: linalg.StructuredOp, result_index: int) -> bool:
-    init = op.inits[result_index]
-    fill = init.defined_by(linalg.Fill)
-    value = ir.scalar_of((fill.value if fill else init).constant)
+    value = linalg.uniform_constant(op.inits[result_index])
     return value is not None and not math.isnan(value.value)
 
 

@@ -1,4 +1,4 @@
-"""Written by fit.py. The constant term comes first."""
+"""Written by tools/coefficients.py. The constant term comes first."""
 
 COEFFICIENTS: dict[tuple[str, str], tuple[float, ...]] = {
     # relative error 1.1e-07

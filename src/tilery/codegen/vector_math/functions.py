@@ -1,4 +1,4 @@
-"""The formulas. fit.py says what each polynomial approximates."""
+"""The formulas. tools/coefficients.py says what each polynomial approximates."""
 
 from __future__ import annotations
 

@@ -56,6 +56,12 @@ def fill(rewriter: Rewriter, value: Value, dest: Value) -> Fill:
     return rewriter.insert(Fill([value], [dest]))
 
 
+def uniform_constant(value: Value) -> ir.IntegerAttr | ir.FloatAttr | None:
+    """The constant in every element of a fill's result, or of a splat."""
+    filled = value.defined_by(Fill)
+    return ir.scalar_of((filled.value if filled else value).constant)
+
+
 def copy(rewriter: Rewriter, source: Value, dest: Value) -> Copy:
     return rewriter.insert(Copy([source], [dest]))
 

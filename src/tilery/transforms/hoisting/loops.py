@@ -89,12 +89,8 @@ class Hoister:
 
     def carry(self, init: Value) -> Value:
         """Adds an iter arg that the loop passes on as it is."""
-        loop, block = self.loop, self.loop.body.block
-        argument = block.add_arg(init.type)
-        loop.inits = (*loop.inits, init)
-        loop.results = (*loop.results, Value(init.type, loop, len(loop.results)))
-        block.terminator.set_operands((*block.terminator.operands, argument))
-        self.rewriter.modified(loop)
+        argument = scf.carry(self.rewriter, self.loop, init)
+        self.loop.body.block.terminator.set_operands((*self.loop.yielded, argument))
         return argument
 
     def pass_on(self, argument: Value, value: Value) -> Value:

@@ -94,8 +94,7 @@ def _padded_constant(op: tensor.Pad) -> DenseElements | None:
 
 
 def _is_zero(value: Value) -> bool:
-    fill = value.defined_by(linalg.Fill)
-    number = ir.scalar_of((fill.value if fill else value).constant)
+    number = linalg.uniform_constant(value)
     return number is not None and number.value == 0
 
 

@@ -115,18 +115,6 @@ def _nest_around(taken: tensor.ExtractSlice, container: Operation) -> list[Carry
     return []
 
 
-def _carry(rewriter: Rewriter, loop: CarryingLoop, init: Value) -> Value:
-    """Gives the loop another init and result, and returns the iter arg."""
-    argument = loop.body.block.add_arg(init.type)
-    if isinstance(loop, scf.For):
-        loop.inits = (*loop.inits, init)
-    else:
-        loop.outputs = (*loop.outputs, init)
-    loop.results = (*loop.results, Value(init.type, loop, len(loop.results)))
-    rewriter.modified(loop)
-    return argument
-
-
 def fuse_and_keep(rewriter: Rewriter, fusion: SliceFusion, container: Operation) -> tuple[Operation, Value]:
     """Applies a fusion. If the slices make up the whole result, ops after the loop get that from the loop."""
 
@@ -141,7 +129,7 @@ def fuse_and_keep(rewriter: Rewriter, fusion: SliceFusion, container: Operation)
         return fusion.apply(rewriter)
     carried = fusion.tiling.destinations(rewriter.before(container))[result.index]
     for loop in loops:
-        carried = _carry(rewriter, loop, carried)
+        carried = scf.carry(rewriter, loop, carried)
     place = (carried, taken.mixed_offsets, taken.mixed_sizes)
     op, value = fusion.apply(rewriter, carried)
     if isinstance(loops[-1], scf.Forall):

@@ -1,4 +1,4 @@
-"""Derives coefficients.py. It needs mpmath: `python -m tilery.codegen.vector_math.fit`."""
+"""Derives the polynomials in codegen/vector_math/coefficients.py. It needs mpmath."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tilery.cli.files import write_atomically
+from tilery.codegen.vector_math import builder
 from tilery.codegen.vector_math.builder import FORMATS
 from tilery.codegen.vector_math.functions import ERF_LIMIT
 
@@ -110,16 +112,13 @@ def _remez(grid: list[Any], values: list[Any], weights: list[Any], terms: int) -
 
 
 def main() -> None:
-    lines = ['"""Written by fit.py. The constant term comes first."""', ""]
+    lines = ['"""Written by tools/coefficients.py. The constant term comes first."""', ""]
     lines.append("COEFFICIENTS: dict[tuple[str, str], tuple[float, ...]] = {")
     for (name, element), problem in problems().items():
         coefficients, error = fit(problem)
         lines += [f"    # relative error {error:.1e}", f'    ("{name}", "{element}"): (']
         lines += [*(f"        {coefficient!r}," for coefficient in coefficients), "    ),"]
-    path = Path(__file__).with_name("coefficients.py")
-    partial = path.with_suffix(".partial")
-    partial.write_text("\n".join([*lines, "}", ""]))
-    partial.replace(path)
+    write_atomically(Path(builder.__file__).with_name("coefficients.py"), "\n".join([*lines, "}", ""]))
 
 
 if __name__ == "__main__":
