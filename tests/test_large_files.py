@@ -91,11 +91,11 @@ def test_a_damaged_resource_is_named(runner, damage, message, saved):
 def test_progress_shows_only_on_a_terminal(is_terminal, monkeypatch):
     screen, compile_object = io.StringIO(), runtime.compile_object
 
-    def slow_compile(*args):
+    def slow_compile(*args, **how):
         deadline = time.monotonic() + (30 if is_terminal else 0.05)
         while "running LLVM" not in screen.getvalue() and time.monotonic() < deadline:
             time.sleep(0.01)
-        return compile_object(*args)
+        return compile_object(*args, **how)
 
     screen.isatty = lambda: is_terminal
     monkeypatch.setenv("TERM", "xterm")

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from tilery.dialects.scf.branches import If
-from tilery.dialects.scf.loops import For, Forall
+from tilery.dialects.scf.loops import For
 from tilery.ir import Block, Index, Type, Value
 from tilery.rewrite import Rewriter
+
+if TYPE_CHECKING:
+    pass
 
 
 def _set_yielded(rewriter: Rewriter, block: Block, values: Sequence[Value]) -> None:
@@ -54,15 +58,3 @@ def loop_nest(
         )
 
     return loop(rewriter, (0, sizes[0], 1), inits, inner_loops)
-
-
-def carry(rewriter: Rewriter, loop: For | Forall, init: Value) -> Value:
-    """Gives the loop another init and result, and returns the iter arg. The caller extends the terminator."""
-    argument = loop.body.block.add_arg(init.type)
-    if isinstance(loop, For):
-        loop.inits = (*loop.inits, init)
-    else:
-        loop.outputs = (*loop.outputs, init)
-    loop.results = (*loop.results, Value(init.type, loop, len(loop.results)))
-    rewriter.modified(loop)
-    return argument

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cmp_to_key
 
 from tilery.dialects import affine, arith, cf, scf
 from tilery.dialects.scf.iterations import always_runs
-from tilery.ir import Operation, Value, is_effect_free, is_pure, types_of
+from tilery.ir import Operation, Value, is_effect_free, is_pure, program_order, types_of
 from tilery.rewrite import Rewriter
+from tilery.transforms.carrying import carry
 
 SequentialLoop = scf.For | affine.For
 
@@ -24,10 +24,6 @@ def _is_known_to_run(loop: SequentialLoop) -> bool:
             low.is_constant and high.is_constant and low.value < high.value for low in lows for high in highs
         )
     return always_runs(loop)
-
-
-def _compare_places(first: Operation, second: Operation) -> int:
-    return -1 if first.is_before(second) else 1
 
 
 class Hoister:
@@ -59,7 +55,7 @@ class Hoister:
                 return None
             found.add(op)
             stack += op.operands
-        return sorted(found, key=cmp_to_key(_compare_places))
+        return sorted(found, key=program_order)
 
     def make_available(self, values: Iterable[Value], *, harmless: bool) -> bool:
         """Computes the values before the loop, for an op that is `harmless` if the loop doesn't run."""
@@ -89,7 +85,7 @@ class Hoister:
 
     def carry(self, init: Value) -> Value:
         """Adds an iter arg that the loop passes on as it is."""
-        argument = scf.carry(self.rewriter, self.loop, init)
+        argument = carry(self.rewriter, self.loop, init)
         self.loop.body.block.terminator.set_operands((*self.loop.yielded, argument))
         return argument
 

@@ -8,6 +8,7 @@ from tilery import ir
 from tilery.dialects import bounds, scf, tensor
 from tilery.ir import Effect, Operation, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.carrying import carry
 from tilery.transforms.tiling.interface import Span, Tiling
 from tilery.transforms.tiling.multiples import known_divisor
 from tilery.transforms.tiling.partitions import CarryingLoop, find_partition, partition_of
@@ -129,7 +130,7 @@ def fuse_and_keep(rewriter: Rewriter, fusion: SliceFusion, container: Operation)
         return fusion.apply(rewriter)
     carried = fusion.tiling.destinations(rewriter.before(container))[result.index]
     for loop in loops:
-        carried = scf.carry(rewriter, loop, carried)
+        carried = carry(rewriter, loop, carried)
     place = (carried, taken.mixed_offsets, taken.mixed_sizes)
     op, value = fusion.apply(rewriter, carried)
     if isinstance(loops[-1], scf.Forall):
