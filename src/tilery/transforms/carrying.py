@@ -10,7 +10,7 @@ from tilery.rewrite import Rewriter
 def carry(rewriter: Rewriter, loop: scf.For | scf.Forall | affine.For | affine.For, init: Value) -> Value:
     """Gives the loop another init and result, and returns the iter arg. The caller extends the terminator."""
     argument = loop.body.block.add_arg(init.type)
-    if isinstance(loop, Forall):
+    if isinstance(loop, scf.Forall):
         loop.outputs = (*loop.outputs, init)
     else:
         loop.inits = (*loop.inits, init)
