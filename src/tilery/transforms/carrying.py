@@ -7,7 +7,7 @@ from tilery.ir import Value
 from tilery.rewrite import Rewriter
 
 
-def carry(rewriter: Rewriter, loop: scf.For | scf.Forall | affine.For | affine.For, init: Value) -> Value:
+def carry(rewriter: Rewriter, loop: scf.For | scf.Forall | affine.For, init: Value) -> Value:
     """Gives the loop another init and result, and returns the iter arg. The caller extends the terminator."""
     argument = loop.body.block.add_arg(init.type)
     if isinstance(loop, scf.Forall):
