@@ -119,3 +119,17 @@ def test_a_contraction_that_is_no_dot_product_keeps_its_one_lane():
       %a, %b, %c : {types[0]}, {types[1]} into {types[2]}"""
     module = lowered(function(types, types[2], body), "cast_away_vector_leading_one_dim")
     assert types_of_op(module, "vector.contract") == {"vector<1xf32>"}
+
+
+@pytest.mark.parametrize("last", ["1", "0", "%row", "1, 2"])
+def test_an_outer_product_adds_to_the_latest_of_the_rows_that_were_inserted(last):
+    matrix, row = vec([3, 4]), vec([4])
+    inserted, type = ("%f", "f32") if "," in last else ("%e", row)
+    body = f"""%row = arith.index_castui %g : i1 to index
+      %0 = vector.insert %b, %c[0] : {row} into {matrix}
+      %1 = vector.insert %d, %0[1] : {row} into {matrix}
+      %2 = vector.insert {inserted}, %1[{last}] : {type} into {matrix}
+      %r = vector.outerproduct %a, %b, %2 : {vec([3])}, {row}"""
+    arguments = [vec([3]), row, matrix, row, row, "f32", "i1"]
+    text = function(arguments, matrix, body)
+    assert counts(lowered(text, "lower_outerproduct"))["vector.fma"] == 3

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import product
 from typing import ClassVar
 
@@ -91,6 +92,12 @@ def vector_of(dims: Iterable[Extent], element: Type) -> VectorType:
 def vector_or_scalar(dims: Iterable[Extent], element: Type) -> Type:
     type = vector_of(dims, element)
     return type if type.rank else element
+
+
+@cache
+def part_type(type: Type, depth: int) -> Type:
+    """What a position of that length selects."""
+    return vector_or_scalar(extents(type)[depth:], type.element)
 
 
 def type_of(value: Value) -> VectorType:

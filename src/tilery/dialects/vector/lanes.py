@@ -11,9 +11,9 @@ from tilery.dialects.vector.common import (
     POISON_INDEX,
     check_same_element,
     extents,
+    part_type,
     type_of,
     vector_of,
-    vector_or_scalar,
 )
 from tilery.ir import (
     DYNAMIC,
@@ -163,8 +163,7 @@ class Extract(Positioned, name="vector.extract"):
 
     @property
     def part_type(self) -> Type:
-        source = self.source.type
-        return vector_or_scalar(extents(source)[len(self.static_position) :], source.element)
+        return part_type(self.source.type, len(self.static_position))
 
     def verify(self) -> None:
         self._check_position(self.source.type, self.result.type)

@@ -8,7 +8,7 @@ from tilery.dialects import arith, memref, scf, tensor, vector
 from tilery.dialects.vector import Position, windows
 from tilery.ir import INDEX, Op, Value, is_memref, types_of
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector_lowering.pieces import assemble, check_unrolling, part, part_type
+from tilery.transforms.vector_lowering.pieces import assemble, check_unrolling, part
 
 GATHERS = Patterns()
 Branch = Callable[[Rewriter], Sequence[Value]]
@@ -74,7 +74,7 @@ def gather_in_pieces(op: vector.Gather, rewriter: Rewriter) -> None:
         if type.rank == 1:
             return guarded(here, enabled, lambda inside: [_gather_one(inside, op, offset)], [fallback])[0]
         return here.value(
-            op.copy_with(indices=offset, mask=enabled, pass_thru=fallback, result=part_type(type, 1))
+            op.copy_with(indices=offset, mask=enabled, pass_thru=fallback, result=vector.part_type(type, 1))
         )
 
     rewriter.replace(op.outer, assemble(here, type, 1, piece))

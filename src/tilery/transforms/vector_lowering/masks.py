@@ -8,7 +8,7 @@ from tilery.dialects import affine, arith, bounds, tensor, vector
 from tilery.dialects.vector import Position, windows
 from tilery.ir import INDEX, DenseElements, Index, Value
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector_lowering.pieces import check_unrolling, part_type, replace_in_pieces
+from tilery.transforms.vector_lowering.pieces import check_unrolling, replace_in_pieces
 
 MASKS_TO_ROWS = Patterns()
 MASKS_TO_COMPARISONS = Patterns()
@@ -18,7 +18,7 @@ MASKS_TO_COMPARISONS = Patterns()
 def select_rows(op: vector.CreateMask, rewriter: Rewriter) -> None:
     if op.result.type.rank < 2:
         return
-    type = part_type(op.result.type, 1)
+    type = vector.part_type(op.result.type, 1)
 
     @cache
     def choices() -> tuple[Value, Value]:
@@ -41,7 +41,7 @@ def spell_out_rows(op: vector.ConstantMask, rewriter: Rewriter) -> None:
     if not others:
         lanes = DenseElements.of([i < count for i in range(type.num_elements)], type)
         return rewriter.replace(op, arith.Constant(lanes))
-    inside = rewriter.value(vector.ConstantMask(others, result=part_type(type, 1)))
+    inside = rewriter.value(vector.ConstantMask(others, result=vector.part_type(type, 1)))
     outside = arith.constant(rewriter, False, inside.type)
     replace_in_pieces(rewriter, op, 1, lambda at: inside if at[0] < count else outside)
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from tilery.dialects import ub, vector
-from tilery.dialects.vector import Extent, Position, positions
+from tilery.dialects.vector import Extent, Position, part_type, positions
 from tilery.ir import Operation, Type, Value, VectorType
 from tilery.rewrite import Rewriter
 
@@ -21,15 +21,21 @@ def check_unrolling(op: Operation, dims: Sequence[Extent]) -> None:
         raise op.error(f"would be unrolled into {count} pieces, but {MOST_PIECES} is the most: tile it first")
 
 
-def part_type(type: Type, depth: int) -> Type:
-    """What a position of that length selects."""
-    return vector.vector_or_scalar(vector.extents(type)[depth:], type.element)
-
-
 def part(rewriter: Rewriter, value: Value, position: Sequence[int]) -> Value:
     """As `vector.extract`, but the value may be a scalar already."""
     is_whole = not position and value.type is part_type(value.type, 0)
     return value if is_whole else vector.extract(rewriter, value, position)
+
+
+def inserted_parts(value: Value, depth: int) -> dict[Position, Value]:
+    """The pieces that `assemble` made the value of. To extract each would walk the insertions once for each."""
+    found: dict[Position, Value] = {}
+    while (insert := value.defined_by(vector.Insert)) and len(at := insert.static_position) == depth:
+        if min(at, default=-1) < 0 or insert.value_to_store.type is not part_type(value.type, depth):
+            break
+        found.setdefault(at, insert.value_to_store)
+        value = insert.dest
+    return found
 
 
 def assemble(rewriter: Rewriter, type: Type, depth: int, piece: Callable[[Position], Value]) -> Value:
@@ -42,12 +48,22 @@ def assemble(rewriter: Rewriter, type: Type, depth: int, piece: Callable[[Positi
     return whole
 
 
+def replace_with_assembled(rewriter: Rewriter, op: Operation, whole: Value, depth: int) -> None:
+    """Replaces an op of one result. What extracts a piece of it becomes that piece."""
+    pieces = inserted_parts(whole, depth)
+    for user in list(op.results[0].users):
+        piece = pieces.get(user.static_position) if isinstance(user, vector.Extract) else None
+        if piece is not None and piece.type is user.results[0].type:
+            rewriter.replace(user, piece)
+    rewriter.replace(op, whole)
+
+
 def replace_in_pieces(
     rewriter: Rewriter, op: Operation, depth: int, piece: Callable[[Position], Value]
 ) -> None:
     """Replaces an op of one result with what `assemble` builds."""
     check_unrolling(op, vector.extents(op.result.type)[:depth])
-    rewriter.replace(op, assemble(rewriter, op.result.type, depth, piece))
+    replace_with_assembled(rewriter, op, assemble(rewriter, op.result.type, depth, piece), depth)
 
 
 def without_dims(type: Type, dropped: Sequence[int]) -> VectorType:

@@ -10,7 +10,14 @@ from tilery.dialects import arith, vector
 from tilery.dialects.vector import Extent, Position, positions
 from tilery.ir import FloatType, IntegerType, Value, VectorType
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector_lowering.pieces import Sliced, assemble, check_unrolling, part, part_type
+from tilery.transforms.vector_lowering.pieces import (
+    Sliced,
+    assemble,
+    check_unrolling,
+    inserted_parts,
+    part,
+    replace_with_assembled,
+)
 
 OUTER_PRODUCTS = Patterns()
 
@@ -36,18 +43,19 @@ def _multiply_into(
 def multiply_row_by_row(op: vector.OuterProduct, rewriter: Rewriter) -> None:
     type, depth, here = op.result.type, op.rhs.type.rank, rewriter.before(op.outer)
     check_unrolling(op, vector.extents(type)[:depth])
+    known = {} if op.acc is None else inserted_parts(op.acc, depth)
 
     def row(at: Position) -> Value:
         lhs, rhs = (
-            vector.broadcast(here, factor, part_type(type, depth))
+            vector.broadcast(here, factor, vector.part_type(type, depth))
             for factor in (part(here, op.lhs, at), op.rhs)
         )
         if op.acc is None:
             return vector.combine(here, "mul", lhs, rhs)
         mask = op.region_mask and part(here, op.region_mask, at)
-        return _multiply_into(here, op.kind, lhs, rhs, part(here, op.acc, at), mask)
+        return _multiply_into(here, op.kind, lhs, rhs, known.get(at) or part(here, op.acc, at), mask)
 
-    rewriter.replace(op.outer, assemble(here, type, depth, row))
+    replace_with_assembled(rewriter, op.outer, assemble(here, type, depth, row), depth)
 
 
 class _Space(NamedTuple):

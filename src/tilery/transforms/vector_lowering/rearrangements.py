@@ -14,7 +14,6 @@ from tilery.transforms.vector_lowering.pieces import (
     assemble,
     check_unrolling,
     part,
-    part_type,
     replace_in_pieces,
     unit_dims,
 )
@@ -41,7 +40,7 @@ def insert_copies(op: vector.Broadcast, rewriter: Rewriter) -> None:
 
     @cache
     def row(position: Position) -> Value:
-        return vector.broadcast(rewriter, part(rewriter, source, position), part_type(type, 1))
+        return vector.broadcast(rewriter, part(rewriter, source, position), vector.part_type(type, 1))
 
     replace_in_pieces(rewriter, op, 1, lambda at: row(() if is_added else (0,) if is_stretched else at))
 
@@ -119,7 +118,7 @@ def move_the_longest_runs(op: vector.ShapeCast, rewriter: Rewriter) -> None:
 def _cast_rows(rewriter: Rewriter, op: vector.ShapeCast) -> None:
     """The rows have different lengths, so they are cut into runs of a length that divides both."""
     *leading, (old, scalable) = vector.extents(op.source.type)
-    row_type = part_type(op.result.type, op.result.type.rank - 1)
+    row_type = vector.part_type(op.result.type, op.result.type.rank - 1)
     new, length = row_type.shape[0], math.gcd(old, row_type.shape[0])
     check_unrolling(op, [*leading, (old // length, False)])
 
@@ -157,7 +156,7 @@ def row_by_row(op: Operation, rewriter: Rewriter) -> None:
     if depth < 1:
         return
     check_unrolling(op, vector.extents(op.results[0].type)[:depth])
-    types = [part_type(result.type, depth) for result in op.results]
+    types = [vector.part_type(result.type, depth) for result in op.results]
 
     @cache
     def row(at: Position) -> Operation:
@@ -183,7 +182,7 @@ def build_rows(op: vector.FromElements, rewriter: Rewriter) -> None:
     def row(at: Position) -> Value:
         start = offset_of(at, type.shape)
         lanes = elements[start : start + type.shape[-1]]
-        return rewriter.value(vector.FromElements(lanes, result=part_type(type, len(at))))
+        return rewriter.value(vector.FromElements(lanes, result=vector.part_type(type, len(at))))
 
     if type.rank > 1:
         replace_in_pieces(rewriter, op, type.rank - 1, row)

@@ -9,7 +9,7 @@ from tilery.dialects.vector import positions, windows
 from tilery.ir import Index, MemRefType, Operation, Type, Value, VectorType
 from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.vector_lowering.accesses import guarded, has_contiguous_rows, load_element
-from tilery.transforms.vector_lowering.pieces import assemble, check_unrolling, part_type
+from tilery.transforms.vector_lowering.pieces import assemble, check_unrolling
 
 Body = Callable[[Rewriter, Sequence[Index], Sequence[Value]], Sequence[Value]]
 """From a position and the values carried so far, builds the values to carry on."""
@@ -45,7 +45,7 @@ class _Pieces:
 
     def __init__(self, rewriter: Rewriter, op: vector.Transfer, depth: int, unroll: bool) -> None:
         self.rewriter, self.op, self.depth, self.unroll = rewriter, op, depth, unroll
-        self.shape, self.type = op.vector_type.shape[:depth], part_type(op.vector_type, depth)
+        self.shape, self.type = op.vector_type.shape[:depth], vector.part_type(op.vector_type, depth)
         self.unbounded = windows.unbounded_dims(op)
         dims = op.mask_dims
         self.mask_cuts = [d for d in dims if d < depth]
@@ -56,7 +56,7 @@ class _Pieces:
     def _buffer(self, type: Type, depth: int) -> tuple[Value, Value]:
         """Room for a vector, and a view of it in pieces: no machine picks among rows by a variable."""
         buffer = scratch_buffer(self.rewriter, self.op, (), type)
-        view = MemRefType(type.shape[:depth], part_type(type, depth))
+        view = MemRefType(type.shape[:depth], vector.part_type(type, depth))
         return buffer, self.rewriter.value(vector.TypeCast(buffer, result=view))
 
     def _indexable(self, value: Value, depth: int) -> Callable[[Rewriter, Sequence[Index]], Value]:
