@@ -167,7 +167,8 @@ class Slice(Strided):
         """Where the element of the slice at these indices lies."""
         offsets, _, strides = self.mixed_lists
         for dim, index in zip(self.kept_dims, indices):
-            offsets[dim] = affine.add(rewriter, offsets[dim], affine.mul(rewriter, index, strides[dim]))
+            distance = index if strides[dim] == 1 else affine.mul(rewriter, index, strides[dim])
+            offsets[dim] = affine.add(rewriter, offsets[dim], distance)
         return offsets
 
     def lists_in_whole(self, rewriter: Rewriter, inner: Slice) -> Lists:
