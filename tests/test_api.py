@@ -179,3 +179,7 @@ def test_strict_keeps_the_order_of_a_sum():
     }"""
     a, b = np.random.default_rng(0).standard_normal((2, 5000), np.float32)
     assert tilery.compile(text, strict=True).dot(a, b, 0) == np.cumsum(a * b)[-1]
+
+
+def test_names_that_load_on_first_use_are_listed():
+    assert {"compile", "interpret", "parse", "Error"} <= set(dir(tilery))

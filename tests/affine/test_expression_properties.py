@@ -45,3 +45,8 @@ def test_wrapping_evaluation_at_the_extremes():
     assert (dim(0) % 7).evaluate_wrapping([least]) == least % 7
     assert (dim(0) - 1).evaluate_wrapping([least]) == 2**63 - 1
     assert (dim(0) // symbol(0)).evaluate_wrapping([1], [0]) is None
+
+
+def test_a_number_may_be_the_left_operand():
+    assert 3 * dim(0) is dim(0) * 3
+    assert 3 - dim(0) is const(3) - dim(0)

@@ -140,3 +140,24 @@ def test_dims_are_resolved():
     module = read_module(returning(CONSTANTS + lines, "index"))
     run_pipeline(module, Pipeline("any", [parse_pass("resolve-shaped-type-result-dims", "")]))
     assert op_names(module) == []
+
+
+def test_an_empty_becomes_an_allocation_that_can_be_freed():
+    kind = '!transform.op<"tensor.empty">'
+    step = f'transform.bufferization.empty_tensor_to_alloc_tensor %op : ({kind}) -> !transform.op<"bufferization.alloc_tensor">'
+    text = FILLED_SLICE.replace("return", f"bufferization.dealloc_tensor %1 : {H}\nreturn")
+    module = assert_preserves(text, lambda module: apply_steps(module, matched("tensor.empty", kind) + step))
+    assert "bufferization.alloc_tensor" in op_names(module) and "tensor.empty" not in op_names(module)
+
+
+def test_the_pass_hoists_a_buffer_and_its_freeing_out_of_a_loop():
+    lines = f"""scf.for %row = %c0 to %c3 step %c1 {{
+      %copy = memref.alloc() : {M}
+      memref.copy %m, %copy : {M} to {M}
+      %e = memref.load %copy[%row, %c0] : {M}
+      memref.store %e, %m[%c3, %row] : {M}
+      memref.dealloc %copy : {M}
+    }}
+    %r = memref.load %m[%c3, %c2] : {M}"""
+    module = after_pass(returning(CONSTANTS + lines, "f32", **TYPES), "buffer-loop-hoisting")
+    assert [op.parent_op.name for op in module.walk((memref.Alloc, memref.Dealloc))] == ["func.func"] * 2

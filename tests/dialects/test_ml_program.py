@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from support.oracle import needs_mlir
+from support.running import assert_same_results
 from support.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
 
 import tilery
+from tilery.schedule.pipeline import parse_pipeline, run_pipeline
 
 COUNTER = """
 ml_program.global private mutable @total(dense<[1, 2]> : tensor<2xi32>) : tensor<2xi32>
@@ -77,3 +79,13 @@ def test_compiled_code_reaches_a_mutable_global_only_from_its_own_module():
     module @inner { func.func @f() -> i32 { %x = ml_program.global_load @g : i32 return %x : i32 } }"""
     with pytest.raises(tilery.Error, match="only from the module that defines it"):
         tilery.compile(text)
+
+
+@pytest.mark.parametrize("passes", ["cse, canonicalize", "tilery-lower-ml-program, cse, canonicalize"])
+def test_passes_keep_loads_and_stores_in_order(passes):
+    module, reference = tilery.parse(COUNTER), tilery.interpret(COUNTER)
+    run_pipeline(module, parse_pipeline(f"builtin.module({passes})"))
+    assert ("ml_program.global_load" in str(module)) == ("lower" not in passes)
+    program = tilery.interpret(module)
+    for x in (7, 8):
+        assert_same_results(program.f(x), reference.f(x))

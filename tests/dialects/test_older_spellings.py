@@ -64,6 +64,7 @@ PAYLOADS = [
 ]  # fmt: skip
 H = "!pdl.operation"
 STEPS = [
+    ("%0 = transform.get_closest_isolated_parent %h", "transform.get_parent_op %h {isolated_from_above, deduplicate} : (H) -> H"),
     ('transform.structured.match ops{["tensor.pack"]} in %h', 'transform.structured.match ops{["linalg.pack"]} in %h : (H) -> H'),
     ('transform.structured.match ops{["linalg.elemwise_binary"]} attributes {fun = #linalg.binary_fn<add>} in %h', 'transform.structured.match ops{["linalg.elementwise"]} attributes {kind = #linalg.elementwise_kind<add>} in %h : (H) -> H'),
     ("%0 = transform.loop.get_parent_for %h {num_loops = 2}", 'transform.get_parent_op %h {op_name = "scf.for", nth_parent = 2, deduplicate} : (H) -> H'),

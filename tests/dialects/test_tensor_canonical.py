@@ -180,6 +180,11 @@ CASES = {
         "index",
         ["memref.dim"],
     ),
+    "dim of a reinterpreted memref": (
+        f"%0 = memref.reinterpret_cast %m to offset: [0], sizes: [2, %i], strides: [8, 1] : {M} to memref<2x?xf32, strided<[8, 1]>>\n%r = memref.dim %0, %c1 : memref<2x?xf32, strided<[8, 1]>>",
+        "index",
+        [],
+    ),
     "scope without allocas": (
         f"%r = memref.alloca_scope -> f32 {{ %0 = memref.load %m[%c1, %c2] : {M}\nmemref.alloca_scope.return %0 : f32 }}",
         "f32",

@@ -8,7 +8,7 @@ import pytest
 from support.text import assert_rejected, assert_round_trips
 
 import tilery
-from tilery.transforms.lower_tm_tensor import lower_tm_tensor
+from tilery.schedule.pipeline import parse_pipeline, run_pipeline
 
 
 def function(op, ins, outs, body=""):
@@ -28,7 +28,7 @@ def body(step, result="f32", more=""):
 
 def lowered(text):
     module = tilery.parse(text)
-    lower_tm_tensor(module)
+    run_pipeline(module, parse_pipeline("builtin.module(tilery-lower-tm-tensor)"))
     assert "tm_tensor" not in {op.dialect for op in module.walk()}
     return tilery.interpret(module)
 

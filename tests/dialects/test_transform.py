@@ -73,3 +73,18 @@ def test_only_a_sequences_own_steps_count_as_consuming_its_arguments():
         "transform.foreach %p : INT {\n^bb0(%i: INT):\ntransform.structured.generalize %h : (OP) -> OP\n}"
     )
     assert_round_trips(schedule(nested, "readonly"))
+
+
+@pytest.mark.parametrize(
+    ("step", "flag"),
+    [
+        ("transform.structured.bufferize_to_allocation %h {FLAG} : OP", "bufferize_destination_only"),
+        (
+            'transform.apply_conversion_patterns to %h {} {legal_ops = ["a.b"] FLAG} : OP',
+            ", preserve_handles",
+        ),
+    ],
+)
+def test_a_flag_may_keep_a_step_from_consuming_its_handle(step, flag):
+    assert_round_trips(schedule(step.replace("FLAG", flag), "readonly"))
+    assert_rejected(schedule(step.replace("FLAG", ""), "readonly"), "consumes argument #0")

@@ -72,3 +72,12 @@ def test_looking_up_passes_loads_no_step():
     assert "passes.core" in loaded
     assert "dialects.transform" not in loaded
     assert "schedule.steps" not in loaded
+
+
+@pytest.mark.parametrize("name", ["transform-interpreter", "test-transform-dialect-interpreter"])
+def test_a_schedule_runs_on_the_op_with_the_tag(name):
+    tagged = 'module attributes {transform.target_tag = "inner"} {}'
+    schedule = schedule_of('transform.annotate %root "test.seen" : !transform.any_op')
+    module = read_module(f"{tagged}\n{schedule}")
+    run_pipeline(module, parse_pipeline(f"builtin.module({name}{{debug-payload-root-tag=inner}})"))
+    assert [op for op in module.walk() if "test.seen" in op.attrs] == [module.body.block.first]

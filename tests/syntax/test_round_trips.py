@@ -14,6 +14,7 @@ i0
 si7
 ui1024
 f8E4M3FN
+none
 complex<f32>
 tuple<i1, tuple<>>
 (i32, f32) -> ((i1) -> i1)
@@ -52,6 +53,7 @@ sparse<[[0, 1]], [5]> : tensor<2x2xi32>
 affine_map<(i, j)[n] -> (i floordiv 4 - j * 3, (j + n) mod 2, -i ceildiv 2)>
 affine_set<(i)[n] : (n - i - 1 >= 0, i mod 2 == 0)>
 #other.attribute<{a = ">"}>
+[distinct[3]<42 : i32>, distinct[0]<>, distinct[3]<42 : i32>]
 """.strip().splitlines()
 
 STRUCTURE = """
@@ -124,3 +126,29 @@ def test_any_float_keeps_its_bits(name):
     rng, type = random.Random(0), ir.FloatType(name)
     floats = ir.ArrayAttr(tuple(ir.FloatAttr(rng.getrandbits(type.bits), type) for _ in range(300)))
     assert read_module(holding(floats)).attrs["a.value"] is floats
+
+
+def test_many_complex_numbers_round_trip():
+    pairs = ", ".join(f"({i}.0, -1.0)" for i in range(200))
+    assert_round_trips(holding(f"dense<[{pairs}]> : tensor<200xcomplex<f32>>"))
+
+
+def test_a_resource_has_a_text_outside_its_module():
+    resource = "dense_resource<blob> : tensor<2xi8>"
+    assert str(read_module(holding(resource)).attrs["a.value"]) == resource
+
+
+def test_an_unranked_memref_keeps_its_space_under_another_element_or_shape():
+    type = read_module(holding("memref<*xf16, 1>")).attrs["a.value"].value
+    assert str(type.with_element(ir.I32)) == "memref<*xi32, 1>"
+    assert str(type.with_shape([2])) == "memref<2xf16, 1>"
+
+
+def test_the_results_of_extended_arithmetic_are_named():
+    text = """func.func @f(%a: i32) {
+      %0:2 = arith.addui_extended %a, %a : i32, i1
+      %1:2 = arith.mulsi_extended %a, %a : i32
+      return
+    }"""
+    printed = str(read_module(text))
+    assert "%sum, %overflow =" in printed and "%low, %high =" in printed

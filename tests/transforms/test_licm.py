@@ -21,6 +21,7 @@ SIZED = {
     "tensor.expand_shape": f"%a [[0, 1]] output_shape [%n, 2] : {T} into tensor<?x2xi32>",
 }
 FAULTING = {**SIZED, "arith.addi": f"%a, %b : {T}", "math.ipowi": "%z, %k : i32"}
+PACKING = "inner_dims_pos = [0] inner_tiles = [2] into"
 
 
 def loop(body, upper="%n"):
@@ -62,3 +63,27 @@ def test_an_op_that_is_sure_to_run_moves_unless_a_check_precedes_it(name):
 )
 def test_what_cannot_fault_moves(body):
     assert left_in_the_loop(loop(body)) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "rest", "moves"),
+    [
+        ("affine.for", "%j = 0 to 4 {}", True),
+        ("affine.for", "%j = 0 to affine_map<()[a] -> (8 floordiv a)>()[%n] {}", False),
+        ("affine.if", "affine_set<()[a] : (a == 0)>()[%n] {}", True),
+        ("affine.if", "affine_set<()[a] : (8 mod a == 0)>()[%n] {}", False),
+        ("linalg.pack", f"%flat {PACKING} %tiles : tensor<4xi32> -> tensor<2x2xi32>", True),
+        ("linalg.pack", f"%a {PACKING} %tiles : {T} -> tensor<2x2xi32>", False),
+        ("linalg.pack", f"%a padding_value(%z : i32) {PACKING} %tiles : {T} -> tensor<2x2xi32>", False),
+        ("linalg.unpack", f"%tiles {PACKING} %flat : tensor<2x2xi32> -> tensor<4xi32>", True),
+        ("shape.div", "%size, %size : !shape.size, !shape.size -> !shape.size", True),
+        ("shape.div", "%n, %n : index, index -> index", False),
+    ],
+)
+def test_loops_packs_and_sizes_move_only_if_they_cannot_fault(name, rest, moves):
+    values = """%flat = arith.constant dense<1> : tensor<4xi32>
+      %tiles = tensor.empty() : tensor<2x2xi32>
+      %size = shape.const_size 0"""
+    text, args = loop(f"{values} {name} {rest}"), [np.ones(9, np.int32), np.ones(3, np.int32), 0, 1, True]
+    assert_preserves(text, hoist_all_invariants, args=args)
+    assert (name not in left_in_the_loop(text)) == moves

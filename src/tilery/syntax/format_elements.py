@@ -39,7 +39,7 @@ class Element:
         """Consumes the element's text."""
 
     def print(self, op: Op, out: Printer) -> None:
-        out.write(self.space)
+        raise NotImplementedError
 
 
 class Variable(Element):
@@ -52,6 +52,7 @@ class Variable(Element):
         raise NotImplementedError
 
     def recall(self, parsed: Parsed) -> Any:
+        """What has been read of it, for `ref(...)`. Attributes and types have this."""
         raise NotImplementedError
 
     def is_present(self, op: Op) -> bool:
@@ -95,9 +96,6 @@ class SegmentVariable(Variable):
     def set(self, parsed: Parsed, value: Any) -> None:
         parsed.fields[self.name] = value
 
-    def recall(self, parsed: Parsed) -> Any:
-        return parsed.fields.get(self.name, () if self.field.variadic else None)
-
 
 class OperandVariable(SegmentVariable):
     def starts(self, p: Parser) -> bool:
@@ -112,14 +110,6 @@ class OperandVariable(SegmentVariable):
     def print(self, op: Op, out: Printer) -> None:
         if values := self.field.items(op):
             out.write(self.space + (out.value(values[0]) if len(values) == 1 else out.values(values)))
-
-
-class SuccessorVariable(SegmentVariable):
-    def parse(self, p: Parser, parsed: Parsed) -> None:
-        self.set(parsed, p.separated(p.successor) if self.field.variadic else p.successor())
-
-    def print(self, op: Op, out: Printer) -> None:
-        out.write(self.space + ", ".join(map(out.successor, self.field.items(op))))
 
 
 class RegionVariable(SegmentVariable):

@@ -274,5 +274,5 @@ class _FormatReader:
 _SEGMENT_VARIABLES: dict[str, Callable[[Segment], Variable]] = {
     "operands": elements.OperandVariable,
     "regions": elements.RegionVariable,
-    "successors": elements.SuccessorVariable,
+    "successors": elements.SegmentVariable,  # only as the argument of a custom directive
 }

@@ -209,3 +209,32 @@ def test_only_a_scalar_constant_must_be_signless():
     text = "func.func @f() -> tensor<2xui8> {\n%0 = arith.constant dense<[255, 1]> : tensor<2xui8>\nreturn %0 : tensor<2xui8>\n}"
     assert run(text).tolist() == [255, 1]
     assert_rejected("%0 = arith.constant 1 : ui8", "needs a signless integer type")
+
+
+@pytest.mark.parametrize(
+    ("value", "cast", "source", "result", "folds"),
+    [
+        (-3, "casts", "i8", "index", True),
+        (-3, "castu", "i8", "index", True),
+        (-300, "casts", "index", "i8", True),
+        (-300, "casts", "index", "i64", True),
+        (-300, "castu", "index", "i64", False),  # it depends on the width of an index
+    ],
+)
+def test_a_constant_is_cast_to_or_from_an_index(value, cast, source, result, folds):
+    text = function(
+        "", f"%c = arith.constant {value} : {source} %r = index.{cast} %c : {source} to {result}", result
+    )
+    module = canonicalized(text)
+    assert (f"index.{cast}" not in op_names(module)) == folds
+    assert run(module) == run(text)
+
+
+@pytest.mark.parametrize(("low", "high"), [("-1.0", "2.0"), ("0.0", "0.0"), ("-0.0", "0.0")])
+@pytest.mark.parametrize("value", ["-7.0", "-0.0", "0.0", "0.5", "7.0", "0x7FC00000"])
+def test_a_constant_is_clamped(value, low, high):
+    lines = "".join(f"%{n} = arith.constant {c} : f32 " for n, c in zip("xlh", (value, low, high)))
+    text = function("", f"{lines} %r = math.clampf %x to [%l, %h] : f32", "f32")
+    module = canonicalized(text)
+    assert op_names(module) == ["arith.constant"]
+    assert_identical([run(module)], [run(text)])

@@ -161,3 +161,19 @@ def test_canonical_forms_keep_results(seed):
 def test_a_constant_shape_has_a_bounded_rank():
     huge = "dense<1> : tensor<1000000000000xindex>"
     assert_rejected(f'"shape.const_shape"() {{shape = {huge}}} : () -> !shape.shape', "at most 256 extents")
+
+
+def test_code_runs_under_all_of_several_witnesses():
+    text = """func.func @f(%a: tensor<?xindex>, %b: tensor<?xindex>) -> index {
+      %equal = shape.cstr_eq %a, %b : tensor<?xindex>, tensor<?xindex>
+      %fits = shape.cstr_broadcastable %a, %b : tensor<?xindex>, tensor<?xindex>
+      %both = shape.assuming_all %equal, %fits
+      %r = shape.assuming %both -> index {
+        %n = shape.num_elements %a : tensor<?xindex> -> index
+        shape.assuming_yield %n : index
+      }
+      return %r : index
+    }"""
+    assert run(text, np.array([2, 3]), np.array([2, 3])) == 6
+    with pytest.raises(Error, match="required equal shapes"):
+        run(text, np.array([2, 3]), np.array([1, 3]))

@@ -102,3 +102,17 @@ def test_tiling_canonicalization_removes_a_loop_of_one_step():
 )
 def test_refusals(steps, reason):
     assert_refused(PAYLOAD, PRELUDE + steps, reason)
+
+
+def test_a_size_that_is_an_argument_gets_an_op_for_its_handle():
+    text = """func.func @f(%n: index, %x: f32) -> tensor<?xf32> {
+      %e = tensor.empty(%n) : tensor<?xf32>
+      %f = linalg.fill ins(%x : f32) outs(%e : tensor<?xf32>) -> tensor<?xf32>
+      return %f : tensor<?xf32>
+    }"""
+    steps = f"""%f = transform.structured.match ops{{["linalg.fill"]}} in %root : ({OP}) -> {OP}
+    %tiles, %lengths = transform.structured.continuous_tile_sizes %f {{dimension = 0, target_size = 1}} : ({OP}) -> {OP}
+    transform.annotate %lengths "marked" : {OP}"""
+    module = assert_preserves(text, lambda module: apply_steps(module, steps), args=[5, 2.0])
+    (length,) = [op for op in module.walk() if "marked" in op.attrs]
+    assert (length.name, length.operands) == ("affine.apply", (length.block.args[0],))

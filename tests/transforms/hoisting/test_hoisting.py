@@ -205,3 +205,11 @@ def test_an_index_that_may_fault_is_computed_in_order_and_only_if_the_loop_runs(
     index = "%q = arith.divui %4, %at : index %place = arith.addi %q, %1 : index "
     module = checked(looping(index + update(at="%place")), HOISTING, numbers(8), numbers(8), at, count)
     assert depths(module, vector.Transfer) == [0, 0]
+
+
+@pytest.mark.parametrize(("upper", "is_hoisted"), [("3", True), ("%n", False)])
+def test_an_accumulator_leaves_an_affine_loop_that_is_sure_to_run(upper, is_hoisted):
+    text = looping(update()).replace("scf.for %i = %0 to %n step %1", f"affine.for %i = 0 to {upper}")
+    module = checked(text, HOISTING, numbers(8), numbers(8), 2, 3)
+    parents = [op.parent_op.name for op in module.walk(vector.Transfer)]
+    assert parents == ["func.func" if is_hoisted else "affine.for"] * 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilery.ir import Block, Body, Op, Operands, OptionalAttr, Results, Trait
+from tilery.ir import Body, Op, Operands, OptionalAttr, Results, Trait
 from tilery.syntax import kinds, print_ir
 
 
@@ -22,10 +22,6 @@ class Module(Op, name="builtin.module"):
     )
     default_dialect = "builtin"
     format = "($sym_name^)? attr-dict-with-keyword $body"
-
-    @staticmethod
-    def empty() -> Module:
-        return Module(body=Block())
 
     def verify(self) -> None:
         if self.body.block.args:

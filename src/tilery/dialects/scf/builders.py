@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from tilery.dialects.scf.branches import If
 from tilery.dialects.scf.loops import For
 from tilery.ir import Block, Index, Type, Value
 from tilery.rewrite import Rewriter
-
-if TYPE_CHECKING:
-    pass
 
 
 def _set_yielded(rewriter: Rewriter, block: Block, values: Sequence[Value]) -> None:
