@@ -1,6 +1,8 @@
 import random
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import ml_dtypes
@@ -138,6 +140,21 @@ def test_a_stream_of_shapes_compiles_a_few_times(compilations):
         i, j, k = (rng.randint(2, 9) for _ in range(3))
         assert_as_numpy("ab,bc", np.ones((i, j)), np.ones((j, k)))
     assert len(compilations) == 5 and "tensor<?x?xf64>" in compilations[-1]
+
+
+def test_threads_share_their_compilations(compilations, monkeypatch):
+    compile = api.compile
+    monkeypatch.setattr(api, "compile", lambda text: time.sleep(0.02) or compile(text))
+    sizes = [size for size in range(2, 10) for _ in range(4)]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda size: tilery.einsum("i->", np.ones(size)), sizes)) == sizes
+    assert len(compilations) == 4
+
+
+@pytest.mark.filterwarnings("error")
+def test_overflow_is_as_quiet_as_in_numpy(compilations):
+    large = np.full(4, 60000, np.float16)
+    assert tilery.einsum("i,i", large, large) == np.einsum("i,i", large, large) == np.inf
 
 
 def test_dynamic_code_is_right():

@@ -7,6 +7,8 @@ then all are. A shape that runs on dynamic code gets its own once it has taken a
 from __future__ import annotations
 
 import math
+import os
+import threading
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -21,6 +23,16 @@ _STATIC_SHAPES = 3
 _COMPILATION, _CALL, _ELEMENT_MOVED = 4 * 10**9, 50_000, 8
 _FEWEST_CALLS = 4
 
+_choosing = threading.RLock()  # so that threads which meet new shapes together share the compilations
+
+
+def _forget_other_threads() -> None:
+    global _choosing
+    _choosing = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)
+
 
 @lru_cache(maxsize=512)
 def _compiled(form: Form, sizes: Sizes) -> Kernel:
@@ -34,6 +46,13 @@ def _versions(form: Form) -> list[Sizes]:
 
 
 def kernel_for(form: Form, sizes: tuple[int, ...]) -> Kernel:
+    with _choosing:
+        version = _version_for(form, sizes)
+        kernel = _compiled(form, version)
+    return kernel if version == sizes else _until_hot(kernel, form, sizes)
+
+
+def _version_for(form: Form, sizes: tuple[int, ...]) -> Sizes:
     versions = _versions(form)
     fitting = (each for each in versions if all(fixed in (None, size) for fixed, size in zip(each, sizes)))
     version = next(fitting, None)
@@ -45,8 +64,7 @@ def kernel_for(form: Form, sizes: tuple[int, ...]) -> Kernel:
         else:
             version = (None,) * len(sizes)
         versions.append(version)
-    kernel = _compiled(form, version)
-    return kernel if version == sizes else _until_hot(kernel, form, sizes)
+    return version
 
 
 def _until_hot(kernel: Kernel, form: Form, sizes: tuple[int, ...]) -> Kernel:

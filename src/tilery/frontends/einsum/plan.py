@@ -95,7 +95,9 @@ def _convert(old: np.dtype[Any], new: np.dtype[Any]) -> list[Change]:
         return []
     if {old.kind, new.kind} == {"i", "u"} and old.itemsize == new.itemsize and old.isnative:
         return [methodcaller("view", new)]
-    return [methodcaller("astype", new, order="C")]
+    convert = methodcaller("astype", new, order="C")
+    # A sum that overflows a short float is infinite without a warning, as in every other type.
+    return [np.errstate(over="ignore")(convert) if new.itemsize < old.itemsize else convert]
 
 
 def _reshape(old: Shape, new: Shape) -> list[Change]:
