@@ -139,6 +139,17 @@ def test_a_match_must_find_something():
         applied(built(lambda s: s.match("linalg.matvec").tile(4)))
 
 
+def test_numpy_values_are_as_good_as_lists_and_numbers():
+    def text(convert):
+        s = tilery.Schedule()
+        (op,) = s.match("linalg.matmul").separate(convert(1))
+        tiled = op.tile(*convert([4, 0, 2]), interchange=convert([2, 0, 1]))
+        tiled.pad(0, multiples=convert([8]), copy=convert([True, False]))
+        return str(s)
+
+    assert text(lambda value: np.array(value)[()]) == text(lambda value: value)
+
+
 def use_twice(s):
     op = s.match("linalg.matmul")
     op.tile(4)
@@ -150,12 +161,13 @@ def use_twice(s):
     [
         (lambda s: s.match("linalg.matmull"), "no op 'linalg.matmull'; did you mean 'linalg.matmul'"),
         (lambda s: s.match("matmul"), "did you mean 'linalg.matmul'"),
-        (lambda s: s.match(["linalg.matmul"]), "expected the name"),
+        (lambda s: s.match(["linalg.matmul"]), "expected the op's name"),
         (lambda s: s.match(attributes={"a": object()}), "can't be the value of an attribute"),
         (lambda s: s.match(attributes="a"), "expected a dict"),
         (lambda s: s.root.tile(2.5), r"but got \(2.5,\)"),
         (lambda s: s.root.tile("4"), r"but got \('4',\)"),
-        (lambda s: s.root.tile([4, 4]), "but got"),
+        (lambda s: s.root.tile([4, 4]), r"integers of 64 bits, but got .*; pass a list of sizes as \*sizes"),
+        (lambda s: s.root.tile(np.array([4, 4])), r"as \*sizes"),
         (lambda s: s.root.tile(2**64), "but got"),
         (lambda s: s.root.tile(-(2**63)), "dynamic entry"),
         (lambda s: s.root.parallelize(), "needs 'num_threads' or 'tile_sizes'"),

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 from tilery.dialects import transform
 from tilery.ir import UNIT, Block, Error, Op, Value
 from tilery.schedule.builder.caller import caller_location
-from tilery.schedule.builder.recorder import Recorder, as_attributes, blaming_the_caller, build, declared_op
+from tilery.schedule.builder.recorder import (
+    Recorder,
+    as_attributes,
+    blaming_the_caller,
+    build,
+    declared_op,
+    plain,
+)
 from tilery.schedule.pipeline import parse_pass
 from tilery.schedule.steps.basics import REQUIRED_MATCH
 
@@ -55,6 +62,7 @@ class Handle:
 
     def separate(self, count: int) -> tuple[Handle, ...]:
         """A handle for each op, of which there must be `count`."""
+        count = plain(count)
         if not isinstance(count, int) or not 0 < count <= 1000:
             raise Error(f"expected a count from 1 to 1000, but got {count!r}", caller_location())
         return self._handles(self._step(transform.SplitHandle, count))
@@ -71,7 +79,7 @@ class Handle:
 
     def tile(self, *sizes: int, interchange: Sequence[int] = (), fuse: bool = False) -> Tiled:
         """Tiles with a loop for each size that is not 0. With `fuse`, producers move into the loops."""
-        loops = sum(1 for size in sizes if size)
+        loops = sum(1 for size in plain(sizes) if size)
         if fuse:
             step: Op = self._step(
                 transform.Fuse, loops, static_tile_sizes=sizes, static_tile_interchange=interchange
@@ -102,6 +110,7 @@ class Handle:
 
     def pad(self, *loops: int, multiples: Sequence[int] = (), copy: Sequence[bool] = ()) -> Handle:
         """Pads the loops to a static size or to multiples. Operand i is copied anyway if `copy[i]`."""
+        copy = plain(copy)
         return self._derived(
             transform.Pad,
             padding_dimensions=loops,
@@ -160,6 +169,7 @@ class Handle:
         `fields` are its attributes and other operands, and `results` is the length of a variadic result.
         """
         step_class = declared_op(name, transform.Step, "transform", "transform.")
+        results = plain(results)
         if not isinstance(results, int) or not 0 <= results <= 1000:
             raise Error(f"expected from 0 to 1000 results, but got {results!r}", caller_location())
         step = self._step(step_class, results, **fields)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -32,7 +33,7 @@ def blaming_the_caller() -> Iterator[None]:
 def declared_op(name: object, base: type[OpType], what: str, prefix: str = "") -> type[OpType]:
     """The subclass of `base` that is called `name`, with or without the prefix."""
     if not isinstance(name, str):
-        raise Error(f"expected the name of a {what}, but got {name!r}", caller_location())
+        raise Error(f"expected the {what}'s name, but got {name!r}", caller_location())
     found = ir.lookup_op(prefix + name) or ir.lookup_op(name)
     if found is None or not issubclass(found, base):
         known = [key.removeprefix(prefix) for key in _op_names() if issubclass(registry.OPS[key], base)]
@@ -56,7 +57,7 @@ def as_attributes(values: Mapping[str, object]) -> dict[str, Attribute]:
 
 
 def _as_attribute(value: object) -> Attribute:
-    match _plain(value):
+    match plain(value):
         case Attribute() as attribute:
             return attribute
         case None:
@@ -74,18 +75,20 @@ def _as_attribute(value: object) -> Attribute:
     raise Error(f"{value!r} can't be the value of an attribute", caller_location())
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Python's own numbers for NumPy's, and tuples for other sequences."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if isinstance(value, bool | str):
         return value
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
-    return tuple(map(_plain, value)) if isinstance(value, Sequence) else value
+    return tuple(map(plain, value)) if isinstance(value, Sequence) else value
 
 
 def _encoded(owner: type[Op], field: AttrField, value: object) -> Attribute | None:
     """An attribute must survive printing, and mean what was given: a kind's `encode` checks nothing."""
-    value = _plain(value)
+    value = plain(value)
     try:
         attribute = field.encoded(value)
         if attribute is None and (value is not None or field.default is None):
@@ -96,8 +99,10 @@ def _encoded(owner: type[Op], field: AttrField, value: object) -> Attribute | No
                 return attribute
     except (Error, *UNFORESEEN):
         pass
-    wanted = field.kind.description
-    raise Error(f"'{owner.name}' needs {field.name} to be {wanted}, but got {value!r}")
+    wanted = re.sub(r"an array<i(\d+): \.\.\.>", r"integers of \1 bits", field.kind.description)
+    is_nested = isinstance(value, tuple) and len(value) == 1 and isinstance(value[0], tuple)
+    hint = "; pass a list of sizes as *sizes" * is_nested
+    raise Error(f"'{owner.name}' needs {field.name} to be {wanted}, but got {value!r}{hint}")
 
 
 def _handle_type(field: ValueField) -> Type:
