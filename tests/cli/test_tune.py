@@ -91,6 +91,8 @@ def test_durations():
         (["-o", "no/such/best.mlir"], 1, "can't write no/such/best.mlir: No such file"),
         (["-o", "."], 1, "can't write .: Is a directory"),
         (["-o", "./in.mlir"], 1, "it is one of the inputs"),
+        (["--schedule", "best.mlir"], 1, "it is one of the inputs"),
+        (["--schedule", ""], 2, "expected the name of a file"),
         (["--entry", "other"], 1, "no function @other; it has @main"),
         (["--input", "1"], 1, "3 arguments"),
         (["--schedule", "refused.mlir"], 1, "refused.mlir:4:5: error"),

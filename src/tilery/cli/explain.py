@@ -45,7 +45,7 @@ def main(argv: Sequence[str]) -> int:
     if options.html is None and (options.entry or options.input or options.no_run):
         parser.error("--entry, --input and --no-run are for the timings of --html")
     output = next(path for path in (options.html, options.output, "-") if path is not None)
-    check_writable(output, sources=[options.file, options.schedule or "", *options.input])
+    check_writable(output, sources=flags.files_read(options))
 
     with showing_progress(), silenced():
         text = _report(options)

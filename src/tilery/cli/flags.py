@@ -19,6 +19,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def file_name(text: str) -> str:
+    """An unset shell variable must not pass for a flag that was left out."""
+    if not text:
+        raise argparse.ArgumentTypeError("expected the name of a file, but got an empty one")
+    return text
+
+
 def add_file(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", help="the MLIR file, or - for standard input")
 
@@ -30,7 +37,11 @@ def add_compile_options(
     add_file(parser)
     schedules = parser.add_mutually_exclusive_group()
     schedules.add_argument(
-        schedule, dest="schedule", metavar="FILE", help="apply this schedule, not the one in the file"
+        schedule,
+        dest="schedule",
+        type=file_name,
+        metavar="FILE",
+        help="apply this schedule, not the one in the file",
     )
     schedules.add_argument("--no-schedule", action="store_true", help="ignore the schedule in the file")
     if no_auto:
@@ -54,6 +65,10 @@ def add_call_options(parser: argparse.ArgumentParser) -> None:
         help="arguments, in order: .npy files, .npz files or numbers (default: seeded random values)",
     )
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="the seed of the random arguments")
+
+
+def files_read(options: argparse.Namespace) -> list[str]:
+    return [path for path in (options.file, options.schedule, *(options.input or ())) if path]
 
 
 def schedule_of(options: argparse.Namespace) -> Module | bool:

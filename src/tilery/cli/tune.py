@@ -41,7 +41,7 @@ def main(argv: Sequence[str]) -> int:
     )
     parser.add_argument("--output", "-o", default="-", metavar="FILE", help="write the schedule to FILE")
     options = parser.parse_args(argv)
-    check_writable(options.output, sources=[options.file, *options.input])
+    check_writable(options.output, sources=flags.files_read(options))
 
     started, interrupted = time.monotonic(), threading.Event()
     with showing_progress(), silenced():
