@@ -28,7 +28,7 @@ def part(rewriter: Rewriter, value: Value, position: Sequence[int]) -> Value:
 
 
 def inserted_parts(value: Value, depth: int) -> dict[Position, Value]:
-    """The pieces that `assemble` made the value of. To extract each would walk the insertions once for each."""
+    """The pieces that `assemble` made the value of, in one walk along its insertions."""
     found: dict[Position, Value] = {}
     while (insert := value.defined_by(vector.Insert)) and len(at := insert.static_position) == depth:
         if min(at, default=-1) < 0 or insert.value_to_store.type is not part_type(value.type, depth):
