@@ -5,7 +5,7 @@ import tilery
 from tilery import api, checking, ir
 from tilery.checking import check
 from tilery.cli.main import main
-from tilery.dialects import arith, cf, func, linalg, tensor, transform
+from tilery.dialects import arith, cf, func, linalg, scf, tensor, transform
 from tilery.rewrite import Rewriter
 from tilery.schedule.state import STEPS
 
@@ -90,6 +90,83 @@ def test_a_wrong_step_is_named(type, combiner, harm, sabotage):
     assert not check(text, SCHEDULE, inputs=report.failure.inputs)
 
 
+def dot(size, type):
+    return f"""func.func @f(%x: tensor<{size}x{type}>, %init: tensor<{type}>) -> tensor<{type}> {{
+      %r = linalg.dot ins(%x, %x : tensor<{size}x{type}>, tensor<{size}x{type}>) outs(%init : tensor<{type}>) -> tensor<{type}>
+      return %r : tensor<{type}>
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("type", "size", "is_slow"),
+    [("bf16", 65, False), ("bf16", 1025, True), ("f16", 4097, False), ("f32", 65537, False)],
+)
+def test_a_lost_term_is_found_though_rounding_could_explain_it(type, size, is_slow, sabotage, monkeypatch):
+    def skip_the_last(root):
+        (loop,) = root.walk(scf.For)
+        loop.set_operand(1, loop.block.insert(arith.Constant(ir.number(size - 1, ir.INDEX)), loop).result)
+
+    if is_slow:
+        monkeypatch.setattr(checking, "_STEPS_BEFORE_COMPILING", 5)
+    schedule = tilery.Schedule()
+    schedule.match("linalg.dot").tile(size // 2)
+    assert check(dot(size, type), schedule, trials=1)
+    sabotage(skip_the_last, transform.TileUsingFor)
+    assert "tile_using_for" in check(dot(size, type), schedule, trials=1).failure.culprit
+
+
+def test_an_order_in_which_a_product_overflows_is_only_noted():
+    x = np.full((2, 48), 4, np.float16)
+    x[:, 0] = 0
+    report = check(payload("f16", "mulf"), SCHEDULE, inputs=[x, np.ones(2, np.float16)])
+    assert report and "overflows or underflows in other places" in str(report), report
+
+
+@pytest.mark.parametrize(
+    ("combiner", "terms"), [("mulf", [*[4] * 47, 0]), ("addf", [32768, *[15] * 47 * 60])]
+)
+def test_compiled_code_may_be_nearer_the_truth_at_the_end_of_the_range(combiner, terms):
+    text = payload("f16", combiner).replace("48", str(len(terms)))
+    inputs = [np.array([terms], np.float16), np.ones(1, np.float16)]
+    assert np.isfinite(tilery.compile(text).f(*inputs)) != np.isfinite(tilery.interpret(text).f(*inputs))
+    assert check(text, inputs=inputs)
+
+
+@pytest.mark.parametrize("short", ["f16", "bf16"])
+def test_folding_a_constant_is_no_change_but_dropping_a_rounding_is(short, sabotage):
+    def drop_the_casts(root):
+        (widening,) = root.walk(arith.ExtF)
+        Rewriter().replace(widening, widening.operands[0].op.operands[0])
+
+    text = """func.func @f(%x: vector<8xf32>, %y: f16) -> (vector<8xf32>, f16) {
+      %short = arith.truncf %x : vector<8xf32> to vector<8xf16>
+      %long = arith.extf %short : vector<8xf16> to vector<8xf32>
+      %one = arith.constant 1.0 : f16
+      %three = arith.constant 3.0 : f16
+      %third = arith.divf %one, %three : f16
+      %z = arith.mulf %y, %third : f16
+      return %long, %z : vector<8xf32>, f16
+    }""".replace("f16", short)
+    schedule = tilery.Schedule()
+    schedule.match("func.func").apply_patterns("canonicalization")
+    report = check(text, schedule, compiled=False)
+    assert report and report.steps == 1
+    sabotage(drop_the_casts, transform.ApplyPatterns)
+    assert not check(text, schedule, trials=1, compiled=False)
+
+
+def test_compiled_code_must_overflow_in_a_cast(monkeypatch):
+    text = """func.func @f(%x: f32) -> f32 {
+      %short = arith.truncf %x : f32 to f16
+      %long = arith.extf %short : f16 to f32
+      return %long : f32
+    }"""
+    assert check(text, inputs=[np.float32(1e9)])
+    without_casts = tilery.interpret(text.replace("return %long", "return %x"))
+    monkeypatch.setattr(api, "compile", lambda *given, **options: without_casts)
+    assert not check(text, inputs=[np.float32(1e9)])
+
+
 def test_slow_steps_are_run_compiled(sabotage, monkeypatch):
     monkeypatch.setattr(checking, "_STEPS_BEFORE_COMPILING", 5)
     report = check(payload(combiner="mulf"), SCHEDULE, trials=2)
@@ -158,6 +235,9 @@ def test_compiled_code_is_compared(culprit, monkeypatch):
         ),
         ("", {}, "nothing to check"),
         (payload(), {"entry": "g"}, "no function @g"),
+        (payload(), {"trials": -1}, "trials to be a positive integer"),
+        (payload(), {"seed": -1}, "seed to be an integer"),
+        (payload(), {"inputs": 3}, "inputs to be a list"),
         (payload(), {"inputs": [1]}, "takes 2 arguments"),
         (payload(combiner="divf") + SCHEDULE, {}, "split_reduction' can't be applied"),
     ],
@@ -173,6 +253,8 @@ def test_the_command_saves_inputs_that_show_the_fault(sabotage, tmp_path, monkey
     assert main(["check", "k.mlir", "--no-compile", "--trials", "2"]) == 0
     assert capsys.readouterr().out == "ok: the results are unchanged by 2 steps, on 2 sets of inputs\n"
     sabotage(start_from_zero)
+    assert main(["check", "k.mlir", "--save", "k.mlir"]) == 1
+    assert "it is one of the inputs" in capsys.readouterr().err
     assert main(["check", "k.mlir"]) == 1
     assert "--entry f --input k.failing.npz" in capsys.readouterr().err
     assert np.load("k.failing.npz")["arg0"].shape[1] == 48

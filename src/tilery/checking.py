@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from tilery import api, interpreter
@@ -13,9 +15,11 @@ from tilery.arrays.program import Program
 from tilery.arrays.random import Flavour, random_arguments
 from tilery.dialects.builtin import Module
 from tilery.dialects.func import Func
-from tilery.interpreter import AssertionFailed, OutOfSteps, Unsupported
+from tilery.interpreter import AssertionFailed, Options, OutOfSteps, Unsupported
 from tilery.interpreter.comparison import UNDEFINED_PATTERNS, DependsOnUndefined, Reference, observe
-from tilery.ir import Diagnostic, Error, Location, Operation, plural, verify
+from tilery.interpreter.precision import TwofoldReference, narrowing_casts
+from tilery.interpreter.widening import Widened, widened
+from tilery.ir import F32, Diagnostic, Error, Location, Operation, plural, verify
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
 
 _FLAVOURS: tuple[Flavour, ...] = ("ordinary", "exact", "extreme")
@@ -77,9 +81,15 @@ def check(
     `inputs`, or else on `trials` seeded sets (by default 3, or 6 with dynamic sizes). Raises Error if the
     schedule is refused, or if there is nothing that can be run.
     """
+    if trials is not None and not (isinstance(trials, Integral) and trials >= 1):
+        raise Error(f"expected trials to be a positive integer or None, but got {trials!r}")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise Error(f"expected seed to be an integer that is not negative, but got {seed!r}")
+    if inputs is not None and not isinstance(inputs, Iterable):
+        raise Error(f"expected inputs to be a list of the function's arguments, but got {inputs!r}")
     original = api.parse(source)
     checker, payload = _Checker(original, compiled), original.clone()
-    checker.choose_trials(entry, inputs, trials, seed)
+    checker.choose_trials(entry, None if inputs is None else list(inputs), trials, seed)
     try:
         steps = None if schedule is None or isinstance(schedule, bool) else api.parse(schedule)
         if steps is not None or (schedule is not False and find_schedule(payload) is not None):
@@ -92,13 +102,39 @@ def check(
     return checker.report
 
 
+class _Version:
+    """The program at one point of the schedule, and what is made of it on demand."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+
+    @cached_property
+    def program(self) -> Program:
+        return api.compile(self.module, schedule=False)
+
+    @cached_property
+    def wide(self) -> Widened | None:
+        payload = self.module.clone()
+        remove_schedule(payload, unmark=False)
+        with suppress(Error):  # the data of a constant may be missing
+            return widened(payload)
+        return None
+
+    @cached_property
+    def in_f64(self) -> _Version:
+        assert self.wide is not None
+        return _Version(self.wide.module)
+
+
 class _Checker:
     def __init__(self, original: Module, may_compile: bool) -> None:
         self.original, self.report = original.clone(), Report()
         remove_schedule(self.original, unmark=False)
-        self.references: list[Reference] = []
+        self.references: list[TwofoldReference] = []
+        self._wide = _Version(self.original).wide
         self._text, self._may_compile = str(self.original), may_compile
         self._slow: list[str] = []
+        self._previous = self.original  # kept up to date only while it has narrowing casts
 
     def choose_trials(
         self, entry: str | None, inputs: Sequence[Any] | None, trials: int | None, seed: int
@@ -118,7 +154,7 @@ class _Checker:
                     if inputs is None:
                         self.references.append(self._seeded(functions[name], seed, trial))
                     else:
-                        self.references.append(Reference(self.original, name, inputs))
+                        self.references.append(self._reference(name, inputs))
                 except Error as error:
                     faults.append(error)
                     self._note(f"@{name} was not checked on inputs where, before any step, {error.message}")
@@ -126,10 +162,13 @@ class _Checker:
             refusal = Error("there is nothing to check: no public function runs and has a defined result")
             raise refusal.note(faults[0].message, faults[0].location) if faults else refusal
 
-    def _seeded(self, function: Func, seed: int, trial: int) -> Reference:
-        def attempt(flavour: Flavour) -> Reference:
+    def _reference(self, name: str, arguments: Sequence[Any]) -> TwofoldReference:
+        return TwofoldReference(self.original, self._wide.module if self._wide else None, name, arguments)
+
+    def _seeded(self, function: Func, seed: int, trial: int) -> TwofoldReference:
+        def attempt(flavour: Flavour) -> TwofoldReference:
             arguments = random_arguments(function, seed + trial, flavour, _DYNAMIC_SIZES[trial % 4])
-            return Reference(self.original, function.sym_name, arguments)
+            return self._reference(function.sym_name, arguments)
 
         try:
             return attempt(_FLAVOURS[trial % 3])
@@ -146,12 +185,17 @@ class _Checker:
             return
         self._text = text
         self.report.steps += 1
-        program = cache(lambda: api.compile(payload, schedule=False))
+        version, previous, casts = _Version(payload), self._previous, narrowing_casts(payload)
+        has_dropped_casts = casts < narrowing_casts(previous)
+        if casts or has_dropped_casts:
+            self._previous = payload.clone()
         for position, reference in reversed(list(enumerate(self.references))):
             is_alone = sum(other.name == reference.name for other in self.references) == 1
             patterns = UNDEFINED_PATTERNS if is_alone else [UNDEFINED_PATTERNS[position % 2]]
             try:
-                reason = self._after_step(reference, payload, patterns, program, culprit)
+                reason = self._verdict(reference, version, patterns, culprit)
+                if has_dropped_casts and not reason and reference.name not in self._slow:
+                    reason = _lost_rounding(reference, previous, payload)
             except (AssertionFailed, Unsupported) as error:
                 self._note(
                     f"@{reference.name} was not checked on inputs where, after {culprit}, {error.message}"
@@ -165,15 +209,39 @@ class _Checker:
             if reason:
                 self._fail(Failure(culprit, step.loc, reason, reference.name, reference.args))
 
-    def _after_step(
-        self,
-        reference: Reference,
-        payload: Module,
-        patterns: Sequence[int],
-        program: Callable[[], Program],
-        culprit: str,
+    def _verdict(
+        self, reference: TwofoldReference, version: _Version, patterns: Sequence[int], culprit: str
+    ) -> str | None:
+        reason = self._compare(reference, version, patterns, culprit)
+        if not self._should_widen(reference, version):
+            return reason
+        assert reference.wide is not None
+        try:
+            wide_reason = self._compare(reference.wide, version.in_f64, patterns[:1], culprit)
+        except Error:  # no opinion: the program may take another path in f64
+            return reason
+        if wide_reason:
+            return reason or f"with all floats as f64, {wide_reason}"
+        if reason and not reference.order_may_overflow:
+            reference.order_may_overflow = True
+            reason = self._compare(reference, version, patterns, culprit)
+            if reason is None:
+                self._note(f"after {culprit}, @{reference.name} overflows or underflows in other places")
+        return reason
+
+    def _should_widen(self, reference: TwofoldReference, version: _Version) -> bool:
+        """In f32, only if it is quick and there is doubt. Never once folding has rounded some constants."""
+        is_worthwhile = reference.has_seen_rounding and reference.name not in self._slow
+        if self._wide is None or (self._wide.replaced == {F32} and not is_worthwhile):
+            return False
+        is_comparable = version.wide is not None and version.wide.constants == self._wide.constants
+        return is_comparable and reference.wide is not None
+
+    def _compare(
+        self, reference: Reference, version: _Version, patterns: Sequence[int], culprit: str
     ) -> str | None:
         """Many small tiles are slow to interpret. Compiled code may clear a step, but not convict it."""
+        payload = version.module
         if self._may_compile and reference.name not in self._slow:
             try:
                 return reference.difference_in(payload, patterns, max_steps=_STEPS_BEFORE_COMPILING)
@@ -182,7 +250,7 @@ class _Checker:
                 self._note(
                     f"from {culprit} on, @{reference.name} is slow to interpret, so it was run compiled"
                 )
-        if self._may_compile and _difference(reference, payload, program()[reference.name]) is None:
+        if self._may_compile and _difference(reference, payload, version.program[reference.name]) is None:
             return None
         return reference.difference_in(payload, patterns)
 
@@ -203,6 +271,11 @@ class _Checker:
     def _fail(self, failure: Failure) -> None:
         self.report.failure = failure
         raise _Found
+
+
+def _lost_rounding(reference: Reference, before: Module, after: Module) -> str | None:
+    """The room for a cast that rounds a reordered sum the other way would also cover dropping the cast."""
+    return Reference(before, reference.name, reference.args, Options(exact_casts=True)).difference_in(after)
 
 
 def _difference(reference: Reference, payload: Module, function: Callable[..., Any]) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,13 +12,19 @@ from tilery import api
 from tilery.checking import check
 from tilery.cli import flags, invocation
 from tilery.cli.array_files import save_archive
+from tilery.cli.files import check_writable
 from tilery.syntax.sources import read_source
 
 
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("tilery check", description=(__doc__ or "").partition(": ")[2])
     flags.add_file(parser)
-    parser.add_argument("--schedule", metavar="FILE", help="check this schedule, not the one in the file")
+    parser.add_argument(
+        "--schedule",
+        type=flags.file_name,
+        metavar="FILE",
+        help="check this schedule, not the one in the file",
+    )
     parser.add_argument("--entry", metavar="NAME", help="the function to check (default: every public one)")
     parser.add_argument(
         "--input",
@@ -31,6 +38,8 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--save", metavar="FILE", help="where failing inputs go (default: NAME.failing.npz)")
     parser.add_argument("--no-compile", action="store_true", help="only interpret")
     options = parser.parse_args(argv)
+    if options.save is not None:
+        check_writable(options.save, sources=[options.file, options.schedule or ""])
 
     if options.input:
         call = invocation.prepare(options)
@@ -53,6 +62,6 @@ def main(argv: Sequence[str]) -> int:
     if report.failure.inputs and (options.save or not options.input):
         path = options.save or f"{'stdin' if options.file == '-' else Path(options.file).stem}.failing.npz"
         save_archive(path, "arg", report.failure.inputs)
-        again = f"--entry {report.failure.function} --input {path}"
+        again = shlex.join(["--entry", report.failure.function, "--input", path])
         print(f"note: the inputs are saved; to use them, run or check with {again}", file=sys.stderr)
     return 1

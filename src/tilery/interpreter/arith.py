@@ -194,7 +194,7 @@ def _convert_float(op: Any, m: Machine, type: Type, x: Any) -> Any:
     nearest = numbers.to_float(exact, result)
     mode = op.roundingmode if isinstance(op, arith.TruncF) else None
     if mode in (None, "to_nearest_even"):
-        return nearest if op.name == "arith.extf" else m.rounded(nearest)
+        return nearest if op.name == "arith.extf" or m.options.exact_casts else m.rounded(nearest)
     error = exact - nearest.astype(np.float64)
     other = np.nextafter(nearest, np.copysign(np.inf, error).astype(nearest.dtype))
     other_is_outward = np.sign(error) == np.sign(exact)

@@ -68,6 +68,11 @@ class Reference:
                 if array.shape != other[part].shape or _differing(other[part], array).any():
                     raise DependsOnUndefined(f"{part} depends on undefined values")
 
+    @property
+    def has_seen_rounding(self) -> bool:
+        """Whether anything that was compared with it was not exactly the same."""
+        return bool(self._noisy)
+
     def interpret(self, module: Operation, **changes: Any) -> Outcome:
         return observe(interpreter.load(module, replace(self._options, **changes))[self.name], self.args)
 
