@@ -260,3 +260,14 @@ def test_the_command_saves_inputs_that_show_the_fault(sabotage, tmp_path, monkey
     assert np.load("k.failing.npz")["arg0"].shape[1] == 48
     assert main(["check", "k.mlir", "--entry", "f", "--input", "k.failing.npz"]) == 1
     assert "k.mlir:8:12: error: 'transform.structured.split_reduction'" in capsys.readouterr().err
+
+
+def test_sizes_that_compiled_code_refuses_are_not_blamed_on_it():
+    text = """func.func @f(%x: tensor<?x4xf32>, %into: tensor<?xf32>) -> tensor<?xf32> {
+      %r = linalg.unpack %x inner_dims_pos = [0] inner_tiles = [4] into %into : tensor<?x4xf32> -> tensor<?xf32>
+      return %r : tensor<?xf32>
+    }"""
+    packed = np.ones((2, 4), np.float32)
+    assert check(text, inputs=[packed, np.ones(5, np.float32)])
+    with pytest.raises(tilery.Error, match="a whole tile of padding"):
+        check(text, inputs=[packed, np.ones(4, np.float32)])

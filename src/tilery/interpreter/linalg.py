@@ -163,21 +163,21 @@ def _tiling(
 
 
 def _check_covers(
-    op: linalg.Pack | linalg.UnPack, covered: list[int], shape: Sequence[int], exactly: bool
+    op: linalg.Pack | linalg.UnPack, m: Machine, covered: list[int], shape: Sequence[int], exactly: bool
 ) -> None:
     for axis, (available, size) in enumerate(zip(covered, shape)):
         if available < size or (available != size and (exactly or axis not in op.inner_dims_pos)):
             raise Fault(f"expected dimension {axis} to be {available}, which the tiles cover, but got {size}")
+    for axis, tile in zip(op.inner_dims_pos, m.ints(op.mixed_tiles)):
+        if covered[axis] - shape[axis] >= tile:
+            raise Fault(f"has a whole tile of padding in dimension {axis}")
 
 
 @evaluates(linalg.Pack)
 def _pack(op: linalg.Pack, m: Machine) -> Any:
     source, packed = m[op.source], m[op.dest].shape
     order, covered = _tiling(op, m, packed)
-    _check_covers(op, covered, source.shape, exactly=op.padding_value is None)
-    for axis, tile in zip(op.inner_dims_pos, m.ints(op.mixed_tiles)):
-        if covered[axis] - source.shape[axis] >= tile:
-            raise Fault(f"has a whole tile of padding in dimension {axis}")
+    _check_covers(op, m, covered, source.shape, exactly=op.padding_value is None)
     padded = m.filled(m[op.padding_value] if op.padding_value else 0, op.source.type.element, covered)
     padded[tuple(map(slice, source.shape))] = source
     return padded.reshape([packed[i] for i in order]).transpose(invert_permutation(order))
@@ -187,7 +187,7 @@ def _pack(op: linalg.Pack, m: Machine) -> Any:
 def _unpack(op: linalg.UnPack, m: Machine) -> Any:
     source, shape = m[op.source], m[op.dest].shape
     order, covered = _tiling(op, m, source.shape)
-    _check_covers(op, covered, shape, exactly=False)
+    _check_covers(op, m, covered, shape, exactly=False)
     return source.transpose(order).reshape(covered)[tuple(map(slice, shape))]
 
 
