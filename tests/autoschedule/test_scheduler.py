@@ -182,3 +182,11 @@ def test_short_floats_accumulate_in_f32_unless_strict(element, dtype):
     text, ones = kernels.total(4096).mlir().replace("f32", element), np.ones(4096, dtype)
     assert compile_like(text).main(ones) == 4096
     assert compile_like(text, strict=True).main(ones) == tilery.interpret(text).main(ones) < 4096
+
+
+@pytest.mark.parametrize(("rows", "length", "at_once"), [(9, 70001, 2), (2, 400009, 1), (9, 5003, 1)])
+def test_long_rows_are_read_two_at_a_time_if_every_thread_still_has_work(rows, length, at_once):
+    kernel = kernels.row_sums(rows, length)
+    plans = re.findall(r"registers = \[(\d+)[^,\]]*, \d+", automatic_schedule(kernel.mlir(), AVX2, threads=2))
+    assert plans == [str(at_once)]
+    assert is_right(kernel, compile_like(kernel.mlir(), AVX2, threads=2).main(*arguments_for(kernel)))

@@ -107,3 +107,15 @@ def test_other_functions_are_left_alone():
     choices = RevisedChoices("second", {})
     pipeline.whole_schedule(tilery.parse(matmul(8, 8, 8) + matmul(9, 9, 9, "second")), options(), choices)
     assert {each.subject.rpartition(" ")[2] for each in choices.decisions.values()} == {"9x9", "9x9x9"}
+
+
+@pytest.mark.parametrize("size", [2**18, 2**20])
+def test_a_long_sum_of_squares_gets_room_although_random_nudges_cancel(size):
+    module = tilery.parse(kernels.distance(size).mlir())
+    function = tilery.compile(module).main
+    for seed in range(3):
+        arrays = list(np.random.default_rng(seed).standard_normal((2, size), np.float32))
+        reference, total = CompiledReference(module, "main", arrays, function), function(*arrays)
+        for factor, is_right in ((1 + 2e-6, True), (1 + 2e-4, False)):
+            outcome = reference.outcome | {"result 1": np.asarray(total * np.float32(factor))}
+            assert (reference.difference(outcome) is None) == is_right

@@ -6,12 +6,13 @@ import math
 from collections.abc import Sequence
 
 from tilery.autoschedule.nest import Nest, Stream
-from tilery.autoschedule.registers import Tile, choose_tile, must_pack
+from tilery.autoschedule.registers import Tile, choose_tile, must_pack, ranked_tiles
 from tilery.transforms.kernels import Plan
 
 LEAST_CYCLES_FOR_THREADS = 8000  # a few times what a fork and a join take
 _TASKS_PER_THREAD = 8  # so that a thread that is held up delays the others little
 _LONGEST_PANEL = 8192  # bytes of a row that a packed block spans along the reduction
+_SHORTEST_STREAM = 16384  # bytes
 
 
 def round_up(size: int, step: int) -> int:
@@ -24,8 +25,8 @@ def even_tile(size: int, most: int, step: int) -> int:
 
 
 def plan_kernel(nest: Nest, threads: int, tile: Tile | None = None) -> Plan:
-    tile = tile or choose_tile(nest)
     threads = threads if nest.cycles >= LEAST_CYCLES_FOR_THREADS else 1
+    tile = tile or _in_two_streams(nest, threads) or choose_tile(nest)
     packed = [stream for stream in nest.inputs if _should_pack(nest, stream, tile)]
     order = _loop_order(nest, tile, packed)
     merging = {}
@@ -47,6 +48,22 @@ def plan_kernel(nest: Nest, threads: int, tile: Tile | None = None) -> Plan:
     shared, blocked = (tuple(sizes) if any(sizes) else () for sizes in (tasks, cache))
     positions = tuple(stream.position for stream in packed)
     return Plan(tuple(order), tile.sizes, tile.lanes, shared, blocked, positions, **merging)
+
+
+def _in_two_streams(nest: Nest, threads: int) -> Tile | None:
+    """A core reads two long rows at once faster than one, since its prefetchers follow each by itself."""
+    stream = nest.largest_input
+    if not nest.reduced or nest.is_contraction or stream is None or not stream.order:
+        return None
+    row, size = stream.order[0], nest.volume(stream.loops) * stream.item_bytes
+    is_alone = sum(other.loops == stream.loops for other in nest.inputs) == 1
+    is_long = size > threads * nest.target.l2_bytes and size // nest.sizes[row] >= _SHORTEST_STREAM
+    if not is_alone or not is_long or row in nest.reduced or nest.sizes[row] < 4 * threads:
+        return None
+    best, *others = ranked_tiles(nest)
+    if best.sizes[row] > 1:
+        return None
+    return next((tile for tile in others if tile.sizes[row] == 2 and tile.lanes == best.lanes), None)
 
 
 def _should_pack(nest: Nest, stream: Stream, tile: Tile) -> bool:

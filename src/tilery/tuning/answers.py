@@ -12,6 +12,7 @@ from tilery.interpreter.comparison import Outcome, Reference, observe
 from tilery.ir import Operation
 
 _ULPS = 16  # a long sum in one accumulator is that much less accurate than the default's in many
+_COMMON_ULPS = 2  # all in one direction, since random nudges cancel in a long sum of positive terms
 
 
 class CompiledReference(Reference):
@@ -34,9 +35,8 @@ def _nudged(value: Any, random: np.random.Generator) -> Any:
     if not isinstance(value, np.ndarray | np.generic) or not is_float(value.dtype):
         return value
     info = float_info(value.dtype)
-    factors = 1 + float(info.eps) * (_ULPS if info.bits >= 32 else 1) * random.integers(
-        -1, 2, value.shape, np.int8
-    )
+    steps = random.integers(-1, 2, value.shape, np.int8)
+    factors = 1 + float(info.eps) * (_ULPS * steps + _COMMON_ULPS if info.bits >= 32 else steps)
     with np.errstate(all="ignore"):
         nudged = np.asarray(value.astype(np.float64) * factors).astype(value.dtype)
     return nudged if isinstance(value, np.ndarray) else nudged[()]
