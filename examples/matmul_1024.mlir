@@ -34,6 +34,11 @@ module attributes {transform.with_named_sequence} {
       : (!transform.any_op) -> (!transform.any_op, !transform.any_op, !transform.any_op)
     %panel = transform.get_producer_of_operand %padded[1] : (!transform.any_op) -> !transform.any_op
     %packing = transform.structured.hoist_pad %panel by 2 loops : (!transform.any_op) -> !transform.any_op
+    %copy = transform.structured.rewrite_in_destination_passing_style %packing
+      : (!transform.any_op) -> !transform.any_op
+    %copy_step, %copy_rows = transform.structured.tile_using_for %copy tile_sizes [8]
+      : (!transform.any_op) -> (!transform.any_op, !transform.any_op)
+    transform.structured.vectorize %copy_step : !transform.any_op
 
     // One outer product at a time.
     %step, %k = transform.structured.tile_using_for %padded tile_sizes [0, 0, 1]
