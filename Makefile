@@ -47,7 +47,7 @@ fuzz-parser: .venv/.installed-fuzz
 	$(BIN)/python -m fuzz.parser --seconds 120
 
 fuzz-programs: .venv/.installed
-	$(BIN)/python -m fuzz.programs 0 20000 --optimize-every 20 $(ARGS)
+	$(BIN)/python -m fuzz.programs 0 20000 $(ARGS)
 
 reference: .venv/.installed
 	$(BIN)/python tools/reference.py

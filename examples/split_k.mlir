@@ -23,14 +23,19 @@ module attributes {transform.with_named_sequence} {
     %part, %threads = transform.structured.tile_using_forall %partial tile_sizes [1]
       : (!transform.any_op) -> (!transform.any_op, !transform.any_op)
 
-    // 128 rows of %b fit the first-level cache, where all the tiles below find them.
-    %block, %k_blocks = transform.structured.tile_using_for %part tile_sizes [0, 0, 0, 128]
+    // 64 rows of %b fit the first-level cache, where all the tiles below find them.
+    %block, %k_blocks = transform.structured.tile_using_for %part tile_sizes [0, 0, 0, 64]
       : (!transform.any_op) -> (!transform.any_op, !transform.any_op)
 
-    // A 4x16 tile of the result fits the registers. Each step adds one outer product to it.
-    %step, %m, %n, %k = transform.structured.tile_using_for %block tile_sizes [0, 4, 16, 1]
+    // A 6x16 tile of the result fits the registers. Each step adds one outer product to it.
+    %step, %m, %n, %k = transform.structured.tile_using_for %block tile_sizes [0, 6, 16, 1]
       : (!transform.any_op) -> (!transform.any_op, !transform.any_op, !transform.any_op, !transform.any_op)
-    transform.structured.vectorize %step : !transform.any_op
+    transform.structured.vectorize %step vector_sizes [1, 6, 16, 1] : !transform.any_op
+
+    // With the last four rows peeled off, the other tiles need no masks.
+    %tile_rows = transform.cast %m : !transform.any_op to !transform.op<"scf.for">
+    %whole, %rest = transform.loop.peel %tile_rows
+      : (!transform.op<"scf.for">) -> (!transform.any_op, !transform.any_op)
 
     // The final sum, a row of the result at a time.
     %row, %rows, %parts = transform.structured.tile_using_for %combine tile_sizes [1, 1, 0] interchange = [1, 0]
