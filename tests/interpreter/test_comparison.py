@@ -72,3 +72,16 @@ def test_a_long_sum_of_like_terms_may_drift_less_than_in_order(term):
     assert abs(x.cumsum()[-1] / exact - 1) > 1e-3
     assert verdict("addf", x, exact) is None
     assert verdict("addf", x, exact * 15 / 16)
+
+
+def test_the_last_digit_of_a_short_sum_is_never_blamed():
+    module = read_module("""func.func @f(%x: tensor<1x9xf32>, %y: tensor<9xf32>, %start: tensor<1xf32>) -> tensor<1xf32> {
+      %r = linalg.matvec ins(%x, %y : tensor<1x9xf32>, tensor<9xf32>) outs(%start : tensor<1xf32>) -> tensor<1xf32>
+      return %r : tensor<1xf32>
+    }""")
+    random = np.random.default_rng(0)
+    for _ in range(400):
+        args = [random.standard_normal(shape, np.float32) for shape in ((1, 9), 9, 1)]
+        reference = Reference(module, "f", args)
+        neighbour = np.nextafter(reference.outcome["result 1"], np.float32(0))
+        assert reference.difference(reference.outcome | {"result 1": neighbour}) is None

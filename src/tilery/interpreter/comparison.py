@@ -26,6 +26,8 @@ Outcome = dict[str, Array]
 
 UNDEFINED_PATTERNS = (1, 2)
 _NOISY_RUNS = 3
+_RUNS_FOR_A_LAST_DIGIT = 12  # since a few may by chance leave a short sum just as it was
+_LAST_DIGIT_ULPS = 4
 _MARGIN = 16  # times the largest deviation seen in those runs
 _MEMREF_PLACE = re.compile(r"base@ = \S+|offset = \S+|strides = \[.*?\]")
 _NUMBER = re.compile(r"-?(?:\d+\.?\d*(?:e[-+]\d+)?|\binf\b|\bnan\b)")
@@ -103,8 +105,8 @@ class Reference:
             if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
                 return f"{part} is {_kind(actual)}, but should be {_kind(expected)}"
             wrong = _differing(actual, expected)
-            for runs in range(1, _NOISY_RUNS + 1):
-                if wrong.any():
+            for runs in range(1, _RUNS_FOR_A_LAST_DIGIT + 1):
+                if wrong.any() and (runs <= _NOISY_RUNS or _is_last_digit(actual[wrong], expected[wrong])):
                     wrong = wrong & ~self._is_rounding(part, actual, runs)
             if wrong.any():
                 index = tuple(np.argwhere(wrong)[0])
@@ -135,7 +137,7 @@ class Reference:
             # A few runs may by chance leave an element nearly as it was, so each gets the usual room.
             usual = np.median(finite) if finite.size else 0
             info = float_info(expected.dtype)
-            last_digit = 1e-5 if part == "the printed numbers" else 4 * float(info.eps)
+            last_digit = 1e-5 if part == "the printed numbers" else _LAST_DIGIT_ULPS * float(info.eps)
             room = _MARGIN * np.maximum(spread, usual) + last_digit * abs(exact) + float(info.smallest_normal)
             return np.isinf(spread) | (np.isfinite(exact) & (abs(actual.astype(np.float64) - exact) <= room))
 
@@ -144,6 +146,14 @@ def _differing(first: Array, second: Array) -> Any:
     """NaNs equal each other, and so do the two zeros."""
     with np.errstate(all="ignore"):
         return np.asarray((first != second) & ((first == first) | (second == second)))
+
+
+def _is_last_digit(actual: Array, expected: Array) -> bool:
+    if not is_float(expected.dtype):
+        return False
+    with np.errstate(all="ignore"):
+        error = abs(actual.astype(np.float64) / expected.astype(np.float64) - 1)
+    return bool(np.all(error <= _LAST_DIGIT_ULPS * float(float_info(expected.dtype).eps)))
 
 
 def _kind(array: Array) -> str:
