@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tilery.autoschedule.nest import Nest, Stream
-from tilery.autoschedule.registers import Tile, choose_tile, must_pack, ranked_tiles
+from tilery.autoschedule.registers import Tile, must_pack, ranked_tiles
 from tilery.transforms.kernels import Plan
 
 LEAST_CYCLES_FOR_THREADS = 8000  # a few times what a fork and a join take
@@ -26,7 +26,7 @@ def even_tile(size: int, most: int, step: int) -> int:
 
 def plan_kernel(nest: Nest, threads: int, tile: Tile | None = None) -> Plan:
     threads = threads if nest.cycles >= LEAST_CYCLES_FOR_THREADS else 1
-    tile = tile or _in_two_streams(nest, threads) or choose_tile(nest)
+    tile = tile or _best_tile(nest, threads)
     packed = [stream for stream in nest.inputs if _should_pack(nest, stream, tile)]
     order = _loop_order(nest, tile, packed)
     merging = {}
@@ -50,7 +50,15 @@ def plan_kernel(nest: Nest, threads: int, tile: Tile | None = None) -> Plan:
     return Plan(tuple(order), tile.sizes, tile.lanes, shared, blocked, positions, **merging)
 
 
-def _in_two_streams(nest: Nest, threads: int) -> Tile | None:
+def _best_tile(nest: Nest, threads: int) -> Tile:
+    best, *others = ranked_tiles(nest)
+    row = _row_to_pair(nest, threads)
+    if row is None or best.sizes[row] > 1:
+        return best
+    return next((tile for tile in others if tile.sizes[row] == 2 and tile.lanes == best.lanes), best)
+
+
+def _row_to_pair(nest: Nest, threads: int) -> int | None:
     """A core reads two long rows at once faster than one, since its prefetchers follow each by itself."""
     stream = nest.largest_input
     if not nest.reduced or nest.is_contraction or stream is None or not stream.order:
@@ -60,10 +68,7 @@ def _in_two_streams(nest: Nest, threads: int) -> Tile | None:
     is_long = size > threads * nest.target.l2_bytes and size // nest.sizes[row] >= _SHORTEST_STREAM
     if not is_alone or not is_long or row in nest.reduced or nest.sizes[row] < 4 * threads:
         return None
-    best, *others = ranked_tiles(nest)
-    if best.sizes[row] > 1:
-        return None
-    return next((tile for tile in others if tile.sizes[row] == 2 and tile.lanes == best.lanes), None)
+    return row
 
 
 def _should_pack(nest: Nest, stream: Stream, tile: Tile) -> bool:
