@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from tilery.dialects import cf
+from tilery.dialects.cf.canonical import change_edges
 from tilery.ir import Block, Operation, Region, Trait, UnregisteredOp, Value, captured_values, types_of
 from tilery.ir.dominance import reverse_post_order
 from tilery.ir.effects import is_removable
@@ -26,14 +27,6 @@ def _incoming_values(region: Region) -> dict[Block, list[tuple[Value, ...]]]:
             for target in op.successors:
                 incoming.pop(target, None)
     return incoming
-
-
-def _change_edges(blocks: Iterable[Block], change: Callable[[cf.Edge], cf.Edge], rewriter: Rewriter) -> None:
-    for block in blocks:
-        if isinstance(branch := block.terminator, cf.BranchLike):
-            edges = [change(edge) for edge in branch.edges]
-            if edges != branch.edges:
-                rewriter.replace(branch, branch.with_edges(edges))
 
 
 def _needed_by(op: Operation) -> Sequence[Value]:
@@ -74,7 +67,7 @@ def drop_dead_arguments(region: Region, rewriter: Rewriter) -> None:
         return cf.Edge(edge.block, kept) if edge.block in incoming else edge
 
     dead = [op for block in reverse_post_order(region) for op in block if op not in live]
-    _change_edges(region.blocks, without_dead_values, rewriter)
+    change_edges(region.blocks, without_dead_values, rewriter)
     for op in reversed(dead):
         rewriter.erase(op)
     for block in incoming:
@@ -153,4 +146,4 @@ def merge_equal_blocks(region: Region, rewriter: Rewriter) -> None:
         detour = detours.get(edge.block)
         return edge if detour is None else cf.Edge(detour.block, edge.values + detour.values)
 
-    _change_edges(region.blocks, redirected, rewriter)  # the driver erases the blocks that this cuts off
+    change_edges(region.blocks, redirected, rewriter)  # the driver erases the blocks that this cuts off

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from tilery.dialects import arith, cf, ub
 from tilery.dialects.arith.canonical.lanes import integer_of, is_integer
@@ -78,12 +78,17 @@ def _followed(edge: cf.Edge) -> cf.Edge:
     return edge
 
 
-def _skip_blocks_that_only_jump(region: Region, rewriter: Rewriter) -> None:
-    for block in reversed(reverse_post_order(region)):  # a chain of jumps shortens from its end
+def change_edges(blocks: Iterable[Block], change: Callable[[cf.Edge], cf.Edge], rewriter: Rewriter) -> None:
+    for block in blocks:
         if isinstance(branch := block.terminator, cf.BranchLike):
-            edges = [_followed(edge) for edge in branch.edges]
+            edges = [change(edge) for edge in branch.edges]
             if edges != branch.edges:
                 rewriter.replace(branch, branch.with_edges(edges))
+
+
+def _skip_blocks_that_only_jump(region: Region, rewriter: Rewriter) -> None:
+    """From the last block back, since a chain of jumps shortens from its end."""
+    change_edges(reversed(reverse_post_order(region)), _followed, rewriter)
 
 
 @CANONICAL.on_graphs
