@@ -67,11 +67,13 @@ def compile(
     auto: bool = True,
     threads: int | None = None,
     strict: bool = False,
+    unchecked: bool = False,
 ) -> Program:
     """Compiles the module's functions to machine code for this processor.
 
     `schedule` replaces the schedule in the source, and False ignores that one. With `auto`, Tilery schedules
     whatever is left. `threads` limits the threads, and `strict` keeps the order of floating-point arithmetic.
+    `unchecked` leaves out the checks that keep accesses to memrefs within their memory.
     """
     is_count = hasattr(threads, "__index__") and not isinstance(threads, bool)
     if threads is not None and not (is_count and threads >= 1):
@@ -79,7 +81,12 @@ def compile(
     given = [source] if schedule is None or isinstance(schedule, bool) else [source, schedule]
     with showing_progress():
         stage("reading")
-        flags = {"schedule": schedule is not False, "auto": bool(auto), "strict": bool(strict)}
+        flags = {
+            "schedule": schedule is not False,
+            "auto": bool(auto),
+            "strict": bool(strict),
+            "unchecked": bool(unchecked),
+        }
         return _compiled(Recipe(_compiled, list(map(_snapshot, given)), threads=int(threads or 0), **flags))
 
 

@@ -43,6 +43,7 @@ class Options:
     schedule: Module | bool = True  # a module that holds one; or whether to apply the one in the source
     auto: bool = True
     strict: bool = False
+    unchecked: bool = False  # whether to leave out the checks on memrefs
 
     @staticmethod
     def for_host(threads: int | None = None, **others: Any) -> Options:
