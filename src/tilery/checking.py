@@ -21,6 +21,7 @@ from tilery.interpreter.precision import TwofoldReference, narrowing_casts
 from tilery.interpreter.widening import Widened, widened
 from tilery.ir import F32, Diagnostic, Error, Location, Operation, plural, verify
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
+from tilery.syntax import limits
 
 _FLAVOURS: tuple[Flavour, ...] = ("ordinary", "exact", "extreme")
 _STEPS_BEFORE_COMPILING = 150_000
@@ -65,6 +66,7 @@ class _Found(Exception):
     """Not an Error, which the schedule could take for a step's own failure."""
 
 
+@limits.deep_nesting
 def check(
     source: api.SourceLike,
     schedule: api.SourceLike | bool | None = None,

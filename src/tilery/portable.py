@@ -20,6 +20,14 @@ _built: OrderedDict[bytes, Program] = OrderedDict()
 _lock = threading.RLock()
 
 
+def _forget_other_threads() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)
+
+
 class Recipe:
     """`build(recipe)` makes the program. Nothing may change the modules among `sources`."""
 

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tilery import extensions
 from tilery.arrays.signature import Signature
 from tilery.codegen.abi import Entry, Fault, NativeModule
 from tilery.codegen.module import Generated
-from tilery.ir import Location, Operation, Source
+from tilery.ir import Location, Operation, Source, StringAttr, registry
 from tilery.runtime import cache
 from tilery.syntax.sources import decoded_blobs
 
@@ -26,29 +27,38 @@ def _installation() -> str:
 
 
 def key_for(sources: Sequence[Source], settings: object) -> str | None:
-    """None if the cache is off or too small. `settings` shows the options and the processor in its repr."""
+    """None if the cache can't be used. `settings` shows the options and the processor in its repr."""
+    if extensions.rules:
+        return None
     parts: list[str | bytes] = [source.text for source in sources]
     parts += (blob for source in sources for blob in decoded_blobs(source).values())
     if cache.folder() is None or sum(map(len, parts)) > 2 * cache.shard_bytes():  # two digits for each byte
         return None
-    return cache.key("program", _installation(), repr(settings), *parts)
+    # Someone's op or pass may have taken the name of one of ours.
+    foreign_ops = [name for name, op_class in [*registry.OPS.items()] if extensions.is_foreign(op_class)]
+    foreign = repr([sorted(foreign_ops), sorted(extensions.passes)])
+    return cache.key("program", _installation(), repr(settings), foreign, *parts)
 
 
 def is_repeatable(module: Operation) -> bool:
     """Whether skipping the module's compilation loses nothing: it prints nothing, and uses only our code."""
     for op in module.walk():
-        is_foreign = not type(op).__module__.startswith("tilery.")
-        if is_foreign or op.name.startswith(("transform.print", "transform.debug.")):
+        if extensions.is_foreign(type(op)) or op.name.startswith(("transform.print", "transform.debug.")):
             return False
-        if "pass_name" in op.attrs and "tilery-" not in str(op.attrs["pass_name"]):
-            return False  # a pass may be anybody's
+        if isinstance(name := op.attrs.get("pass_name"), StringAttr) and not _is_plain_pass(name.value):
+            return False
     return True
+
+
+def _is_plain_pass(name: str) -> bool:
+    """Those of our passes that mirror mlir-opt's may print, read files or run other passes."""
+    return name.startswith("tilery-") and name not in extensions.passes
 
 
 def store(key: str, generated: Generated, sources: Sequence[Source]) -> None:
     native = generated.native
     size = sum(each.nbytes if isinstance(each, np.ndarray) else len(each) for each in native.constants)
-    if generated.printouts or generated.refused or size > cache.shard_bytes():
+    if extensions.rules or generated.printouts or generated.refused or size > cache.shard_bytes():
         return
     blobs = [np.ascontiguousarray(constant).reshape(-1).view(np.uint8) for constant in native.constants]
 

@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TextIO
 
+from tilery.forking import fork_postponed
+
 QUIET_SECONDS = 2.0
 _REDRAW_SECONDS = 0.2
 _CLEAR = "\r\x1b[K"
@@ -33,8 +35,9 @@ class _Line(threading.Thread):
             self._write(_CLEAR)
 
     def _write(self, text: str) -> None:
-        self.terminal.write(text)
-        self.terminal.flush()
+        with fork_postponed:  # the stream has a lock
+            self.terminal.write(text)
+            self.terminal.flush()
 
 
 _current: ContextVar[_Line | None] = ContextVar("progress", default=None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
+from tilery import extensions
 from tilery.codegen import buffers, cells
 from tilery.codegen.buffers import Buffer, Unranked
 from tilery.codegen.cells import Held
@@ -26,6 +27,7 @@ def emits(*op_classes: type[Operation]) -> Callable[[F], F]:
     """Registers `emit(function, op)`, which returns what stands for the result, or a list for several."""
 
     def register_emitter(emitter: F) -> F:
+        extensions.note_rule(*op_classes)
         _EMITTERS.update(dict.fromkeys(op_classes, emitter))
         return emitter
 

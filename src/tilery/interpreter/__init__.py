@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from tilery.arrays.functions import defined_functions, signature_of
 from tilery.arrays.program import Program
 from tilery.arrays.signature import Parameter, Signature
 from tilery.dialects.func import Func
+from tilery.dialects.stateful import stateful_functions
 from tilery.interpreter.func import call
 from tilery.interpreter.machine import (
     AssertionFailed,
@@ -26,6 +28,8 @@ from tilery.interpreter.machine import (
     Unsupported,
 )
 from tilery.interpreter.memory import borrow, contents
+from tilery.interpreter.turns import Turns
+from tilery.syntax import limits
 
 __all__ = ["AssertionFailed", "Options", "OutOfSteps", "Unsupported", "load"]
 
@@ -33,25 +37,33 @@ __all__ = ["AssertionFailed", "Options", "OutOfSteps", "Unsupported", "load"]
 def load(module: ir.Operation, options: Options | None = None) -> Program:
     """The module's functions, ready to call. The module must not change while they are in use."""
     state, functions = State(), defined_functions(module)
-    return Program({name: Function(op, state, options or Options()) for name, op in functions.items()})
+    stateful, turns = stateful_functions(module), Turns()
+    return Program(
+        {
+            name: Function(op, state, options or Options(), turns if op in stateful else nullcontext())
+            for name, op in functions.items()
+        }
+    )
 
 
 class Function:
-    def __init__(self, op: Func, state: State, options: Options) -> None:
-        self._op, self._state, self._options = op, state, options
+    def __init__(self, op: Func, state: State, options: Options, turn: AbstractContextManager[None]) -> None:
+        self._op, self._state, self._options, self._turn = op, state, options, turn
 
     @cached_property
     def signature(self) -> Signature:
         return signature_of(self._op)
 
+    @limits.deep_nesting
     def __call__(self, *args: Any) -> Any:
         arguments = convert_arguments(self.signature, args)
         pairs = zip(arguments, self._op.function_type.inputs)
         values = [borrow(arg, type, "the caller") if ir.is_memref(type) else arg for arg, type in pairs]
         try:
-            with np.errstate(all="ignore"):
-                returned = call(Machine(self._state, self._options), self._op, values)
-            results = tuple(map(_exported, returned, self.signature.results))
+            with self._turn:  # a result may be a view of a global
+                with np.errstate(all="ignore"):
+                    returned = call(Machine(self._state, self._options), self._op, values)
+                results = tuple(map(_exported, returned, self.signature.results))
         except Fault as fault:
             raise self._op.error(str(fault)) from None
         except MemoryError:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tilery import ir
+from tilery import extensions, ir
 from tilery.arrays.dtypes import Array, dtype_of, float_info
 from tilery.arrays.memory import PHYSICAL_MEMORY
 from tilery.ir import Block, Error, Index, Operation, Region, Trait, Type, Value
@@ -75,6 +75,7 @@ def evaluates(*kinds: type[Operation] | str) -> Callable[[RuleT], RuleT]:
     """Registers `rule(op, machine)`, which gives a list of the op's results, or its lone result, or None."""
 
     def register(rule: RuleT) -> RuleT:
+        extensions.note_rule(*kinds)
         _RULES.update((kind if isinstance(kind, str) else kind.name, rule) for kind in kinds)
         return rule
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import llvmlite
 from llvmlite import binding
 
+from tilery import forking
 from tilery.codegen.target import Target
 from tilery.ir.diagnostics import Error
 from tilery.runtime import cache
@@ -24,6 +25,8 @@ _CHILD = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from tilery.runtime import compiler; "
     "sys.stdout.buffer.write(pickle.dumps(compiler._object_code(*pickle.load(sys.stdin.buffer))))"
 )
+
+forking.hold_while_forking(binding.ffi.lib._lock)  # llvmlite holds it during each call into LLVM
 
 
 def compile_object(llvm: str, target: Target, *, optimize: bool = True) -> bytes:
@@ -48,12 +51,20 @@ def _object_code_from_child(llvm: str, target: Target, optimize: bool) -> bytes:
     """
     if sys.executable and not getattr(sys, "frozen", False):
         request = pickle.dumps(sys.path) + pickle.dumps((llvm, target, optimize))
-        with suppress(OSError, subprocess.CalledProcessError, pickle.UnpicklingError, EOFError):
-            done = subprocess.run(
-                [sys.executable, "-P", "-c", _CHILD], input=request, capture_output=True, check=True
-            )
-            return bytes(pickle.loads(done.stdout))
+        with suppress(OSError, pickle.UnpicklingError, EOFError):
+            return bytes(pickle.loads(_answer_of_child(request)))
     return _object_code(llvm, target, optimize)
+
+
+def _answer_of_child(request: bytes) -> bytes:
+    command, pipe = [sys.executable, "-P", "-c", _CHILD], subprocess.PIPE
+    with forking.fork_postponed:  # or the fork would keep the child's ends of the pipes open
+        child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+    with child:
+        try:
+            return child.communicate(request)[0]
+        finally:
+            child.kill()
 
 
 def assembly(llvm: str, target: Target) -> str:
@@ -105,5 +116,11 @@ def _run_passes(module: Any, machine: Any, optimize: bool) -> None:
     # Vectorizing and unrolling are the schedule's decisions.
     options.loop_vectorization = options.slp_vectorization = False
     options.loop_unrolling = options.loop_interleaving = False
-    with binding.create_pass_builder(machine, options) as builder, builder.getModulePassManager() as passes:
-        passes.run(module, builder)
+    with options, binding.create_pass_builder(machine, options) as builder:
+        passes = builder.getModulePassManager()
+        try:
+            passes.run(module, builder)
+        finally:
+            # llvmlite's `close` finds another base class's `_dispose` first, which frees nothing.
+            binding.NewPassManager._dispose(passes)
+            passes.detach()

@@ -63,6 +63,7 @@ def tagged_op(root: Operation, tag: str) -> Operation:
     return found[0]
 
 
+@limits.deep_nesting
 def apply_schedule(
     payload: Operation,
     schedule: Operation | None = None,
@@ -80,7 +81,6 @@ def apply_schedule(
     from tilery.dialects import transform
     from tilery.schedule.state import State
 
-    limits.allow_deep_nesting()
     holders = [payload if schedule is None else schedule, *libraries]
     entry = _entry(holders, entry_point)
     library = {

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tilery.ir import Error, Operation, Trait, suggestion, verify
 from tilery.schedule.passes import PASSES, Context, Option, Pass
+from tilery.syntax import limits
 
 _MOST_NESTED = 100
 _CLOSERS = {"{": "}", "(": ")", "[": "]"}
@@ -115,6 +116,7 @@ def parse_items(text: str, depth: int = 0) -> list[PassCall | Pipeline]:
     return items
 
 
+@limits.deep_nesting
 def run_pipeline(
     root: Operation, pipeline: Pipeline, *, after_pass: AfterPass | None = None, verify_each: bool = True
 ) -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
+from tilery import extensions
 from tilery.dialects import transform
 from tilery.ir import (
     DYNAMIC,
@@ -42,6 +43,7 @@ def applies(*step_classes: type[transform.Step]) -> Callable[[F], F]:
     """
 
     def register(apply: F) -> F:
+        extensions.note_rule(*step_classes)
         for step_class in step_classes:
             STEPS.add(step_class, apply)
         return apply

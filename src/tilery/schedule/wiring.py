@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from types import UnionType
 from typing import Any, TypeVar, get_args
 
+from tilery import extensions
 from tilery.dialects import transform
 from tilery.ir import Attribute, Error, Op, Operation, Refusal, Value
 from tilery.rewrite import Patterns
@@ -26,6 +27,7 @@ def pattern_set(*descriptors: type[transform.PatternSet]) -> Callable[[F], F]:
     """Registers `patterns(descriptor)`, which returns one or several `Patterns`."""
 
     def register(patterns: F) -> F:
+        extensions.note_rule(*descriptors)
         for descriptor in descriptors:
             PATTERN_SETS.add(descriptor, patterns)
         return patterns

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tilery import ir
+from tilery import extensions, ir
 from tilery.ir import DYNAMIC, Attribute, Source, Type
 from tilery.ir.attributes import Resource
 from tilery.ir.float_formats import FLOAT_FORMATS
@@ -37,6 +37,7 @@ _known_types |= {name: ir.FloatType(name) for name in FLOAT_FORMATS}
 
 def register_syntax(name: str, parse: Callable[[AttributeParser], Interned]) -> None:
     """Teaches the parser a dialect's type ("!shape.size") or attribute ("#vector.kind")."""
+    extensions.note_rule(name)
     _DIALECT_SYMBOLS[name] = parse
 
 

@@ -43,9 +43,9 @@ class Parser(AttributeParser):
         self.op_start = 0
         self.result_count = 0  # how many results the op being read has names for
 
+    @limits.deep_nesting
     def module(self) -> Op:
         """Reads the whole text. Ops outside a module get one around them."""
-        limits.allow_deep_nesting()
         block = Block()
         while self.token:
             if self.token == "{-#":

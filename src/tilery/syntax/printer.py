@@ -14,11 +14,11 @@ from tilery.syntax.naming import Naming
 from tilery.syntax.resources import resources_text
 
 
+@limits.deep_nesting
 def print_ir(
     op: Operation, *, generic: bool = False, local_scope: bool = False, debug_info: bool = False
 ) -> str:
     """The op's text. With `local_scope`, maps and sets are written in place and get no aliases."""
-    limits.allow_deep_nesting()
     printer = Printer(op, generic=generic, local_scope=local_scope, debug_info=debug_info)
     printer.operation(op)
     return printer.finish()

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from tilery import extensions
 from tilery.ir import Operation
 from tilery.schedule.catalog import Catalog
 
@@ -56,6 +57,7 @@ def register_pass(name: str) -> Callable[[F], F]:
             type = re.search(r"\b(bool|int|float|str)\b", annotation)
             assert type is not None, f"the option {keyword} of {name} has the unknown type {annotation}"
             options[keyword.replace("_", "-")] = Option(keyword, type[0], "[" in annotation, default)
+        extensions.note_pass(name)
         PASSES.add(name, Pass(name, function, options))
         return function
 
