@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-import gc
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
+from tilery.borrowing import collector_off
 from tilery.dialects.builtin import Module
 from tilery.ir import Error, Operation, Source, lookup_op, verify
-from tilery.syntax import Parser
+from tilery.syntax import Parser, limits
 
 _PAYLOAD_OP_NAME = re.compile(r'"((?:arith|bufferization|linalg|math|memref|scf|std|tensor|vector)\.[\w.]+)"')
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
+def collector_paused() -> AbstractContextManager[None]:
     """IR is one big cycle, which the garbage collector would scan again and again while it grows."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    return collector_off
 
 
+@limits.deep_nesting
 def read_module(source: Source | str, *, allow_unregistered: bool = False) -> Module:
     if isinstance(source, str):
         source = Source("<string>", source)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, Generic, TypeVar
 
+from tilery import extensions
 from tilery.ir import Attribute, Operation, Region, Trait, Type, Value, registry
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,9 +28,12 @@ class RuleTable(Generic[Rule]):
     def __init__(self) -> None:
         self._declared: dict[type, list[Rule]] = {}
         self._resolved: dict[type, list[Rule]] = {}
+        self._is_tilerys = extensions.is_tilery_loading()
 
     def on(self, *op_classes: type[Operation]) -> Callable[[F], F]:
         def register(rule: Any) -> Any:
+            if self._is_tilerys:
+                extensions.note_rule(*op_classes)
             for op_class in op_classes:
                 self._declared.setdefault(op_class, []).append(rule)
             self._resolved.clear()
@@ -61,6 +65,8 @@ class Patterns(RuleTable[Callable[[Any, Any], None]]):
 
         It runs when no pattern applies any more, so it can afford to look at the whole region.
         """
+        if self._is_tilerys:
+            extensions.note_rule(Region)
         self.graph_rules.append(rule)
         return rule
 
@@ -77,6 +83,7 @@ def materializes(dialect: str) -> Callable[[F], F]:
     """Registers what turns the attribute from a fold of the dialect's ops into a constant op of a type."""
 
     def register(build: F) -> F:
+        extensions.note_rule(dialect)
         _materializers[dialect] = build
         return build
 
