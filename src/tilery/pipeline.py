@@ -34,6 +34,10 @@ from tilery.transforms.lower_affine import lower_affine_control
 from tilery.transforms.lower_ml_program import lower_ml_program
 from tilery.transforms.lower_shape import lower_all_shapes
 from tilery.transforms.lower_tm_tensor import lower_tm_tensor
+from tilery.transforms.sums.in_memory import add_in_blocks
+from tilery.transforms.sums.other_reductions import widen_other_reductions
+from tilery.transforms.sums.policy import require_accurate_sums
+from tilery.transforms.sums.widening import widen_all_accumulators
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,7 @@ def lower(module: Module, options: Options, watcher: Watcher | None = None) -> G
     signatures = {name: _after_schedule(signatures[name], function) for name, function in functions.items()}
     if options.auto:
         schedule_automatically(module, options.target, options.threads, strict=options.strict)
+    widen_all_accumulators(module)
     canonicalize(module)
     eliminate_common_subexpressions(module)
     stage("bufferizing")
@@ -100,6 +105,7 @@ def lower(module: Module, options: Options, watcher: Watcher | None = None) -> G
     add_unmasked_versions(module)
     stage("building kernels")
     build_planned_kernels(module, strict=options.strict)
+    add_in_blocks(module)
     linalg_to_loops(module)
     lower_affine_control(module)
     share_equal_kernels(module)
@@ -163,6 +169,9 @@ def _signatures(module: Module) -> tuple[dict[str, Signature], dict[str, Error]]
 
 def _prepare(module: Module, options: Options, watcher: Watcher) -> None:
     """Everything before the automatic schedule."""
+    if not options.strict:
+        require_accurate_sums(module)
+        widen_other_reductions(module)
     lower_ml_program(module)
     lower_tm_tensor(module)
     insert_guards(module)

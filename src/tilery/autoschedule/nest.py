@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,6 @@ from tilery.dialects.slices import Slice
 from tilery.ir import BF16, DYNAMIC, F16, FloatType, Operation, Value
 from tilery.transforms.kernels.checks import accumulations_of
 from tilery.transforms.kernels.marks import ASSUMED, SIZES
-from tilery.transforms.kernels.widening import widened_ops
 from tilery.transforms.reductions import revisiting_loops
 
 UNKNOWN_SIZE = 1024
@@ -74,7 +73,7 @@ def _row_length(value: Value) -> int | None:
     return length
 
 
-def _cost(op: Operation, widened: Container[Operation]) -> float:
+def _cost(op: Operation) -> float:
     if isinstance(op, arith.MulF) and all(
         isinstance(user, arith.AddF | arith.SubF) for user in op.result.users
     ):
@@ -85,8 +84,6 @@ def _cost(op: Operation, widened: Container[Operation]) -> float:
         cost = _DIVISION_COST if isinstance(op, arith.Division) else _GATHER_COST
     else:
         cost = _COSTS.get(op.name, _MATH_COST if op.dialect == "math" else 1)
-    if op in widened:
-        return cost + 0.25
     return cost + _ROUNDING_COST * any(result.type in (F16, BF16) for result in op.results)
 
 
@@ -107,8 +104,7 @@ class Nest:
         is_float = any(isinstance(arg.type, FloatType) for arg in op.init_args)
         accumulations = accumulations_of(op) if self.reduced and not (strict and is_float) else None
         self.may_reorder = accumulations is not None
-        widened = [each for found in accumulations or () for each in widened_ops(found)]
-        self.work = max(sum(_cost(nested, widened) for nested in body), 0.5)
+        self.work = max(sum(_cost(nested) for nested in body), 0.5)
         values = [*op.body.block.args, *(result for nested in body for result in nested.results)]
         widest = max(
             (v.type.bits for v in values if isinstance(v.type, FloatType) or v.op is None), default=32

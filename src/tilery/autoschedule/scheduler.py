@@ -35,6 +35,7 @@ def schedule_automatically(
             if _needs_a_plan(op)
         }
 
+    script.widen_accumulators()
     script.prepare()
     steps = len(script.lines)
     for op, nest in nests().items():

@@ -10,6 +10,7 @@ from tilery.rewrite import Rewriter
 from tilery.schedule.passes import kernels
 from tilery.transforms.kernels.marks import NUMBER
 from tilery.transforms.split_reduction import split_reduction
+from tilery.transforms.sums.widening import ADDED_CAST, widen_all_accumulators
 from tilery.transforms.tiling.tile import tile_using_for, tile_using_forall
 from tilery.transforms.vectorize import vectorize
 
@@ -40,6 +41,11 @@ class Script:
     def _run_pass(self, name: str) -> None:
         self._handles = {}
         self._root = self._step(f'apply_registered_pass "{name}" to {self._root}')
+
+    def widen_accumulators(self) -> None:
+        if widen_all_accumulators(self.module) or any(ADDED_CAST in op.attrs for op in self.module.walk()):
+            kernels.widen_accumulators(self.module)
+            self._run_pass("tilery-widen-accumulators")
 
     def prepare(self) -> None:
         kernels.prepare(self.module)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tilery.bufferize.elementwise import is_elementwise, lower_elementwise
 from tilery.bufferize.ownership_ops import lower_clone, lower_dealloc
@@ -30,10 +30,12 @@ def decompose(root: Operation, rewriter: Rewriter) -> None:
     decompose_tensor_ops(root, rewriter)
 
 
-def decompose_tensor_ops(root: Operation, rewriter: Rewriter) -> None:
+def decompose_tensor_ops(
+    root: Operation, rewriter: Rewriter, keep: Callable[[Operation], bool] = lambda op: False
+) -> None:
     """All but pack and unpack, which a schedule can still tile and vectorize as they are."""
     for op in root.walk(post_order=True):
-        if op.parent is not None and op is not root:
+        if op.parent is not None and op is not root and not keep(op):
             _decompose(op, rewriter.before(op))
     for dim in root.walk(tensor.Dim):
         if dim.parent is not None:

@@ -16,6 +16,7 @@ from tilery.transforms.loop_indices import loop_index, reindex
 from tilery.transforms.partial_results import Merger, plan_mergers
 from tilery.transforms.reductions import allow_reordered_accumulation, revisiting_loops
 from tilery.transforms.selections import Selection
+from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.tiling.interface import Span
 from tilery.transforms.tiling.structured import StructuredTiling
 
@@ -89,6 +90,7 @@ def split_reduction(
     Each covers a block of consecutive iterations, or with `inner_parallel` every `factor`-th one. With
     `scaling` each covers `factor` consecutive iterations, and the operands are reindexed, not reshaped.
     """
+    widen_accumulators(rewriter, op)
     split, mergers = _plan(op, factor, position, inner_parallel, scaling)
     rewriter = rewriter.before(op)
     sizes = op.loop_sizes(rewriter)

@@ -6,6 +6,16 @@ from tilery.ir import Operation
 from tilery.schedule.passes import register_pass
 
 
+@register_pass("tilery-widen-accumulators")
+def widen_accumulators(root: Operation) -> None:
+    """Accumulates f16 and bf16 in f32, if the module has the attribute `tilery.accurate_sums`."""
+    from tilery.transforms.sums import widening
+
+    widening.widen_all_accumulators(root)
+    for op in root.walk():
+        op.attrs.pop(widening.ADDED_CAST, None)
+
+
 @register_pass("tilery-prepare")
 def prepare(root: Operation) -> None:
     """Inlines calls, spells everything out as structured ops, fuses elementwise ones, and numbers them."""
@@ -16,12 +26,13 @@ def prepare(root: Operation) -> None:
     from tilery.transforms.inline import inline_calls
     from tilery.transforms.kernels import preparation
     from tilery.transforms.lower_shape import lower_all_shapes
+    from tilery.transforms.sums.widening import ADDED_CAST
 
     lower_all_shapes(root)
     inline_calls(root)
     put_channels_last(root)
     drop_unit_dims_of_pads(root)
-    decompose_tensor_ops(root, Rewriter())
+    decompose_tensor_ops(root, Rewriter(), keep=lambda op: ADDED_CAST in op.attrs)
     preparation.prepare(root)
 
 

@@ -11,7 +11,11 @@ from tilery.schedule.passes import register_pass
 def _convert_linalg_to_loops(root: Operation, *, carry_accumulators: bool = False) -> None:
     """Turns structured ops on memrefs into nests of scf.for."""
     from tilery.transforms.linalg_to_loops import linalg_to_loops
+    from tilery.transforms.sums.in_memory import add_in_blocks
+    from tilery.transforms.sums.widening import widen_all_accumulators
 
+    widen_all_accumulators(root)
+    add_in_blocks(root)
     linalg_to_loops(root, carry_accumulators=carry_accumulators)
 
 

@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery.dialects import linalg, scf, tensor, transform
-from tilery.ir import Attribute, Error, Operation, Refusal, Source, StringAttr, as_static
+from tilery.ir import (
+    F32,
+    Attribute,
+    Error,
+    FloatAttr,
+    Operation,
+    Refusal,
+    Source,
+    StringAttr,
+    as_static,
+    number,
+)
 from tilery.rewrite import Patterns
 from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
@@ -13,6 +24,7 @@ from tilery.syntax import AttributeParser
 from tilery.transforms.layout import absorb, hoist_pad, lower_pack, nests, pack, packing_nest, pad
 from tilery.transforms.layout.loop_independent import make_loop_independent
 from tilery.transforms.layout.pack_transpose import pack_transpose
+from tilery.transforms.sums.policy import NARROW_FLOATS, wants_accurate_sums
 from tilery.transforms.tensor_forms import contents, slices
 from tilery.transforms.vector_forms import SLICES_INTO_TRANSFERS
 
@@ -30,7 +42,15 @@ def _padding_values(given: Sequence[Attribute], target: linalg.StructuredOp) -> 
             values.append(AttributeParser(Source("<padding value>", text)).attribute())
         except Error:
             raise target.refusal(f"the padding value {value} is not a number of type {element}") from None
-    return values
+    return [_for_wide_accumulator(value, target, position) for position, value in enumerate(values)]
+
+
+def _for_wide_accumulator(value: Attribute, target: linalg.StructuredOp, position: int) -> Attribute:
+    """A schedule gives the type that the program was written with, which an earlier step may have widened."""
+    is_wide_output = position in target.init_positions and target.operands[position].type.element is F32
+    if not is_wide_output or not isinstance(value, FloatAttr) or value.type not in NARROW_FLOATS:
+        return value
+    return number(value.value, F32) if wants_accurate_sums(target) else value
 
 
 @applies_to_each(transform.Pad, linalg.StructuredOp)

@@ -15,6 +15,7 @@ from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import Outcome, applies_to_each, apply_to_each, pattern_set
 from tilery.transforms.linalg_to_loops import convert_to_loops
 from tilery.transforms.split_reduction import split_reduction
+from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.tiling import fusion, partial_reductions, splitting, tile
 
 
@@ -206,6 +207,7 @@ def _continuous_tile_sizes(step: transform.ContinuousTileSizes, target: Operatio
 
 @applies_to_each(transform.ConvertToLoops, linalg.StructuredOp)
 def _convert_to_loops(step: transform.ConvertToLoops, target: linalg.StructuredOp, state: State) -> Outcome:
+    widen_accumulators(state.rewriter, target)
     return [convert_to_loops(state.rewriter, target)]
 
 

@@ -15,10 +15,16 @@ from tilery.transforms.kernels.checks import check_plan
 from tilery.transforms.kernels.fills import leading_fills
 from tilery.transforms.kernels.packing import Panels
 from tilery.transforms.kernels.plan import PLAN, Plan
-from tilery.transforms.kernels.sweep import Spot, Stretch, sweep
+from tilery.transforms.kernels.sweep import Spot, Stretch, narrowed, sweep
 from tilery.transforms.kernels.tiles import Tiles
 from tilery.transforms.loop_indices import reindex
 from tilery.transforms.restructure.loops import generic_like, index_at
+from tilery.transforms.sums.blocks import SummedLoop, longest_extent, plan_blocks
+from tilery.transforms.sums.in_memory import transfer_after_each_block
+from tilery.transforms.tiling.interface import Span, slice_of
+from tilery.transforms.tiling.structured import operand_box
+
+_CACHE_BLOCKS_PER_SUM = 64
 
 
 def build_planned_kernels(root: Operation, *, strict: bool = False) -> None:
@@ -84,7 +90,7 @@ class _Nest:
 
     def build(self, rewriter: Rewriter) -> None:
         op, plan = self.op, self.plan
-        totals = op.loop_sizes(rewriter)
+        totals = self.totals = op.loop_sizes(rewriter)
         box = [Stretch(0, total, total) for total in totals]
         self.tiles.panels = {i: Panels(op, i, plan, [*self.outer, *self.inner]) for i in plan.packed}
         copied = [panels for panels in self.tiles.panels.values() if not panels.pack_now(rewriter)]
@@ -97,7 +103,7 @@ class _Nest:
             forall = scf.Forall.build(rewriter, *lists)
             rewriter = rewriter.before(forall.body.block.terminator)
             for loop, start in zip(shared, forall.induction_vars):
-                box[loop] = _narrowed(rewriter, box[loop], start, extents[loop])
+                box[loop] = narrowed(rewriter, box[loop], start, extents[loop])
         blocked = self._cut([*self.outer, *self.inner], plan.cache, extents)
         for panels in copied:
             panels.allocate(rewriter, extents)
@@ -130,18 +136,18 @@ class _Nest:
         self, rewriter: Rewriter, box: list[Stretch], blocked: Sequence[int], copied: Sequence[Panels]
     ) -> None:
         plan, tiles = self.plan, self.tiles
-        for loop in blocked:
-            start, stop, _ = box[loop]
-            if loop in self.inner and tiles.fills:  # an empty reduction still has to store the fill
-                stop = affine.maximum(rewriter, [dim(0), 1], stop)
-            nest = scf.For.build(rewriter, start, stop, plan.cache[loop])
-            rewriter = rewriter.before(nest.body.block.terminator)
-            box[loop] = _narrowed(rewriter, box[loop], nest.induction_var, plan.cache[loop])
-            if loop in self.inner and tiles.fills:
+        for loop in (loop for loop in blocked if loop in self.outer):
+            rewriter, _ = self._enter(rewriter, box, loop, plan.cache[loop])
+        reduced = [loop for loop in blocked if loop in self.inner]
+        rewriter = self._enter_long_sums(rewriter, box, reduced)
+        for loop in reduced:
+            rewriter, nest = self._enter(rewriter, box, loop, plan.cache[loop])
+            if tiles.fills:
                 first = arith.compare(rewriter, "eq", nest.induction_var, 0)
                 tiles.is_first_block = arith.all_of(rewriter, [tiles.is_first_block, first])
         for panels in copied:
             panels.fill(rewriter, box)
+        tiles.plan_sums(rewriter, [self._summed_loop(d, plan.registers[d], d in reduced) for d in self.inner])
         outer, inner = ([(d, box[d], plan.registers[d]) for d in loops] for loops in (self.outer, self.inner))
 
         def visit(here: Rewriter, spots: dict[int, Spot], carried: Sequence[Value]) -> Sequence[Value]:
@@ -150,7 +156,35 @@ class _Nest:
 
         sweep(rewriter, outer, {}, (), visit)
 
+    def _enter(
+        self, rewriter: Rewriter, box: list[Stretch], loop: int, size: Index
+    ) -> tuple[Rewriter, scf.For]:
+        """Builds a loop over blocks of that size, and narrows the box to one of them."""
+        start, stop, _ = box[loop]
+        if loop in self.inner and self.tiles.fills:  # an empty reduction still has to store the fill
+            stop = affine.maximum(rewriter, [dim(0), 1], stop)
+        nest = scf.For.build(rewriter, start, stop, size)
+        inside = rewriter.before(nest.body.block.terminator)
+        box[loop] = narrowed(inside, box[loop], nest.induction_var, size)
+        return inside, nest
 
-def _narrowed(rewriter: Rewriter, outer: Stretch, start: Value, size: Index) -> Stretch:
-    stop = affine.minimum(rewriter, [dim(0) + dim(1), dim(2)], start, size, outer.stop)
-    return Stretch(start, stop, outer.total)
+    def _enter_long_sums(self, rewriter: Rewriter, box: list[Stretch], reduced: Sequence[int]) -> Rewriter:
+        """Each cache block of the `reduced` loops adds a term to the outputs, and those may be too many."""
+        op, summed = self.op, self.tiles.summed
+        loops = [self._summed_loop(loop, self.plan.cache[loop]) for loop in reduced]
+        blocks = plan_blocks(rewriter, loops, _CACHE_BLOCKS_PER_SUM) if summed else None
+        if blocks is None:
+            return rewriter
+        spans = [Span(start, affine.sub(rewriter, stop, start)) for start, stop, _ in box]
+        places = [operand_box(rewriter, op.inits[i], op.init_maps[i], spans) for i in summed]
+        outputs = [slice_of(rewriter, op.inits[i], place) for i, place in zip(summed, places)]
+        nests = []
+        for loop, size in blocks.sizes.items():
+            rewriter, nest = self._enter(rewriter, box, loop, size)
+            nests.append(nest)
+        return transfer_after_each_block(rewriter, nests, outputs)
+
+    def _summed_loop(self, loop: int, step: int, within_block: bool = False) -> SummedLoop:
+        if within_block:
+            return SummedLoop(loop, self.plan.cache[loop], self.plan.cache[loop], step)
+        return SummedLoop(loop, self.totals[loop], longest_extent(self.op, loop), step)

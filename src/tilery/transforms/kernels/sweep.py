@@ -19,6 +19,11 @@ class Stretch(NamedTuple):
     total: Index
 
 
+def narrowed(rewriter: Rewriter, outer: Stretch, start: Value, size: Index) -> Stretch:
+    stop = affine.minimum(rewriter, [dim(0) + dim(1), dim(2)], start, size, outer.stop)
+    return Stretch(start, stop, outer.total)
+
+
 class Spot(NamedTuple):
     """Where a register tile lies along one loop. Only `size` of its `lanes` are in use."""
 

@@ -8,10 +8,11 @@ from tilery.dialects import arith, linalg, vector
 from tilery.ir import FloatType, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.kernels.checks import accumulations_of
+from tilery.transforms.kernels.long_sums import accumulate_in_blocks
 from tilery.transforms.kernels.packing import Panels, space_of
 from tilery.transforms.kernels.sweep import Spot, Stretch, sweep
-from tilery.transforms.kernels.widening import converted, widen_accumulators
 from tilery.transforms.reductions import allow_reordered_accumulation, revisiting_loops
+from tilery.transforms.sums.blocks import Blocks, SummedLoop, plan_blocks, summed_results
 from tilery.transforms.vectorize.accesses import Access
 from tilery.transforms.vectorize.body import Body
 from tilery.transforms.vectorize.space import Space
@@ -37,9 +38,11 @@ class Tiles:
             for link in (link for found in self.accumulations for link in found.ops):
                 if isinstance(link, arith.MaximumF | arith.MinimumF) and not strict:
                     link.fastmath |= {"nsz"}  # telling the zeros apart would double the work
-            if not strict:
-                widen_accumulators(op, self.accumulations)
-                self.accumulations = accumulations_of(op)
+        self.summed = summed_results(op)
+        self.blocks: Blocks | None = None
+
+    def plan_sums(self, rewriter: Rewriter, loops: Sequence[SummedLoop]) -> None:
+        self.blocks = plan_blocks(rewriter, loops) if self.summed else None
 
     def build(
         self, rewriter: Rewriter, spots: dict[int, Spot], inner: Sequence[tuple[int, Stretch, int]]
@@ -53,7 +56,7 @@ class Tiles:
             neutrals = [
                 wide.splat(rewriter.value(arith.Constant(found.neutral))) for found in self.accumulations
             ]
-            totals = sweep(rewriter, inner, spots, neutrals, self._step, same_lanes=True)
+            totals = self._accumulate(rewriter, spots, inner, neutrals)
             for i, (found, total, output) in enumerate(zip(self.accumulations, totals, outputs)):
                 lanes = self._present(space, i, output)
                 present = (
@@ -61,13 +64,28 @@ class Tiles:
                     if output.loops
                     else vector.extract(rewriter, lanes, [0] * len(space.dims))
                 )
-                present = converted(rewriter, present, total.type.element)
                 result = rewriter.value(vector.MultiDimReduction(found.kind, total, present, self.reduced))
-                output.write(converted(rewriter, result, output.base.type.element))
+                output.write(result)
             return
         starts = [self._present(space, i, output) for i, output in enumerate(outputs)]
-        for total, output in zip(sweep(rewriter, inner, spots, starts, self._step), outputs):
+        for total, output in zip(self._accumulate(rewriter, spots, inner, starts), outputs):
             output.write(output.own_lanes(total))
+
+    def _accumulate(
+        self,
+        rewriter: Rewriter,
+        spots: dict[int, Spot],
+        inner: Sequence[tuple[int, Stretch, int]],
+        starts: Sequence[Value],
+    ) -> Sequence[Value]:
+        def over(here: Rewriter, box: dict[int, Stretch], values: Sequence[Value]) -> Sequence[Value]:
+            loops = [(loop, box[loop], step) for loop, _, step in inner]
+            return sweep(here, loops, spots, values, self._step, same_lanes=bool(self.accumulations))
+
+        whole = {loop: stretch for loop, stretch, _ in inner}
+        if self.blocks is None:
+            return over(rewriter, whole, starts)
+        return accumulate_in_blocks(rewriter, self.blocks, whole, starts, self.summed, over)
 
     def _present(self, space: Space, i: int, output: Access) -> Value:
         if i not in self.fills:

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from tilery.dialects import affine, arith, math, tensor, tm_tensor
-from tilery.ir import I32, I64, INDEX, Index, Value
+from tilery.ir import F64, I32, I64, INDEX, Index, Type, Value
 from tilery.transforms.lower_tm_tensor.builder import Builder
+from tilery.transforms.sums.other_reductions import widen_combiner
+from tilery.transforms.sums.policy import wants_accurate_sums
+from tilery.transforms.sums.widening import resized
 
 
 def _moved(op: tm_tensor.AlongDimension, point: Sequence[Index], index: Index) -> list[Index]:
@@ -16,22 +19,39 @@ def _moved(op: tm_tensor.AlongDimension, point: Sequence[Index], index: Index) -
 
 
 def scan(b: Builder, op: tm_tensor.Scan) -> list[Value]:
+    """The running totals are kept on the side, where they can have a wider type than the results."""
     source, (output, last) = op.inputs[0], op.inits
-    sizes = b.sizes(source)
+    sizes, element, block = b.sizes(source), source.type.element, op.regions[0].block
+    is_widened = wants_accurate_sums(op) and widen_combiner(b.rewriter, block)
+
+    def converted(b: Builder, value: Value, type: Type) -> Value:
+        return resized(b.rewriter, value, type) if is_widened else value
+
+    def line_of(point: list[Value]) -> list[Value]:
+        return [point[i] for i in op.other_dims]
 
     def start(b: Builder, point: list[Value], carried: list[Value]) -> list[Value]:
-        first = b.read(source, point) if op.inclusive else b.read(last, [point[i] for i in op.other_dims])
-        return [b.write(first, carried[0], point)]
+        output, totals = carried
+        first = b.read(source, point) if op.inclusive else b.read(last, line_of(point))
+        return [b.write(first, output, point), b.write(converted(b, first, F64), totals, line_of(point))]
 
     def step(b: Builder, point: list[Value], carried: list[Value]) -> list[Value]:
-        totals, last = carried
-        following = _moved(op, point, b(arith.AddI, point[op.dimension], 1))
-        total = b.apply_body(b.read(totals, point), b.read(source, following if op.inclusive else point))
-        return [b.write(total, totals, following), b.write(total, last, [point[i] for i in op.other_dims])]
+        output, last, totals = carried
+        following, line = _moved(op, point, b(arith.AddI, point[op.dimension], 1)), line_of(point)
+        term = b.read(source, following if op.inclusive else point)
+        total = b.apply_body(b.read(totals, line), converted(b, term, F64))
+        rounded = converted(b, total, element)
+        return [
+            b.write(rounded, output, following),
+            b.write(rounded, last, line),
+            b.write(total, totals, line),
+        ]
 
     firsts = b(arith.MinSI, sizes[op.dimension], 1)
-    (output,) = b.nest(_moved(op, sizes, firsts), [output], start)
-    return b.nest(_moved(op, sizes, b(arith.SubI, sizes[op.dimension], firsts)), [output, last], step)
+    totals = tensor.empty(b.rewriter, b.sizes(last), block.args[0].type)
+    output, totals = b.nest(_moved(op, sizes, firsts), [output, totals], start)
+    others = b(arith.SubI, sizes[op.dimension], firsts)
+    return b.nest(_moved(op, sizes, others), [output, last, totals], step)[:2]
 
 
 def scatter(b: Builder, op: tm_tensor.Scatter) -> list[Value]:

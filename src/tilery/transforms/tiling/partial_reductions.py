@@ -11,6 +11,7 @@ from tilery.ir import Attribute, Block, Index, Operation, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.partial_results import Merger, plan_mergers
 from tilery.transforms.reductions import allow_reordered_accumulation
+from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.tiling.interface import Span, offsets_of, sizes_of, slice_of
 from tilery.transforms.tiling.nests import (
     Cut,
@@ -42,6 +43,7 @@ def tile_reduction_using_for(
     reduction_dims: Sequence[int] = (),
 ) -> TiledReduction:
     """Keeps a partial result for each position within a tile, so that a tile has no reduction of its own."""
+    widen_accumulators(rewriter, op)
     tiling = StructuredTiling(op)
     cuts = plan_cuts(tiling, tile_sizes)
     lanes, mergers = _plan(op, cuts, reduction_dims)
@@ -67,6 +69,7 @@ def tile_reduction_using_forall(
     mapping: Sequence[Attribute] | None = None,
 ) -> TiledReduction:
     """Keeps a partial result for each tile. Given both counts and sizes, each thread tiles its share."""
+    widen_accumulators(rewriter, op)
     tiling = StructuredTiling(op)
     cuts = plan_cuts(tiling, num_threads or tile_sizes, by_count=bool(num_threads))
     shared, mergers = _plan(op, cuts, reduction_dims)

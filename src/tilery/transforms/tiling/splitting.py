@@ -10,6 +10,7 @@ from tilery.dialects import affine, linalg
 from tilery.ir import Index, Operation, plural
 from tilery.rewrite import Rewriter
 from tilery.transforms.reductions import allow_reordered_accumulation
+from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.tiling.interface import Span
 from tilery.transforms.tiling.multiples import known_divisor
 from tilery.transforms.tiling.nests import check_amount
@@ -32,6 +33,8 @@ def split(rewriter: Rewriter, op: Operation, loop: int, point: Index) -> tuple[O
     grain = known_divisor(point) or 1
     tiling.check({loop: grain})
     reorders = tiling.check_sequence({loop: None})
+    if isinstance(op, linalg.StructuredOp) and loop in op.reduction_dims:
+        widen_accumulators(rewriter, op)
     rewriter = rewriter.before(op)
     sizes = tiling.sizes(rewriter)
     first = affine.minimum(rewriter, dims(2), point, sizes[loop])

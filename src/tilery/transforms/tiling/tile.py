@@ -9,7 +9,8 @@ from tilery.affine import is_permutation
 from tilery.dialects import arith, linalg, scf, vector
 from tilery.ir import DYNAMIC, Attribute, Index, Operation, Refusal
 from tilery.rewrite import Rewriter
-from tilery.transforms.reductions import allow_reordered_accumulation
+from tilery.transforms.reductions import allow_reordered_accumulation, revisiting_loops
+from tilery.transforms.sums.widening import accumulations_to_widen, widen_accumulators
 from tilery.transforms.tiling.interface import Tiling
 from tilery.transforms.tiling.nests import (
     Cut,
@@ -54,6 +55,17 @@ def tile_using_for(
     reorders = tiling.check_sequence(real_cuts(tiling, cuts))
     if not cuts:
         return Tiled(op, [])
+    if (depth := _first_cut_of_a_narrow_sum(op, cuts)) == 0:
+        widen_accumulators(rewriter, op)
+    elif depth:  # inside the other loops, the wide accumulators are just a tile, and producers can still fuse
+        outer = [cut.loop for cut in cuts[:depth]]
+        stages = (
+            [size if (loop in outer) == is_outer else 0 for loop, size in enumerate(tile_sizes)]
+            for is_outer in (True, False)
+        )
+        first = tile_using_for(rewriter, op, next(stages), interchange)
+        second = tile_using_for(rewriter, first.op, next(stages), interchange)
+        return Tiled(second.op, [*first.loops, *second.loops])
     rewriter = rewriter.before(op)
     tiled = _fill(
         tiling, sequential_nest(rewriter, tiling.sizes(rewriter), cuts, tiling.destinations(rewriter))
@@ -61,6 +73,13 @@ def tile_using_for(
     if reorders and isinstance(tiled.op, linalg.StructuredOp):
         allow_reordered_accumulation(tiled.op)
     return tiled
+
+
+def _first_cut_of_a_narrow_sum(op: Operation, cuts: Sequence[Cut]) -> int | None:
+    if not isinstance(op, linalg.StructuredOp):
+        return None
+    reduced = {loop for i in accumulations_to_widen(op) for loop in revisiting_loops(op, i)}
+    return next((depth for depth, cut in enumerate(cuts) if cut.loop in reduced), None)
 
 
 def tile_using_forall(

@@ -6,6 +6,7 @@ from tilery.dialects import linalg, vector
 from tilery.ir import Operation, Value, VectorType
 from tilery.rewrite import Rewriter
 from tilery.transforms.overlaps import check_no_overlap
+from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.vectorize.accesses import Access
 from tilery.transforms.vectorize.body import Body, check_body
 from tilery.transforms.vectorize.space import UNIT, Request, Space
@@ -19,6 +20,7 @@ def vectorize_flattened(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
     """For an op of static shape. It takes the positions of the window in order."""
     check_body(op)
     check_no_overlap(op)
+    widen_accumulators(rewriter, op)
     *lanes, (window, _) = Request(op, ()).choose([(size, size) for size in op.static_loop_sizes], "loop")
     batch, width, channels = sizes = [size for size, _ in lanes]
     here = rewriter.before(op)

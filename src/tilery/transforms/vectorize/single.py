@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tilery.dialects import linalg, memref, tensor
 from tilery.ir import Operation, is_dead
 from tilery.rewrite import Rewriter
+from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.vectorize.relayout import vectorize_pack, vectorize_unpack
 from tilery.transforms.vectorize.slices import vectorize_copy, vectorize_insert_slice, vectorize_pad
 from tilery.transforms.vectorize.space import Request, check_elements
@@ -32,6 +33,7 @@ def vectorize(
     if any(size < 1 for size in sizes):
         raise op.refusal(f"vector sizes must be positive, but they are {list(sizes)}")
     request = Request(op, list(zip(sizes, scalable or [False] * len(sizes), strict=True)), exact)
+    widen_accumulators(rewriter, op)
     here, previous = rewriter.before(op), op.prev
     if isinstance(op, linalg.StructuredOp):
         results = vectorize_structured(

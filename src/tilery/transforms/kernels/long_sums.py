@@ -1,0 +1,61 @@
+"""Sums in blocks whose running values are in a kernel's registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tilery.dialects import arith, scf
+from tilery.ir import Value, types_of
+from tilery.rewrite import Rewriter
+from tilery.transforms.kernels.sweep import Stretch, narrowed
+from tilery.transforms.sums.blocks import Blocks, nothing_like, transfer
+
+Accumulate = Callable[[Rewriter, dict[int, Stretch], Sequence[Value]], Sequence[Value]]
+"""Builds the loops over some stretches of the reduced loops, which update the accumulators."""
+
+
+def accumulate_in_blocks(
+    rewriter: Rewriter,
+    blocks: Blocks,
+    box: dict[int, Stretch],
+    starts: Sequence[Value],
+    summed: Sequence[int],
+    accumulate: Accumulate,
+) -> list[Value]:
+    """The accumulators that are `summed` move into totals between blocks. The others just carry on."""
+    count = len(starts)
+
+    def transfer_all(here: Rewriter, state: Sequence[Value]) -> list[Value]:
+        accumulators, totals = list(state[:count]), list(state[count:])
+        for place, i in enumerate(summed):
+            totals[place], accumulators[i] = transfer(
+                here, totals[place], accumulators[i], compensate=blocks.are_many
+            )
+        return [*accumulators, *totals]
+
+    def nest(
+        here: Rewriter, loops: Sequence[int], block: dict[int, Stretch], state: Sequence[Value]
+    ) -> Sequence[Value]:
+        if loops:
+            loop, size = loops[0], blocks.sizes[loops[0]]
+
+            def body(inside: Rewriter, start: Value, carried: list[Value]) -> Sequence[Value]:
+                return nest(
+                    inside, loops[1:], {**block, loop: narrowed(inside, box[loop], start, size)}, carried
+                )
+
+            return scf.loop(here, (box[loop].start, box[loop].stop, size), state, body)
+        updated = [*accumulate(here, block, state[:count]), *state[count:]]
+        ends = [arith.compare(here, "eq", block[loop].stop, box[loop].stop) for loop in blocks.sizes]
+        is_last = arith.all_of(here, ends)
+        assert is_last is not None
+        return scf.branch(
+            here, is_last, types_of(updated), lambda _: updated, lambda arm: transfer_all(arm, updated)
+        )
+
+    totals = [nothing_like(rewriter, starts[i]) for i in summed]
+    state = nest(rewriter, list(blocks.sizes), box, [*starts, *totals])
+    results = list(state[:count])
+    for i, total in zip(summed, state[count:]):
+        results[i] = rewriter.value(arith.AddF(total, results[i]))
+    return results

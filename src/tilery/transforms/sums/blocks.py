@@ -1,0 +1,94 @@
+"""How a long sum is split into blocks, and how a block's sum joins the total.
+
+The error of a running sum grows with the number of its terms. So each block has a running sum of its own,
+and what the total can't hold of that is carried into the next block, as in Kahan's summation.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tilery.affine import dim
+from tilery.dialects import affine, arith, bounds, linalg
+from tilery.dialects import math as math_dialect
+from tilery.ir import DYNAMIC, Index, Value
+from tilery.rewrite import Rewriter
+from tilery.transforms.sums.policy import rounding_accumulations
+
+# Pairwise summation adds 16 terms in a row, and the error in the worst case is proportional to that count.
+TERMS_PER_BLOCK = 128
+_MOST_UNCOMPENSATED_BLOCKS = 16
+
+
+class SummedLoop(NamedTuple):
+    """Each `step` iterations of the loop add one term to a running sum."""
+
+    loop: int
+    extent: Index
+    most: int | None  # a bound on the extent
+    step: int = 1
+
+
+class Blocks(NamedTuple):
+    """Blocks of consecutive terms, so that the order of the terms stays as it was."""
+
+    sizes: dict[int, Index]  # for each loop that is cut, outermost first, a multiple of its step
+    are_many: bool  # whether their sums need compensation
+
+
+def summed_results(op: linalg.StructuredOp) -> list[int]:
+    return [i for i, found in rounding_accumulations(op).items() if found.kind == "add"]
+
+
+def longest_extent(op: linalg.StructuredOp, loop: int) -> int | None:
+    if (size := op.static_loop_sizes[loop]) != DYNAMIC:
+        return size
+    highs = (bounds.size_bounds(value, d)[1] for value, d in op.loop_extents()[loop])
+    return min((high for high in highs if high is not None), default=None)
+
+
+def most_terms(loops: Sequence[SummedLoop]) -> float:
+    counts = [math.inf if each.most is None else -(-each.most // each.step) for each in loops]
+    return 0 if 0 in counts else math.prod(counts)
+
+
+def plan_blocks(
+    rewriter: Rewriter, loops: Sequence[SummedLoop], terms: int = TERMS_PER_BLOCK
+) -> Blocks | None:
+    """Blocks of at most so many terms, for loops that are given outermost first. None if one would do."""
+    if most_terms(loops) <= terms:
+        return None
+    sizes: dict[int, Index] = {}
+    room: Index = terms  # how many more times the inner loops fit in a block
+    for each in reversed(loops):
+        trips = affine.maximum(rewriter, [dim(0).ceildiv(each.step), 1], each.extent)
+        if not (isinstance(trips, int) and isinstance(room, int)):
+            sizes[each.loop] = affine.mul(rewriter, room, each.step)
+        elif trips > room:
+            count = -(-trips // room)
+            sizes[each.loop] = -(-trips // count) * each.step
+        room = affine.maximum(rewriter, [dim(0), 1], affine.floordiv(rewriter, room, trips))
+    return Blocks(dict(reversed(sizes.items())), most_terms(loops) > terms * _MOST_UNCOMPENSATED_BLOCKS)
+
+
+def transfer(rewriter: Rewriter, total: Value, block_sum: Value, *, compensate: bool) -> tuple[Value, Value]:
+    """The new total, and what the next block starts from."""
+    new_total = rewriter.value(arith.AddF(total, block_sum))
+    zero = nothing_like(rewriter, total)
+    if not compensate:
+        return new_total, zero
+    lost = rewriter.value(arith.SubF(block_sum, rewriter.value(arith.SubF(new_total, total))))
+    # Beside an infinite total the difference is meaningless, and would turn that total into NaN.
+    magnitude, infinity = (
+        rewriter.value(math_dialect.AbsF(lost)),
+        arith.constant(rewriter, math.inf, lost.type),
+    )
+    is_finite = rewriter.value(arith.CmpF("olt", magnitude, infinity))
+    return new_total, rewriter.value(arith.Select(is_finite, lost, zero))
+
+
+def nothing_like(rewriter: Rewriter, value: Value) -> Value:
+    """The zero whose addition changes nothing, not even the sign of another zero."""
+    return arith.constant(rewriter, -0.0, value.type)
