@@ -11,6 +11,7 @@ from tilery.dialects.reader import collector_paused, read_module
 from tilery.ir import Error, Source, verify
 from tilery.portable import PortableFunction, Recipe
 from tilery.progress import showing_progress, stage
+from tilery.syntax import limits
 from tilery.syntax.sources import decode_source, read_source, text_source
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class ModuleBuilder(Protocol):
 SourceLike = str | os.PathLike[str] | Module | ModuleBuilder | Source
 
 
+@limits.deep_nesting
 def parse(source: SourceLike) -> Module:
     """Reads and verifies MLIR text, or the file at a `pathlib.Path`. A Module is verified and returned."""
     if isinstance(source, ModuleBuilder):
@@ -61,6 +63,7 @@ def _own_module(source: Source | Module) -> Module:
     return source.clone() if isinstance(source, Module) else read_module(source)
 
 
+@limits.deep_nesting
 def compile(
     source: SourceLike,
     schedule: SourceLike | bool | None = None,
@@ -90,6 +93,7 @@ def compile(
         return _compiled(Recipe(_compiled, list(map(_snapshot, given)), threads=int(threads or 0), **flags))
 
 
+@limits.deep_nesting
 @showing_progress()
 def _compiled(recipe: Recipe) -> Program:
     from dataclasses import replace
@@ -112,6 +116,7 @@ def _compiled(recipe: Recipe) -> Program:
     return pipeline.load(generated, options, partial(PortableFunction, recipe))
 
 
+@limits.deep_nesting
 def interpret(source: SourceLike) -> Program:
     """The reference: runs the payload as it is written, and ignores any schedule in it."""
     return _interpreted(Recipe(_interpreted, [_snapshot(source)]))
