@@ -10,13 +10,14 @@ import pytest
 
 from conformance.workers import Crash, run_each
 from fuzz.programs import campaign
+from fuzz.programs.families import seeds_of
 from fuzz.programs.fences import fenced
 from tilery.codegen.arithmetic import RULES
 
 
-@pytest.mark.parametrize("first", range(0, 300, 100))
+@pytest.mark.parametrize("first", range(0, 1050, 350))
 def test_compiled_code_agrees_with_the_interpreter(first):
-    reports = campaign.run_seeds(range(first, first + 100), optimize_every=10)
+    reports = campaign.run_seeds(seeds_of(["tensors"], first, 100), optimize_every=10)
     assert [(report.seed, report.failure) for report in reports if report.failure] == []
     applied, refused = (
         sum(len(getattr(report, part)) for report in reports) for part in ("applied", "refused")
@@ -26,7 +27,8 @@ def test_compiled_code_agrees_with_the_interpreter(first):
 
 def test_a_wrong_result_is_found_and_saved(monkeypatch, tmp_path):
     monkeypatch.setitem(RULES, "arith.addf", RULES["arith.subf"])
-    failed = next(report for seed in range(1, 30) if (report := campaign.check_seed(seed, 99)).failure)
+    reports = (campaign.check_seed(seed, 99) for seed in seeds_of(["tensors"], 1, 30))
+    failed = next(report for report in reports if report.failure)
     assert failed.failure.startswith("compiled: result")
     campaign.save_reduced(failed.seed, tmp_path)
     assert "transform." not in (tmp_path / f"{failed.seed}.mlir").read_text()

@@ -6,17 +6,31 @@ import argparse
 import json
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from fuzz.programs.campaign import Report, run_seeds, save_reduced, summary
+from fuzz.programs.families import FAMILIES, seeds_of
 
-_BATCH = 1000
+_BATCH = 250
+
+
+def _logged(log: Path) -> dict[int, Report]:
+    reports = {}
+    for line in log.read_text().splitlines():
+        with suppress(json.JSONDecodeError):  # a run that is killed may leave half a line
+            report = Report(*json.loads(line))
+            reports[report.seed] = report
+    return reports
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m fuzz.programs", description=__doc__)
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int, help="how many seeds")
+    parser.add_argument(
+        "--families", nargs="+", choices=FAMILIES, default=FAMILIES, help="pass over the seeds of the others"
+    )
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="run N cases at a time")
     parser.add_argument(
         "--log", type=Path, help="append a line for each case, and skip the cases that passed"
@@ -32,17 +46,17 @@ def main() -> int:
     options = parser.parse_args()
     os.environ["TILERY_CACHE"] = "off"
 
-    seeds, reports = range(options.first, options.first + options.count), {}
+    seeds, reports = seeds_of(options.families, options.first, options.count), {}
     if options.log and options.log.exists():
-        earlier = (Report(*json.loads(line)) for line in options.log.read_text().splitlines())
-        reports = {report.seed: report for report in earlier if report.seed in seeds}
+        earlier = _logged(options.log)
+        reports = {seed: earlier[seed] for seed in seeds if seed in earlier}
     waiting = [seed for seed in seeds if seed not in reports or reports[seed].failure]
     for start in range(0, len(waiting), _BATCH):
         batch = run_seeds(waiting[start : start + _BATCH], options.workers, options.optimize_every)
         reports |= {report.seed: report for report in batch}
         if options.log:
             with options.log.open("a") as log:
-                log.write("".join(f"{json.dumps(report)}\n" for report in batch))
+                log.write("".join(f"\n{json.dumps(report)}" for report in batch))
         for report in (report for report in batch if report.failure):
             print(f"seed {report.seed}: {report.failure}", flush=True)
             if options.save:

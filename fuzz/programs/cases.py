@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import gc
 import random
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-
-import numpy as np
+from typing import Any
 
 import tilery
-from fuzz.programs.fences import fenced
-from fuzz.programs.payloads import Payload, random_payload
-from fuzz.programs.steps import ANY, random_step
+from fuzz.programs.steps import ANY, Kind, random_step
 from tilery import pipeline, runtime
 from tilery.codegen.target import AVX2, AVX512, NEON, Target
 from tilery.dialects.builtin import Module
-from tilery.interpreter.comparison import Outcome, Reference, observe
 from tilery.ir import Error, Refusal, verify
 from tilery.schedule import apply_schedule
 
-_LARGE_SHARE = 0.04
 _MOST_OPS = 400  # a schedule that has made this many takes no further step
 _SHAPES = {"avx2": AVX2, "avx512": AVX512, "neon": NEON}
 
@@ -29,8 +26,26 @@ class Failure(Exception):
 
 
 @dataclass
+class Payload(ABC):
+    text: str  # of a function @f
+    arguments: list[Any]
+    longest: int  # the greatest size of any dimension
+    features: set[str]
+
+    @abstractmethod
+    def check(self, case: Case) -> str | None:
+        """Raises a Failure, or returns the reason if the schedule was rightly refused at run time."""
+
+    def simplifications(self) -> Iterator[Payload]:
+        """Payloads that each lack one part of this one."""
+        return iter(())
+
+
+@dataclass
 class Case:
     payload: Payload
+    step_kinds: Sequence[Kind]
+    steps_to_try: int
     auto: bool
     strict: bool
     threads: int
@@ -40,6 +55,12 @@ class Case:
     steps: list[str] = field(default_factory=list)
     applied: list[str] = field(default_factory=list)  # the kinds of those steps
     refused: list[str] = field(default_factory=list)
+
+    @property
+    def features(self) -> list[str]:
+        options = {"automatic schedule": self.auto, "user's schedule": self.steps, "strict": self.strict}
+        chosen = (name for name, is_on in options.items() if is_on)
+        return sorted({*self.payload.features, *chosen, f"threads: {self.threads}"})
 
     @property
     def text(self) -> str:
@@ -56,6 +77,17 @@ class Case:
             return host
         return replace(_SHAPES[self.registers], triple=host.triple, cpu=host.cpu, features=host.features)
 
+    def scheduled(self) -> Module:
+        module = tilery.parse(self.payload.text)
+        apply_schedule(module, tilery.parse(_schedule(self.steps)))
+        return module
+
+    def compiled(self) -> Callable[..., Any]:
+        options = pipeline.Options(self.target, self.threads, auto=self.auto, strict=self.strict)
+        text = str(self.scheduled()) if self.reprinted and self.steps else self.text
+        generated = pipeline.lower(tilery.parse(text), options)
+        return pipeline.load(generated, options, optimize=self.optimize)["f"]
+
 
 def _schedule(steps: list[str]) -> str:
     header = f"transform.named_sequence @__transform_main(%root: {ANY})"
@@ -63,23 +95,17 @@ def _schedule(steps: list[str]) -> str:
     return f"module attributes {{transform.with_named_sequence}} {{\n{header} {{\n{body}\n}}\n}}\n"
 
 
-def start_case(rng: random.Random) -> tuple[Case, int]:
-    """A case without steps so far, and how many to try."""
-    is_large = rng.random() < _LARGE_SHARE
-    length = rng.choice([0, 0, 0, 1, 2] if is_large else [0, 0, 1, 2, 2, 3, 3, 4, 5, 7])
-    auto = rng.random() < (0.4 if length and not is_large else 0.9)
-    registers = rng.choice([None, None, None, *_SHAPES])
-    payload = random_payload(rng, is_large=is_large)
-    return Case(
-        payload, auto, rng.random() < 0.15, rng.choice([1, 2, 2, 8]), registers, reprinted=rng.random() < 0.12
-    ), length
+def random_registers(rng: random.Random) -> str | None:
+    return rng.choice([None, None, None, *_SHAPES])
 
 
-def add_steps(case: Case, rng: random.Random, count: int) -> None:
+def add_steps(case: Case, rng: random.Random) -> None:
     """Keeps the steps that apply. If one fails in any other way than by refusing, it is kept too."""
+    if not case.steps_to_try:
+        return
     module = tilery.parse(case.payload.text)
-    for number in range(count):
-        kind, step = random_step(rng, module, case.payload.longest, f"s{number}")
+    for number in range(case.steps_to_try):
+        kind, step = random_step(rng, module, case.payload.longest, f"s{number}", case.step_kinds)
         case.steps.append(step)
         try:
             apply_schedule(module, tilery.parse(_schedule([step])))
@@ -99,55 +125,22 @@ def add_steps(case: Case, rng: random.Random, count: int) -> None:
             return
 
 
+def is_steps_own_check(case: Case, error: Error) -> bool:
+    """The payloads assert nothing, so this is a step's check of a size that it couldn't know."""
+    return bool(case.steps) and error.message.startswith("assertion failed")
+
+
 def judge(case: Case) -> str | None:
     """Raises a Failure, or returns the reason if the schedule was refused after all."""
-    reference = Reference(tilery.parse(case.payload.text), "f", case.payload.arguments)
     blocks = runtime.live_blocks()
     try:
-        difference = _compare(case, reference)
+        reason = case.payload.check(case)
     except Refusal as refusal:
         if not case.steps:
             raise
         return refusal.message
-    except Error as error:
-        # The payloads assert nothing: this is a step's own check of a size that it couldn't know.
-        if not (case.steps and error.message.startswith("assertion failed")):
-            raise
-        return _confirmed(case, reference, error)
-    if difference is not None:
-        is_scheduled_right = not case.steps or reference.difference_in(_scheduled(case)) is None
-        raise Failure(f"{'compiled' if is_scheduled_right else 'scheduled'}: {difference}")
     if runtime.live_blocks() > blocks:
         gc.collect()
     if runtime.live_blocks() > blocks:
         raise Failure("memory leaks")
-    return None
-
-
-def _scheduled(case: Case) -> Module:
-    module = tilery.parse(case.payload.text)
-    apply_schedule(module, tilery.parse(_schedule(case.steps)))
-    return module
-
-
-def _confirmed(case: Case, reference: Reference, error: Error) -> str:
-    try:
-        reference.interpret(_scheduled(case))
-    except Error:
-        return error.message
-    raise Failure(f"only in compiled code: {error.message}")
-
-
-def _compare(case: Case, reference: Reference) -> str | None:
-    options = pipeline.Options(case.target, case.threads, auto=case.auto, strict=case.strict)
-    text = str(_scheduled(case)) if case.reprinted and case.steps else case.text
-    generated = pipeline.lower(tilery.parse(text), options)
-    function = pipeline.load(generated, options, optimize=case.optimize)["f"]
-
-    def run(at_end: bool) -> Outcome:
-        return observe(lambda *args: function(*(fenced(a, at_end=at_end) for a in args)), reference.args)
-
-    first, second = run(True), run(False)
-    if any(np.asarray(first[part] != second[part])[first[part] == first[part]].any() for part in first):
-        return "two runs differ"
-    return reference.difference(first)
+    return reason

@@ -1,4 +1,4 @@
-"""Arrays that can't be written to or overrun without a crash."""
+"""Arrays that can't be overrun, or written to unless they are writable, without a crash."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import numpy as np
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def fenced(array: Any, *, at_end: bool) -> Any:
-    """A copy in read-only pages, with its end or its start against a page that can't be touched."""
+def fenced(array: Any, *, at_end: bool, writable: bool = False) -> Any:
+    """A copy in pages of its own, with its end or its start against a page that can't be touched."""
     if not isinstance(array, np.ndarray):
         return array
     page = mmap.PAGESIZE
@@ -21,8 +21,9 @@ def fenced(array: Any, *, at_end: bool) -> Any:
     start = page + (length - array.nbytes if at_end else 0)
     copy = np.ndarray(array.shape, array.dtype, storage, start)
     copy[...] = array
-    copy.flags.writeable = False
-    for offset, size, rights in ((0, length + 2 * page, 0), (page, length, mmap.PROT_READ)):
+    copy.flags.writeable = writable
+    inside = mmap.PROT_READ | mmap.PROT_WRITE if writable else mmap.PROT_READ
+    for offset, size, rights in ((0, length + 2 * page, 0), (page, length, inside)):
         if _libc.mprotect(ctypes.c_void_p(storage.ctypes.data + offset), ctypes.c_size_t(size), rights):
             raise OSError(ctypes.get_errno(), "mprotect failed")
     return copy

@@ -7,7 +7,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from fuzz.programs.draft import listed
+from fuzz.programs.text import listed
 from tilery.dialects import bounds, func, linalg, scf, tensor
 from tilery.ir import DYNAMIC, Operation, is_tensor
 from tilery.schedule.wiring import PATTERN_SETS
@@ -405,12 +405,19 @@ _plain("apply_cse to", 1.5, _is(func.Func), None)
 _plain("apply_dce to", 0.5, _is(func.Func), None)
 
 
-def random_step(rng: random.Random, root: Operation, longest: int, prefix: str) -> tuple[str, str]:
+def kinds_named(names: str) -> list[Kind]:
+    by_name = {kind.name: kind for kind in KINDS}
+    return [by_name[name] for name in names.split()]
+
+
+def random_step(
+    rng: random.Random, root: Operation, longest: int, prefix: str, kinds: Sequence[Kind]
+) -> tuple[str, str]:
     """The kind of step, and its text. It may use %root, and the names that it defines start with `prefix`."""
     scene = Scene(rng, root, longest, prefix)
     candidates = [op for op in scene.ops if op.dialect in ("func", "linalg", "tensor", "scf")]
     while True:
-        (kind,) = rng.choices(KINDS, [kind.weight for kind in KINDS])
+        (kind,) = rng.choices(kinds, [kind.weight for kind in kinds])
         if targets := [op for op in candidates if kind.suits(op)]:
             kind.write(scene, rng.choice(targets))
             return kind.name, "\n".join(scene.lines)

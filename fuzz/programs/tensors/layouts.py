@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from fuzz.programs.draft import Dim, Draft, Tensor, listed, tensor_type
+from fuzz.programs.tensors.draft import Draft, Tensor
+from fuzz.programs.text import Dim, listed, tensor_type
 
 
 def _moved(draft: Draft, text: str, x: Tensor, dims: Sequence[Dim], *others: Tensor) -> Tensor:

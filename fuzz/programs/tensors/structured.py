@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from fuzz.programs.bodies import Body
-from fuzz.programs.draft import Dim, Draft, Tensor, is_float, listed, volume, width
+from fuzz.programs.tensors.bodies import Body
+from fuzz.programs.tensors.draft import Draft, Tensor
+from fuzz.programs.text import Dim, ins_and_outs, is_float, listed, volume, width
 
 Access = tuple[Tensor, Sequence[object]]  # an operand and its subscripts: loop numbers, or expressions
 
@@ -47,18 +48,11 @@ _SUBSCRIPTS: list[
 ]
 
 
-def _operands(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> str:
-    groups = (("ins", inputs), ("outs", outputs))
-    return " ".join(
-        f"{key}({listed(t.name for t in ts)} : {listed(t.type for t in ts)})" for key, ts in groups
-    )
-
-
 def _named(
     draft: Draft, head: str, inputs: Sequence[Tensor], out: Tensor, tail: str | None = None, *, rounds: bool
 ) -> Tensor:
     is_exact = not is_float(out.element) or (not rounds and all(each.is_exact for each in inputs))
-    text = f"linalg.{head} {_operands(inputs, [out])} {f'-> {out.type}' if tail is None else tail}"
+    text = f"linalg.{head} {ins_and_outs(inputs, [out])} {f'-> {out.type}' if tail is None else tail}"
     return draft.tensor(text, out.dims, out.element, is_exact)
 
 
@@ -80,7 +74,7 @@ def _generic(
     kinds = ('"parallel"' if all(i in each for _, each in outputs) else '"reduction"' for i in range(loops))
     names, args = [draft.name() for _ in outs], [draft.name() for _ in (*ins, *outs)]
     attributes = f"{_maps(loops, [*inputs, *outputs])}, iterator_types = [{listed(kinds)}]"
-    draft.line(f"{listed(names)} = linalg.generic {{{attributes}}} {_operands(ins, outs)} {{")
+    draft.line(f"{listed(names)} = linalg.generic {{{attributes}}} {ins_and_outs(ins, outs)} {{")
     draft.line(f"^bb0({listed(f'{arg}: {t.element}' for arg, t in zip(args, (*ins, *outs)))}):")
     body = Body(draft, all(tensor.is_exact for tensor in (*ins, *outs)))
     draft.line(f"linalg.yield {listed(compute(body, args))} : {listed(out.element for out in outs)}")
@@ -201,7 +195,7 @@ def reduce(draft: Draft, x: Tensor) -> Tensor:
         Body(draft, x.is_exact and out.is_exact),
     )
     arguments = f"({term}: {x.element}, {total}: {x.element})"
-    draft.line(f"{name} = linalg.reduce {_operands([x], [out])} dimensions = {axes} {arguments} {{")
+    draft.line(f"{name} = linalg.reduce {ins_and_outs([x], [out])} dimensions = {axes} {arguments} {{")
     combined = body.accumulated(total, term, x.element, volume(x.dims[i] for i in axes))
     draft.line(f"linalg.yield {combined} : {x.element} }}")
     return draft.offer(out._replace(name=name, is_exact=body.is_exact))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from fuzz.programs.draft import Draft, Tensor, is_float, listed, width
+from fuzz.programs.tensors.draft import Draft, Tensor
+from fuzz.programs.text import is_float, listed, width
 
 _INTEGER_OPS = "addi addi subi muli muli xori andi ori maxsi minsi maxui minui".split()
 _INTEGER_COMBINERS = "addi addi addi subi muli xori andi ori maxsi minsi maxui minui".split()

@@ -1,0 +1,140 @@
+"""A few random statements on memrefs, compiled once and called in several ways."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import tilery
+from fuzz.programs.cases import Case, Failure, Payload, is_steps_own_check, random_registers
+from fuzz.programs.memrefs import foralls, misuses, nests, structured
+from fuzz.programs.memrefs.calls import OVERLAPS, Call, random_call
+from fuzz.programs.memrefs.draft import Draft, Result
+from fuzz.programs.memrefs.verdict import CallReference, run_compiled
+from fuzz.programs.steps import kinds_named
+from tilery.dialects.builtin import Module
+from tilery.ir import Error
+
+_WRITERS = {
+    structured.generic: 4,
+    structured.pointwise: 3,
+    structured.copy: 2.5,
+    structured.contraction: 2,
+    structured.transpose: 1.5,
+    structured.reduce: 1.5,
+    structured.convolution: 0.7,
+    structured.broadcast: 0.5,
+    structured.fill: 0.5,
+    nests.stencil: 5,
+    nests.vector_loop: 4,
+    nests.running_total: 1,
+    nests.indirect: 1,
+    foralls.forall_on_memrefs: 1,
+    foralls.forall_on_tensors: 1,
+    misuses.double_free: 1,
+    misuses.use_after_free: 1,
+    misuses.write_to_constant: 1,
+}
+_STEP_KINDS = kinds_named("""tile_using_for tile_using_forall split interchange vectorize vectorize_children
+apply_patterns apply_vector_patterns apply_registered_pass peel unroll fuse_sibling forall_to_for generalize
+specialize scalarize flatten_elementwise convert_to_loops hoist_redundant_vector_transfers
+buffer_loop_hoisting erase_dead_alloc_and_stores coalesce forall_to_parallel apply_licm apply_cse
+apply_dce""")
+# Words of the interpreter's messages. Any other fault is one of sizes that are negative or disagree.
+_FAULTS = {
+    "frees memory": "a wrong free",
+    "has been freed": "use after free",
+    "constant memory": "write to a constant",
+    "out of bounds": "out of bounds",
+    "outside": "out of bounds",
+}
+
+
+@dataclass
+class Statements(Payload):
+    calls: list[Call]
+    overlaps_itself: bool
+
+    def check(self, case: Case) -> str | None:
+        module, function, reasons = tilery.parse(self.text), case.compiled(), []
+        for number, call in enumerate(self.calls):
+            try:
+                reasons.append(self._check_call(case, module, function, call, at_end=number % 2 == 0))
+            except Failure as failure:
+                raise Failure(f"{failure}; {call}") from None
+        return next(filter(None, reasons), None)
+
+    def _check_call(
+        self, case: Case, module: Module, function: Callable[..., Any], call: Call, *, at_end: bool
+    ) -> str | None:
+        self.features.add(f"arguments: {call.placement if call.has_overlap else _apart(call)}")
+        outcome = run_compiled(function, call, at_end=at_end)
+        try:
+            reference = CallReference(module, call)
+        except Error as fault:
+            kind = next((name for words, name in _FAULTS.items() if words in fault.message), "wrong sizes")
+            self.features.add(f"fault: {kind}")
+            if not isinstance(outcome, Error):
+                raise Failure(f"missed fault: {fault.message}") from None
+            return None
+        if not isinstance(outcome, Error):
+            if difference := reference.difference(outcome):
+                raise Failure(f"wrong answer: {difference}")
+            return None
+        may_overlap = call.has_overlap or self.overlaps_itself
+        is_about_overlap = "overlap" in outcome.message or "share" in outcome.message
+        if is_steps_own_check(case, outcome) or (case.steps and may_overlap and is_about_overlap):
+            return outcome.message
+        raise Failure(f"only in compiled code: {outcome.message}")
+
+    def simplifications(self) -> Iterator[Payload]:
+        for call in self.calls if len(self.calls) > 1 else ():
+            yield replace(self, calls=[call], arguments=call.arguments(call.storage))
+        for position in reversed(range(sum(1 for _ in tilery.parse(self.text).walk()))):
+            module = tilery.parse(self.text)
+            op = list(module.walk())[position]
+            # Without the op that fills it, an allocation would be undefined.
+            is_needed = op.name in ("linalg.fill", "memref.copy", "memref.dealloc") and any(
+                value.op and value.op.name in ("memref.alloc", "memref.alloca", "memref.get_global")
+                for value in op.operands
+            )
+            if op is not module and not is_needed and not any(result.users for result in op.results):
+                op.erase()
+                yield replace(self, text=str(module))
+
+
+def _apart(call: Call) -> str:
+    return "interleaved, sharing nothing" if call.placement == "interleaved" else "apart"
+
+
+def _random_statements(rng: random.Random) -> Statements:
+    draft = Draft(rng)
+    for _ in range(rng.choice([1, 1, 1, 2, 2, 3])):
+        writer = draft.weighted(_WRITERS)
+        draft.features.add(f"statement: {writer.__name__.replace('_', ' ')}")
+        writer(draft)
+    for buffer in draft.allocations:
+        if draft.chance(0.5):
+            draft.results.append(Result(buffer.name, buffer.type))
+        else:
+            draft.line(f"memref.dealloc {buffer.name} : {buffer.type}")
+    calls = [random_call(draft, placement) for placement in rng.sample(OVERLAPS, 2)]
+    calls += [random_call(draft, "apart", wild_count) for wild_count in (1, 1, 2) if draft.chance(0.8)]
+    calls.append(random_call(draft, "apart"))  # the program still works after a fault
+    longest = max((size for buffer in draft.buffers for size in buffer.sizes), default=1)
+    text, arguments = draft.text(draft.results), calls[-1].arguments(calls[-1].storage)
+    return Statements(text, arguments, longest, draft.features, calls, draft.overlaps_itself)
+
+
+def start_case(rng: random.Random) -> Case:
+    return Case(
+        _random_statements(rng),
+        step_kinds=_STEP_KINDS,
+        steps_to_try=rng.choice([0, 0, 0, 0, 1, 1, 2, 3]),
+        auto=rng.random() < 0.7,
+        strict=rng.random() < 0.1,
+        threads=rng.choice([1, 2, 3, 8]),
+        registers=random_registers(rng),
+    )

@@ -1,0 +1,1 @@
+"""Long and narrow sums, products and scans, compared with NumPy in a wider type."""

@@ -1,0 +1,1 @@
+"""Chains of ops on tensors, compared with the interpreter."""
