@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Any
 
 _INT64 = range(-(2**63), 2**63)
+_NONE: frozenset[int] = frozenset()
 
 
 class Kind(Enum):
@@ -26,7 +27,17 @@ class Kind(Enum):
 class Expr:
     """A leaf, whose `value` is a constant or a position, or a binary node over `lhs` and `rhs`."""
 
-    __slots__ = ("depth", "has_dims", "kind", "lhs", "rhs", "size", "value")
+    __slots__ = (
+        "depth",
+        "dim_positions",
+        "has_dims",
+        "kind",
+        "lhs",
+        "rhs",
+        "size",
+        "symbol_positions",
+        "value",
+    )
     kind: Kind
     value: int
     lhs: Expr
@@ -34,6 +45,8 @@ class Expr:
     depth: int
     size: int  # the number of nodes
     has_dims: bool
+    dim_positions: frozenset[int]  # of those that it uses
+    symbol_positions: frozenset[int]
 
     @property
     def is_constant(self) -> bool:
@@ -87,10 +100,10 @@ class Expr:
                 stack += (expr.rhs, expr.lhs)
 
     def used_dims(self) -> list[int]:
-        return sorted({node.value for node in self.walk() if node.is_dim})
+        return sorted(self.dim_positions)
 
     def used_symbols(self) -> list[int]:
-        return sorted({node.value for node in self.walk() if node.is_symbol})
+        return sorted(self.symbol_positions)
 
     def replace(self, dims: Sequence[Expr | int] = (), symbols: Sequence[Expr | int] = ()) -> Expr:
         """Substitutes by position. Positions past the end of either list stay as they are."""
@@ -182,8 +195,15 @@ def _leaf(kind: Kind, value: int) -> Expr:
         expr = Expr()
         expr.kind, expr.value, expr.depth, expr.has_dims = kind, int(value), 0, kind is Kind.DIM
         expr.size = 1
+        expr.dim_positions = frozenset([expr.value]) if kind is Kind.DIM else _NONE
+        expr.symbol_positions = frozenset([expr.value]) if kind is Kind.SYMBOL else _NONE
         expr = _interned.setdefault((kind, value), expr)
     return expr
+
+
+def _union(first: frozenset[int], second: frozenset[int]) -> frozenset[int]:
+    """Most nodes can share the set of a child."""
+    return first if second <= first else second if first <= second else first | second
 
 
 def _node(kind: Kind, lhs: Expr, rhs: Expr) -> Expr:
@@ -193,6 +213,8 @@ def _node(kind: Kind, lhs: Expr, rhs: Expr) -> Expr:
         expr.kind, expr.lhs, expr.rhs, expr.value = kind, lhs, rhs, 0
         expr.depth, expr.has_dims = 1 + max(lhs.depth, rhs.depth), lhs.has_dims or rhs.has_dims
         expr.size = 1 + lhs.size + rhs.size
+        expr.dim_positions = _union(lhs.dim_positions, rhs.dim_positions)
+        expr.symbol_positions = _union(lhs.symbol_positions, rhs.symbol_positions)
         expr = _interned.setdefault((kind, lhs, rhs), expr)
     return expr
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, ClassVar
 
 from tilery.affine.expr import Expr, as_expr, dim, symbol
@@ -44,10 +45,12 @@ class AffineMap:
         return AffineMap(num_dims, 0, map(dim, positions))
 
     @staticmethod
+    @cache
     def identity(rank: int) -> AffineMap:
         return AffineMap.projection(rank, range(rank))
 
     @staticmethod
+    @cache
     def minor_identity(num_dims: int, num_results: int) -> AffineMap:
         return AffineMap.projection(num_dims, range(num_dims - num_results, num_dims))
 
@@ -57,7 +60,7 @@ class AffineMap:
 
     @property
     def is_identity(self) -> bool:
-        return self.results == tuple(map(dim, range(self.num_dims)))
+        return self.results == AffineMap.identity(self.num_dims).results
 
     @property
     def is_minor_identity(self) -> bool:
@@ -80,10 +83,10 @@ class AffineMap:
         return tuple(result.value for result in self.results)
 
     def used_dims(self) -> list[int]:
-        return sorted({position for result in self.results for position in result.used_dims()})
+        return sorted({position for result in self.results for position in result.dim_positions})
 
     def used_symbols(self) -> list[int]:
-        return sorted({position for result in self.results for position in result.used_symbols()})
+        return sorted({position for result in self.results for position in result.symbol_positions})
 
     def input_position(self, leaf: Expr) -> int:
         """Where a dimension or a symbol is among the inputs: the dimensions, then the symbols."""
