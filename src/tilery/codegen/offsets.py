@@ -11,6 +11,8 @@ from tilery.ir import wrap_signed
 if TYPE_CHECKING:
     from tilery.codegen.writer import Code
 
+_MOST_TERMS = 12  # more than an index into a tiled loop nest has
+
 
 class Offset(NamedTuple):
     """`constant` plus a weighted sum of i64 registers."""
@@ -73,6 +75,13 @@ def register(code: Code, offset: Offset) -> str:
     if total is None:
         return str(offset.constant)
     return code.pure(f"add i64 {total}, {offset.constant}") if offset.constant else total
+
+
+def shortened(code: Code, offset: Offset) -> Offset:
+    """Sums up many terms now. Otherwise each link of a chain would add up those of all before it again."""
+    if len(offset.terms) <= _MOST_TERMS:
+        return offset
+    return Offset.of(register(code, offset))
 
 
 def multiply(code: Code, a: Offset, b: Offset) -> Offset:

@@ -40,4 +40,4 @@ def emit_affine(f: Function, op: affine.MapOp) -> Held:
     inputs, count = f.offsets(op.operands), op.map.num_dims
     results = [_evaluate(f.code, expr, inputs[:count], inputs[count:]) for expr in op.map.results]
     pick = offsets.maximum if isinstance(op, affine.Max) else offsets.minimum
-    return f.index(reduce(lambda a, b: pick(f.code, a, b), results))
+    return f.index(offsets.shortened(f.code, reduce(lambda a, b: pick(f.code, a, b), results)))
