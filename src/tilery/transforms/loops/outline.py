@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tilery.dialects import func
 from tilery.ir import (
     INDEX,
@@ -33,11 +35,16 @@ def _feeds_an_affine_op(op: Operation) -> bool:
     return False
 
 
+def gives_stack_memory(op: Operation) -> bool:
+    """Whether a result may be memory that would end with a function around the op."""
+    gives_memory = any(is_memref(result.type) for result in op.results)
+    return gives_memory and any(nested.name == "memref.alloca" for nested in op.walk())
+
+
 def _check_can_leave(op: Operation, function: func.Func) -> None:
     if op.name == "linalg.index" or statement_of(op) is not op or (isinstance(op, Op) and op.parents):
         raise op.refusal(f"'{op.name}' can't leave the op that holds it")
-    gives_memory = any(is_memref(result.type) for result in op.results)
-    if gives_memory and any(nested.name == "memref.alloca" for nested in op.walk()):
+    if gives_stack_memory(op):
         raise op.refusal(f"'{op.name}' may give stack memory, which can't leave the function that holds it")
     if op.parent_op is not function and _feeds_an_affine_op(op):
         raise op.refusal("an affine op depends on this result, and can't take that of a call")
@@ -49,18 +56,36 @@ def outline(rewriter: Rewriter, op: Operation, name: str) -> tuple[func.Func, fu
     if holder is None or holder.parent_op is None or op.traits & Trait.TERMINATOR:
         raise op.refusal("only an op inside a function, and no terminator, can be outlined")
     _check_can_leave(op, holder)
-    used = list(dict.fromkeys([*op.operands, *captured_values(op)]))
+    function, call = copy_to_function(rewriter, [op], op.results, name)
+    rewriter.replace(op, call)
+    return function, call
+
+
+def inputs_of(ops: Sequence[Operation]) -> list[Value]:
+    """The values from before a run of ops that it uses."""
+    own = set(ops)
+    used = (value for op in ops for value in (*op.operands, *captured_values(op)))
+    return list(dict.fromkeys(value for value in used if value.op not in own))
+
+
+def copy_to_function(
+    rewriter: Rewriter, ops: Sequence[Operation], results: Sequence[Value], name: str
+) -> tuple[func.Func, func.Call]:
+    """A function that does what a run of ops does, and a call of it that is in no block yet."""
+    holder = ops[0].enclosing(func.Func)
+    assert holder is not None and holder.parent_op is not None
+    used = inputs_of(ops)
     arguments = [value for value in used if value.constant is None]
     body = Block(types_of(arguments))
     mapping: dict[Value, Value] = dict(zip(arguments, body.args))
-    inside = Rewriter(loc=op.loc).at_end(body)
+    inside = Rewriter(loc=ops[-1].loc).at_end(body)
     for value in used:
         if value.op is not None and value not in mapping:
             inside.clone(value.op, mapping)
-    inside.insert(func.Return(inside.clone(op, mapping).results))
-    name, results = unused_symbol_name(holder.parent_op, name), types_of(op.results)
-    function = func.Func(name, FunctionType(types_of(arguments), results), body=body)
+    for op in ops:
+        inside.clone(op, mapping)
+    inside.insert(func.Return([mapping[value] for value in results]))
+    name = unused_symbol_name(holder.parent_op, name)
+    function = func.Func(name, FunctionType(types_of(arguments), types_of(results)), body=body)
     rewriter.before(holder).insert(function)
-    call = func.Call(name, arguments, outputs=results)
-    rewriter.replace(op, call)
-    return function, call
+    return function, func.Call(name, arguments, outputs=types_of(results))
