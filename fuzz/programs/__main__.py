@@ -12,7 +12,7 @@ from pathlib import Path
 from fuzz.programs.campaign import Report, run_seeds, save_reduced, summary
 from fuzz.programs.families import FAMILIES, seeds_of
 
-_BATCH = 250
+_BATCH = 500
 
 
 def _logged(log: Path) -> dict[int, Report]:

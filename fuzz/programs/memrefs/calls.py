@@ -56,8 +56,10 @@ class Call(NamedTuple):
 
     @property
     def has_overlap(self) -> bool:
-        places = [place for view in self.views for place in view.places]
-        return len(set(places)) < len(places)
+        uses = np.zeros(len(self.storage), int)
+        for view in self.views:
+            np.add.at(uses, view.places, 1)
+        return bool(uses.max() > 1)
 
     def arguments(self, storage: Any) -> list[Any]:
         return [

@@ -16,6 +16,7 @@ Stride = int | None  # None is dynamic
 _ELEMENT_WEIGHTS = {"i32": 8, "f32": 6, "i64": 1, "f64": 1, "i8": 1, "i16": 0.5, "f16": 0.5, "bf16": 0.5}
 _SIZES = (1, 2, 3, 4, 4, 5, 7, 8, 8, 9, 12, 16, 17)
 _MOST_POINTS = 300
+_LARGE_POINTS = 50_000
 _FAR_OFFSETS = (2**31, 2**32, 2**40, 2**61, 2**62, 2**63 - 1, -(2**32), -(2**63))
 
 
@@ -77,8 +78,9 @@ class Choice(NamedTuple):
 class Draft(FunctionText):
     """Each of its `arguments` is a Buffer or a Choice."""
 
-    def __init__(self, rng: random.Random) -> None:
+    def __init__(self, rng: random.Random, *, is_large: bool) -> None:
         super().__init__(rng)
+        self.is_large = is_large
         self.element = self.weighted(_ELEMENT_WEIGHTS)
         self.dynamic_share = rng.choice([0, 0, 0.5, 1])
         self.buffers: list[Buffer] = []
@@ -86,9 +88,12 @@ class Draft(FunctionText):
         self.results: list[Result] = []
         self.overlaps_itself = False  # whether an op may have operands that overlap though no arguments do
         self._sizes = [rng.choice(_SIZES) for _ in range(2)]  # few, so that memrefs fit many ops
+        self._large_sizes = [round((_LARGE_POINTS * rng.uniform(0.5, 1)) ** (1 / rank)) for rank in (1, 2, 3)]
 
     def sizes(self, rank: int) -> list[int]:
         """They are small, since the interpreter takes one point at a time if operands overlap."""
+        if self.is_large:
+            return [self._large_sizes[rank - 1]] * rank
         if rank == 1 and self.chance(0.4):
             return [self.rng.choice([24, 33, 64, 100])]
         sizes = [self.rng.choice(self._sizes) for _ in range(rank)]

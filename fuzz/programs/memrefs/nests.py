@@ -8,7 +8,7 @@ import numpy as np
 
 from fuzz.programs.memrefs.draft import Buffer, Choice, Draft, Result
 from fuzz.programs.memrefs.operands import operand
-from fuzz.programs.text import is_float, listed
+from fuzz.programs.text import is_float, listed, shaped
 
 
 class _Nest:
@@ -188,6 +188,43 @@ _VECTOR_ACCESSES = {
         True,
     ),
 }
+
+
+def vector_tiles(draft: Draft) -> None:
+    """Transfers of two dimensions, which may be transposed on the way."""
+    (source, *_), target = _accessed(draft, draft.sizes(2))
+    tile, in_bounds = [draft.rng.choice([2, 3, 4]) for _ in range(2)], [draft.chance(0.5) for _ in range(2)]
+    nest, padding = _Nest(draft, target, is_affine=False), draft.constant(draft.element)
+    for size, is_inside in zip(tile, in_bounds):
+        draft.line(nest.loop(size, 1 - size if is_inside else 0))
+    order = draft.shuffled(range(2))
+    type = f"vector<{shaped((tile[axis] for axis in order), draft.element)}>"
+    attributes = (
+        f"{{in_bounds = [{listed(str(in_bounds[axis]).lower() for axis in order)}], "
+        f"permutation_map = affine_map<(i, j) -> ({listed('ij'[axis] for axis in order)})>}}"
+    )
+    origin, goal = (f"{each.name}[{nest.subscripts(may_reverse=False)}]" for each in (source, target))
+    value = draft.value(f"vector.transfer_read {origin}, {padding} {attributes} : {source.type}, {type}")
+    value = draft.combined([value], type)
+    draft.line(f"vector.transfer_write {value}, {goal} {attributes} : {type}, {target.type} }} }}")
+
+
+def search(draft: Draft) -> None:
+    """A while loop that copies up to the first zero. Only its own test keeps it inside."""
+    (source, *_), target = _accessed(draft, draft.sizes(1))
+    start, end = draft.offset(0, target.sizes[0]), draft.count(target.sizes[0])
+    index, zero = draft.name(), draft.constant(draft.element, 0)
+    draft.results.append(Result(draft.value(f"scf.while ({index} = {start}) : (index) -> index {{"), "index"))
+    is_inside = draft.value(f"arith.cmpi slt, {index}, {end} : index")
+    goes_on = draft.value(f"scf.if {is_inside} -> i1 {{")
+    value = draft.value(f"memref.load {source.name}[{index}] : {source.type}")
+    draft.line(f"memref.store {value}, {target.name}[{index}] : {target.type}")
+    test = "cmpf one" if is_float(draft.element) else "cmpi ne"
+    draft.line(f"scf.yield {draft.value(f'arith.{test}, {value}, {zero} : {draft.element}')} : i1")
+    draft.line(f"}} else {{ scf.yield {is_inside} : i1 }}")
+    draft.line(f"scf.condition({goes_on}) {index} : index }} do {{ ^bb0({index}: index):")
+    following = draft.value(f"arith.addi {index}, {draft.constant('index', 1)} : index")
+    draft.line(f"scf.yield {following} : index }}")
 
 
 def vector_loop(draft: Draft) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from fuzz.programs.memrefs.draft import Buffer, Draft, Layout, Stride, row_major, times
-from fuzz.programs.text import Dim, dense, listed, volume
+from fuzz.programs.memrefs.draft import Buffer, Choice, Draft, Layout, Stride, row_major, times
+from fuzz.programs.text import Dim, dense, listed, volume, width
 
 Sizes = tuple[int, ...]
 Source = Callable[[Draft, Sizes], Buffer | None]
@@ -193,6 +193,20 @@ def _reinterpreted(draft: Draft, sizes: Sizes) -> Buffer | None:
     return draft.offer(_derived(draft, source, dims, layout, op))
 
 
+def _of_bytes(draft: Draft, sizes: Sizes) -> Buffer:
+    name, itemsize = draft.name(), width(draft.element) // 8
+    length, start = (math.prod(sizes) + 4) * itemsize, draft.rng.randint(0, 4) * itemsize
+    storage = Buffer(name, (Dim(length),), "i8", frozenset([name]))
+    draft.line(f"{name} = memref.alloc() : {storage.type}")
+    draft.allocations.append(storage)
+    draft.line(f"linalg.fill ins({draft.constant('i8', 0)} : i8) outs({name} : {storage.type})")
+    shift = draft.parameter("index", Choice([start], [-itemsize, 5 * itemsize, length, 2**62]))
+    op = f"memref.view {name}[{shift}][] : {storage.type} to"
+    return _filled(
+        draft, _derived(draft, storage._replace(element=draft.element), [*map(Dim, sizes)], None, op)
+    )
+
+
 def with_dynamic_sizes(draft: Draft, buffer: Buffer) -> Buffer:
     dims = [Dim(size, True) for size in buffer.sizes]
     return _derived(draft, buffer, dims, buffer.layout, f"memref.cast {buffer.name} : {buffer.type} to")
@@ -213,13 +227,18 @@ def of_one_type(draft: Draft, a: Buffer, b: Buffer) -> tuple[Buffer, Buffer]:
 def either(draft: Draft, flag: str, a: Buffer, b: Buffer) -> Buffer:
     """`a` if the flag is true, else `b`."""
     a, b = of_one_type(draft, a, b)
-    type, way = a.type, draft.rng.choice(["select", "if", "loop", "call"])
-    draft.features.add(f"memref out of a {way}".replace("a if", "an if"))
+    type, way = a.type, draft.rng.choice(["select", "if", "loop", "call", "branch"])
+    draft.features.add(f"memref out of: {way}")
     if way == "select":
         text = f"arith.select {flag}, {a.name}, {b.name} : {type}"
     elif way == "if":
         then, otherwise = (f"{{ scf.yield {each.name} : {type} }}" for each in (a, b))
         text = f"scf.if {flag} -> {type} {then} else {otherwise}"
+    elif way == "branch":
+        block, chosen = draft.name("^"), draft.name()
+        edges = listed(f"{block}({each.name} : {type})" for each in (a, b))
+        join = f"{block}({chosen}: {type}): scf.yield {chosen} : {type}"
+        text = f"scf.execute_region -> {type} {{ cf.cond_br {flag}, {edges} {join} }}"
     elif way == "loop":
         zero, one = (draft.constant("index", number) for number in (0, 1))
         trips = draft.value(f"arith.index_castui {flag} : i1 to index")
@@ -250,5 +269,6 @@ _SOURCES: dict[Source, float] = {
     constant_global: 0.5,
     _transposed: 1,
     _reshaped: 0.7,
+    _of_bytes: 0.25,
     _reinterpreted: 0.7,
 }

@@ -27,7 +27,10 @@ _WRITERS = {
     structured.convolution: 0.7,
     structured.broadcast: 0.5,
     structured.fill: 0.5,
+    structured.two_outputs: 0.6,
     nests.stencil: 5,
+    nests.vector_tiles: 1,
+    nests.search: 0.6,
     nests.vector_loop: 4,
     nests.running_total: 1,
     nests.indirect: 1,
@@ -35,8 +38,11 @@ _WRITERS = {
     foralls.forall_on_tensors: 1,
     misuses.double_free: 1,
     misuses.use_after_free: 1,
+    misuses.scratch_in_loop: 0.6,
     misuses.write_to_constant: 1,
 }
+_LARGE_SHARE = 0.015
+_LARGE_WRITERS = (structured.pointwise, structured.copy, structured.transpose, structured.contraction)
 _STEP_KINDS = kinds_named("""tile_using_for tile_using_forall split interchange vectorize vectorize_children
 apply_patterns apply_vector_patterns apply_registered_pass peel unroll fuse_sibling forall_to_for generalize
 specialize scalarize flatten_elementwise convert_to_loops hoist_redundant_vector_transfers
@@ -110,9 +116,9 @@ def _apart(call: Call) -> str:
 
 
 def _random_statements(rng: random.Random) -> Statements:
-    draft = Draft(rng)
-    for _ in range(rng.choice([1, 1, 1, 2, 2, 3])):
-        writer = draft.weighted(_WRITERS)
+    draft = Draft(rng, is_large=rng.random() < _LARGE_SHARE)
+    for _ in range(1 if draft.is_large else rng.choice([1, 1, 1, 2, 2, 3])):
+        writer = rng.choice(_LARGE_WRITERS) if draft.is_large else draft.weighted(_WRITERS)
         draft.features.add(f"statement: {writer.__name__.replace('_', ' ')}")
         writer(draft)
     for buffer in draft.allocations:
@@ -123,6 +129,9 @@ def _random_statements(rng: random.Random) -> Statements:
     calls = [random_call(draft, placement) for placement in rng.sample(OVERLAPS, 2)]
     calls += [random_call(draft, "apart", wild_count) for wild_count in (1, 1, 2) if draft.chance(0.8)]
     calls.append(random_call(draft, "apart"))  # the program still works after a fault
+    if draft.is_large:
+        draft.features.add("large")
+        calls = [calls[0], calls[-1]]
     longest = max((size for buffer in draft.buffers for size in buffer.sizes), default=1)
     text, arguments = draft.text(draft.results), calls[-1].arguments(calls[-1].storage)
     return Statements(text, arguments, longest, draft.features, calls, draft.overlaps_itself)

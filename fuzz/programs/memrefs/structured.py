@@ -125,6 +125,20 @@ def convolution(draft: Draft) -> None:
     )
 
 
+def two_outputs(draft: Draft) -> None:
+    """They may overlap each other, though neither is read."""
+    loops, element = _loops(draft), draft.element
+    source, first = _operands(draft, [loops, loops])
+    second = operand(draft, first.sizes, is_written=True)
+    draft.note_access(first, [source, second])
+    draft.note_access(second, [source])
+    arguments = [draft.name() for _ in range(3)]
+    operands = ins_and_outs([source], [first, second])
+    draft.line(f"linalg.generic {generic_attributes(loops, [loops] * 3)} {operands} {{")
+    draft.line(f"^bb0({listed(f'{name}: {element}' for name in arguments)}):")
+    draft.line(f"linalg.yield {arguments[0]}, {draft.combined(arguments[:1])} : {element}, {element} }}")
+
+
 def generic(draft: Draft) -> None:
     """Its maps permute, broadcast and reduce, and its body may load from a memref that is no operand."""
     rng, loops, element = draft.rng, _loops(draft), draft.element

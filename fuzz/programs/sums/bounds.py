@@ -10,6 +10,7 @@ from tilery.arrays.dtypes import float_info
 
 _TIMES_NUMPY = 10
 _FLOOR_ULPS = 8  # of the sum of the terms' magnitudes, for data on which NumPy happens to be exact
+_SOFTMAX_ULPS = 4  # for the rounding of the differences and of their powers
 
 
 class Bound(NamedTuple):
@@ -48,6 +49,15 @@ def of_sum(terms: Any, dtype: np.dtype[Any]) -> Bound:
 def of_scan(terms: Any, axis: int, dtype: np.dtype[Any]) -> Bound:
     in_order = terms.astype(_accumulator(dtype)).cumsum(axis)
     return _like_numpy(terms.cumsum(axis), in_order, abs(terms).cumsum(axis), dtype)
+
+
+def of_softmax(x: Any, axis: int, dtype: np.dtype[Any]) -> Bound:
+    """For inputs that differ by at most 1."""
+    powers = np.moveaxis(np.exp(x), axis, -1)
+    total = of_sum(powers, dtype)
+    share = np.max(total.room / total.exact) + _SOFTMAX_ULPS * float(float_info(dtype).eps)
+    exact = np.moveaxis(powers / np.expand_dims(total.exact, -1), -1, axis)
+    return rounded_once(Bound(exact, share * exact), dtype)
 
 
 def of_product(exact: Any, count: int, dtype: np.dtype[Any]) -> Bound:

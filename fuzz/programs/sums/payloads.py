@@ -22,6 +22,8 @@ _WRITERS = {
     reductions.contraction: 7,
     reductions.convolution: 1.5,
     reductions.product: 1,
+    reductions.sum_of_squares: 1,
+    reductions.softmax: 0.7,
     reductions.scan: 1.5,
 }
 _STEPS_ON_MEMREFS = "tile_using_for tile_using_forall vectorize split interchange generalize apply_cse"

@@ -72,6 +72,13 @@ def _random_axes(draft: Draft) -> tuple[str, str, str]:
     return loops, "".join(loop for loop in loops if loop not in reduced), "".join(sorted(reduced))
 
 
+def _along_one_axis(draft: Draft, most_terms: int) -> tuple[list[Dim], int]:
+    loops = "ab"[: draft.rng.randint(1, 2)]
+    axis = draft.rng.randrange(len(loops))
+    dims = draft.dims(loops.replace(loops[axis], ""), loops[axis], most_terms)
+    return [dims[loop] for loop in loops], axis
+
+
 def _reduced(draft: Draft, combiner: str, x: Operand, start: Operand, loops: str, kept: str) -> Operand:
     if x.element == start.element and combiner != "subf" and draft.chance(0.5):
         axes = [axis for axis, loop in enumerate(loops) if loop not in kept]
@@ -160,12 +167,34 @@ def convolution(draft: Draft) -> Total:
     return total, _sum_bounds(draft, terms, are_products=len(factors) > 1)
 
 
+def sum_of_squares(draft: Draft) -> Total:
+    draft.may_widen()
+    loops, kept, reduced = _random_axes(draft)
+    dims = draft.dims(kept, reduced)
+    shape = [dims[loop].size for loop in loops]
+    x = draft.given([dims[loop] for loop in loops], draft.element, draft.numbers.random(shape) / 8)
+    start = draft.start([dims[loop] for loop in kept], 0)
+    total = draft.generic(
+        loops, [loops, kept], [x, start], lambda term, old: _accumulated(draft, "addf", old, [term, term])
+    )
+    terms = _terms_by_output(start, [(x.values**2, loops)], kept, reduced)
+    return total, _sum_bounds(draft, terms, are_products=True)
+
+
+def softmax(draft: Draft) -> Total:
+    dims, axis = _along_one_axis(draft, _MOST_SCANNED)
+    shape = [dim.size for dim in dims]
+    x = draft.given(
+        dims, draft.element, data.terms(draft.numbers, draft.rng.choice(["tenths", "uniform"]), shape, axis)
+    )
+    out = draft.given(dims, draft.element, np.zeros(shape), is_written=True)
+    total = draft.op(f"linalg.softmax dimension({axis}) {ins_and_outs([x], [out])}", out)
+    return total, [bounds.of_softmax(x.values, axis, draft.dtype)]
+
+
 def scan(draft: Draft) -> Total:
-    loops, element, is_product = "ab"[: draft.rng.randint(1, 2)], draft.element, draft.chance(0.2)
-    axis = draft.rng.randrange(len(loops))
-    kept = loops.replace(loops[axis], "")
-    by_loop = draft.dims(kept, loops[axis], _MOST_FACTORS if is_product else _MOST_SCANNED)
-    dims = [by_loop[loop] for loop in loops]
+    element, is_product = draft.element, draft.chance(0.2)
+    dims, axis = _along_one_axis(draft, _MOST_FACTORS if is_product else _MOST_SCANNED)
     shape = [dim.size for dim in dims]
     if is_product:
         x = draft.given(dims, element, data.factors(draft.numbers, shape))
@@ -174,8 +203,8 @@ def scan(draft: Draft) -> Total:
         x = draft.terms(dims, shape[axis])
         bound = bounds.of_scan(x.values, axis, draft.dtype)
     out = draft.given(dims, element, np.zeros(shape), is_written=True)
-    last_shape = [by_loop[loop].size for loop in kept]
-    last = draft.given([by_loop[loop] for loop in kept], element, np.zeros(last_shape), is_written=True)
+    kept = [*dims[:axis], *dims[axis + 1 :]]
+    last = draft.given(kept, element, np.zeros([dim.size for dim in kept]), is_written=True)
     body = (
         f"^bb0(%total: {element}, %next: {element}): "
         f"%new = arith.{'mulf' if is_product else 'addf'} %total, %next : {element} "
