@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import combinations
 
 from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
-from tilery.codegen import abi, buffers, cells, lanes
+from tilery.codegen import abi, buffers, cells, lanes, overlap
 from tilery.codegen.buffers import Buffer, Unranked, load_word, store_word
 from tilery.codegen.cells import Held, Record, word
 from tilery.codegen.offsets import ONE, ZERO, Offset, checked_product, less, maximum, register
@@ -21,19 +23,25 @@ from tilery.transforms.aliasing import NO_ALIAS
 def emit_entry(unit: Unit, function: func.Func, callee: str, signature: Signature) -> abi.Entry:
     """`signature` describes the function as it was before bufferization."""
     code, type = Code(unit), function.function_type
-    code.location = function.loc
+    code.location, signature = function.loc, _with_exclusive_memrefs(signature, function)
     record, frame = Record(code, [*type.inputs, *type.results]), abi.frame_of(signature)
     arguments = zip(signature.parameters, type.inputs, frame.arguments, strict=True)
-    for position, (parameter, argument_type, slot) in enumerate(arguments):
-        record.store([_argument(code, parameter, argument_type, word(code, "%frame", slot))], position)
+    given = [
+        _argument(code, parameter, type, word(code, "%frame", slot)) for parameter, type, slot in arguments
+    ]
+    _require_exclusive(code, signature, given)
+    snapshots = _snapshot_tensors(code, signature, given)
+    record.store([snapshots.get(position, value) for position, value in enumerate(given)])
     code.propagate(f"call i32 @{callee}(ptr %ctx, ptr {record.pointer})")
     values = record.load(len(type.inputs))
     for result, result_type, value, slot in zip(signature.results, type.results, values, frame.results):
         _hand_over(code, result, result_type, value, word(code, "%frame", slot))
+    for snapshot in snapshots.values():
+        buffers.free(code, snapshot)
     symbol = unit.new_symbol("entry")
     code.jump("done")
     code.finish(symbol, "ptr noalias %frame", linkage="")
-    return abi.Entry(symbol, _with_exclusive_memrefs(signature, function))
+    return abi.Entry(symbol, signature)
 
 
 def _with_exclusive_memrefs(signature: Signature, function: func.Func) -> Signature:
@@ -43,6 +51,33 @@ def _with_exclusive_memrefs(signature: Signature, function: func.Func) -> Signat
         for parameter, own in zip(signature.parameters, attributes)
     )
     return replace(signature, parameters=tuple(parameters))
+
+
+def _buffers(signature: Signature, given: Sequence[Held], kind: str) -> dict[int, Buffer | Unranked]:
+    return {
+        position: value
+        for position, (parameter, value) in enumerate(zip(signature.parameters, given))
+        if parameter.kind == kind and isinstance(value, Buffer | Unranked)
+    }
+
+
+def _require_exclusive(code: Code, signature: Signature, given: Sequence[Held]) -> None:
+    """For callers in C. Those in Python have been checked."""
+    for (i, first), (j, second) in combinations(_buffers(signature, given, "memref").items(), 2):
+        if signature.parameters[i].is_exclusive or signature.parameters[j].is_exclusive:
+            message = f"arguments {i + 1} and {j + 1} may overlap, though one is marked llvm.noalias"
+            code.require(overlap.are_apart(code, first, second), message)
+
+
+def _snapshot_tensors(
+    code: Code, signature: Signature, given: Sequence[Held]
+) -> dict[int, Buffer | Unranked]:
+    """A tensor keeps its value when the function writes to a memref in the same memory."""
+    memrefs, snapshots = _buffers(signature, given, "memref").values(), {}
+    for position, tensor in _buffers(signature, given, "tensor").items() if memrefs else ():
+        is_apart = reduce(code.both, [overlap.are_apart(code, tensor, memref) for memref in memrefs])
+        snapshots[position] = overlap.snapshot(code, tensor, is_apart)
+    return snapshots
 
 
 def _argument(code: Code, parameter: Parameter, type: Type, slots: str) -> Held:

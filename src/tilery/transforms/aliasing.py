@@ -2,11 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from tilery.dialects import cf, func, memref, vector
-from tilery.ir import UNIT, Effect, Operation, SymbolRef, Trait, Value, is_memref
+from tilery.ir import (
+    DYNAMIC,
+    UNIT,
+    Effect,
+    Location,
+    MemRefType,
+    Operation,
+    SymbolRef,
+    Trait,
+    Value,
+    constant_int,
+    is_memref,
+    strided_layout,
+)
 
 NO_ALIAS = "llvm.noalias"
 
@@ -22,6 +39,78 @@ def memory_of(value: Value) -> Hashable:
     """Equal for the views of one memref, and for those of one global however it was looked up."""
     root = root_of(value)
     return root.op.symbol if isinstance(root.op, memref.GetGlobal) else root
+
+
+_NEW_LAYOUTS = (memref.ReinterpretCast, memref.ExtractStridedMetadata, memref.View)
+
+
+def layout_source(value: Value) -> Value:
+    """The furthest memref of whose elements the value is a selection or a rearrangement."""
+    while isinstance(value.op, memref.ViewLike) and not isinstance(value.op, _NEW_LAYOUTS):
+        if not value.op.operands[0].type.has_rank:
+            break
+        value = value.op.operands[0]
+    return value
+
+
+def is_one_to_one(value: Value) -> bool:
+    """Whether the IR shows that each element of a memref has an address of its own."""
+    last = layout_source(value)
+    while not _type_is_one_to_one(value):
+        view = value.op
+        if value is last or view is None:
+            return False
+        if isinstance(view, memref.SubView) and not all(map(constant_int, view.mixed_strides)):
+            return False
+        value = view.operands[0]
+    return True
+
+
+def _type_is_one_to_one(value: Value) -> bool:
+    type = value.type
+    if not isinstance(type, MemRefType):
+        return False
+    if type.layout is None or (layout := strided_layout(type)) is None:
+        return True  # a layout without strides runs as a dense one
+    axes = [(stride, size) for stride, size in zip(layout.strides, type.shape) if size != 1]
+    reach: float = 0
+    for stride, size in sorted(axes, key=lambda axis: abs(axis[0])):
+        if stride == DYNAMIC or abs(stride) <= reach:
+            return False
+        reach += math.inf if size == DYNAMIC else abs(stride) * max(size - 1, 0)
+    return True
+
+
+@dataclass
+class Assumptions:
+    """What transformations have taken for granted, because the IR neither shows nor contradicts it."""
+
+    reordered: set[Location | None] = field(default_factory=set)  # the places of ops with operands apart
+    one_to_one: dict[Value, Location | None] = field(default_factory=dict)  # with the place that needs it
+
+
+_assumptions: ContextVar[Assumptions | None] = ContextVar("assumptions", default=None)
+
+
+@contextmanager
+def recording_assumptions() -> Iterator[Assumptions]:
+    token = _assumptions.set(assumptions := Assumptions())
+    try:
+        yield assumptions
+    finally:
+        _assumptions.reset(token)
+
+
+def assume_apart(op: Operation) -> None:
+    """States that a structured op's iterations are about to change their order."""
+    if assumptions := _assumptions.get():
+        assumptions.reordered.add(op.loc)
+
+
+def assume_one_to_one(memory: Value, op: Operation) -> None:
+    """States that `op` moves past accesses to the memref because they have other indices."""
+    if (assumptions := _assumptions.get()) and not is_one_to_one(memory):
+        assumptions.one_to_one.setdefault(memory, op.loc)
 
 
 def _function_of(root: Value) -> func.Func | None:

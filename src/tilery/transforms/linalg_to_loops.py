@@ -8,7 +8,7 @@ from tilery import ir
 from tilery.dialects import affine, arith, linalg, memref, scf
 from tilery.ir import Effect, Operation, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.aliasing import is_identified, root_of
+from tilery.transforms.aliasing import assume_apart, is_identified, root_of
 from tilery.transforms.overlaps import find_overlap
 
 
@@ -25,7 +25,7 @@ def convert_to_loops(
     """Returns the loops, outermost first.
 
     With `carry_accumulators`, the innermost loops that keep writing the same elements carry them as iter
-    args, if nothing else in those loops can see the memory.
+    args, if nothing else in those loops can see the memory. That takes distinct arguments to be apart.
     """
     if not op.on_buffers:
         raise op.refusal("only an op on memrefs can become loops: bufferize it first")
@@ -33,6 +33,8 @@ def convert_to_loops(
     sizes = arith.as_values(rewriter, op.loop_sizes(rewriter))
     zero, one = arith.as_values(rewriter, (0, 1)) if sizes else (None, None)
     depth = _depth_of_stores(op) if carry_accumulators else len(sizes)
+    if depth < len(sizes):
+        assume_apart(op)
     loops: list[scf.For] = []
     point: list[Value] = []
 

@@ -1,6 +1,6 @@
 """Whether one iteration of a linalg op may write to memory that another one touches under another name.
 
-Only views of one buffer count: distinct function arguments are taken to be distinct.
+Only views of one buffer count here. `shared_memory` tests the rest at run time.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from tilery.dialects import linalg, memref
 from tilery.dialects.bounds import Facts
 from tilery.dialects.bounds.solver import Limit, constant, key_of
 from tilery.ir import DYNAMIC, Effect, Index, Operation, Value
-from tilery.transforms.aliasing import memory_of, root_of
+from tilery.transforms.aliasing import assume_apart, memory_of, root_of
 
 Nest = linalg.StructuredOp | linalg.Softmax
 
@@ -24,7 +24,7 @@ _Place = dict[Hashable, Sequence[Linear]]
 """The indices of one element in each view that it is reached through, and its address."""
 
 
-class _Access(NamedTuple):
+class Access(NamedTuple):
     name: str
     memory: Value
     subscripts: Sequence[Expr | None]  # None may be any index
@@ -39,11 +39,12 @@ def check_no_overlap(op: Nest) -> None:
     """
     if overlap := find_overlap(op):
         raise op.refusal(f"{overlap}, so the iterations must keep their order")
+    assume_apart(op)
 
 
 def find_overlap(op: Nest) -> str | None:
     """Names two accesses, of which one writes, that are neither provably disjoint nor in step."""
-    for first, second in combinations_with_replacement(_accesses(op), 2):
+    for first, second in combinations_with_replacement(accesses_of(op), 2):
         if not (first.writes or second.writes) or (first is second and not first.is_in_body):
             continue
         if memory_of(first.memory) != memory_of(second.memory):
@@ -59,25 +60,28 @@ def _identity(value: Value) -> Hashable:
     return memory_of(value) if root_of(value) is value else value
 
 
-def _accesses(op: Nest) -> list[_Access]:
+def accesses_of(op: Nest) -> list[Access]:
     if isinstance(op, linalg.Softmax):
         both = (("the input", op.input, False), ("the output", op.output, True))
         return [
-            _Access(name, v, dims(v.type.rank), writes) for name, v, writes in both if ir.is_memref(v.type)
+            Access(name, v, dims(v.type.rank), writes) for name, v, writes in both if ir.is_memref(v.type)
         ]
     found, count = [], len(op.inputs)
     for i, value in enumerate(op.operands):
         if ir.is_memref(value.type) and (i >= count or op.reads(i)):
             name = f"input #{i}" if i < count else f"output #{i - count}"
-            found.append(_Access(name, value, op.indexing_maps[i].results, i >= count))
+            found.append(Access(name, value, op.indexing_maps[i].results, i >= count))
     for nested in op.walk()[1:]:
         for effect, memory in nested.effects() or ():
-            if memory is not None and ir.is_memref(memory.type) and not root_of(memory).is_defined_inside(op):
+            if memory is None or not ir.is_memref(memory.type):
+                continue
+            root = root_of(memory)
+            if not (isinstance(root.op, memref.Allocation) and root.is_defined_inside(op)):
                 found.append(_body_access(op, nested, memory, effect is not Effect.READ))
     return found
 
 
-def _body_access(op: Nest, nested: Operation, memory: Value, writes: bool) -> _Access:
+def _body_access(op: Nest, nested: Operation, memory: Value, writes: bool) -> Access:
     def subscript(index: Value) -> Expr | None:
         return dim(index.op.dim) if isinstance(index.op, linalg.Index) and index.op.parent_op is op else None
 
@@ -87,7 +91,7 @@ def _body_access(op: Nest, nested: Operation, memory: Value, writes: bool) -> _A
     else:
         memory = root_of(memory) if memory.is_defined_inside(op) else memory
         subscripts = [None] * len(memory.type.shape)
-    return _Access(f"the body's {nested.name}", memory, subscripts, writes, is_in_body=True)
+    return Access(f"the body's {nested.name}", memory, subscripts, writes, is_in_body=True)
 
 
 class _Places(Facts):
@@ -105,7 +109,7 @@ class _Places(Facts):
                 for size, extents in zip(op.static_loop_sizes, op.loop_extents())
             ]
 
-    def are_in_step(self, first: _Access, second: _Access) -> bool:
+    def are_in_step(self, first: Access, second: Access) -> bool:
         """Whether at each point both touch one element, which they touch at no other point."""
         written = first if first.writes else second
         if any(
@@ -116,7 +120,7 @@ class _Places(Facts):
         mine, theirs = self._place(first, point), self._place(second, point)
         return any(indices == theirs.get(view) for view, indices in mine.items())
 
-    def are_disjoint(self, first: _Access, second: _Access) -> bool:
+    def are_disjoint(self, first: Access, second: Access) -> bool:
         mine, theirs = (self._place(access, self._any_point()) for access in (first, second))
         pairs = (pair for view, indices in mine.items() for pair in zip(indices, theirs.get(view, ())))
         return any(self._is_never_zero(a.minus(b)) for a, b in pairs)
@@ -140,7 +144,7 @@ class _Places(Facts):
         self._positions.update(zip(point, map(self._any_below, self._sizes)))
         return point
 
-    def _place(self, access: _Access, point: Sequence[Value]) -> _Place:
+    def _place(self, access: Access, point: Sequence[Value]) -> _Place:
         value, place = access.memory, _Place()
         indices = [
             self._any_below(size)

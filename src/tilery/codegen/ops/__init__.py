@@ -9,6 +9,7 @@ from tilery.codegen.ops import (  # noqa: F401
     elementwise,
     memory,
     memref_views,
+    overlap,
     parallel,
     transfers,
     vectors,

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from tilery.dialects import tensor, vector
 from tilery.ir import Operation, TensorType, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.aliasing import Aliasing
+from tilery.transforms.aliasing import Aliasing, assume_one_to_one
 from tilery.transforms.hoisting.accesses import Subset
 from tilery.transforms.hoisting.loops import Hoister, SequentialLoop, loops_inside_out
 from tilery.transforms.licm import hoist_loop_invariants
@@ -108,6 +108,7 @@ def _hoist_from_memrefs(hoister: Hoister) -> None:
             aliasing = Aliasing(base)
             if not _is_disturbed(hoister, group, aliasing) and _prepare(hoister, group, base):
                 aliasing.record()
+                assume_one_to_one(base, group[0].op)
                 _carry(hoister, group, None)
 
 
@@ -158,4 +159,7 @@ def _hoist_reads(hoister: Hoister) -> None:
             hoister, [read], read.base
         ):
             aliasing.record()
+            writes = (op for op in read.base.users if isinstance(op, vector.TransferWrite))
+            if not read.inner.on_tensor and any(map(hoister.loop.contains, writes)):
+                assume_one_to_one(read.base, read.op)
             hoister.before.insert(read.op)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from tilery.dialects import bounds, memref
 from tilery.ir import Effect, Operation, Trait, Value
-from tilery.transforms.aliasing import Aliasing, root_of
+from tilery.transforms.address_ops import is_address_check
+from tilery.transforms.aliasing import Aliasing, assume_one_to_one, root_of
 
 
 class Touch(NamedTuple):
@@ -28,7 +29,7 @@ def touches(ops: Iterable[Operation]) -> list[Touch]:
         op = stack.pop()
         if op.traits & Trait.RECURSIVE_EFFECTS:
             stack += (nested for region in op.regions for block in region.blocks for nested in block)
-        effects = op.effects()
+        effects = () if is_address_check(op) else op.effects()
         for effect, memory in [(Effect.WRITE, None)] if effects is None else effects:
             if effect is not Effect.ALLOCATE:
                 found.append(Touch(op, memory, effect is not Effect.READ))
@@ -60,6 +61,7 @@ class Reordering:
 
     def __init__(self) -> None:
         self._aliasing: dict[Value, Aliasing] = {}
+        self._told_apart: list[Touch] = []  # by their indices
 
     def check(
         self, firsts: Sequence[Touch], seconds: Sequence[Touch], variables: Sequence[tuple[Value, Value]] = ()
@@ -73,6 +75,7 @@ class Reordering:
                     reason = f"this '{first.op.name}' would change places with a '{second.op.name}'"
                     refusal = first.op.refusal(f"{reason} that may touch the same memory")
                     raise refusal.note("the other op is here", second.op.loc)
+                self._told_apart.append(first)
 
     def _may_overlap(self, first: Touch, second: Touch) -> bool:
         if first.memory is None or second.memory is None:
@@ -84,3 +87,6 @@ class Reordering:
         """Records the assumption that arguments don't overlap, which calls then check."""
         for aliasing in self._aliasing.values():
             aliasing.record()
+        for touch in self._told_apart:
+            if touch.memory is not None:
+                assume_one_to_one(touch.memory, touch.op)

@@ -1,0 +1,25 @@
+"""Arrays in which several elements have one address. NumPy leaves open which of their values stays."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tilery.arrays.dtypes import Array
+
+
+def repeats_addresses(array: Array) -> bool:
+    """False only if each axis steps over all that the axes with shorter steps reach."""
+    reach = 0
+    for step, size in sorted((abs(stride), size) for stride, size in zip(array.strides, array.shape)):
+        if size > 1 and step <= reach:
+            return bool(array.size)
+        reach += step * (size - 1)
+    return False
+
+
+def assign(target: Array, source: Array) -> None:
+    """Reads all of the source, and then writes its elements in row-major order."""
+    if repeats_addresses(target):
+        target.flat[:] = np.array(source).ravel()
+    else:
+        target[...] = source
