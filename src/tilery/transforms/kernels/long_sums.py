@@ -8,7 +8,7 @@ from tilery.dialects import arith, scf
 from tilery.ir import Value, types_of
 from tilery.rewrite import Rewriter
 from tilery.transforms.kernels.sweep import Stretch, narrowed
-from tilery.transforms.sums.blocks import Blocks, nothing_like, transfer
+from tilery.transforms.sums.blocks import Blocks, transfer
 
 Accumulate = Callable[[Rewriter, dict[int, Stretch], Sequence[Value]], Sequence[Value]]
 """Builds the loops over some stretches of the reduced loops, which update the accumulators."""
@@ -53,7 +53,7 @@ def accumulate_in_blocks(
             here, is_last, types_of(updated), lambda _: updated, lambda arm: transfer_all(arm, updated)
         )
 
-    totals = [nothing_like(rewriter, starts[i]) for i in summed]
+    totals = [arith.constant(rewriter, 0, starts[i].type) for i in summed]
     state = nest(rewriter, list(blocks.sizes), box, [*starts, *totals])
     results = list(state[:count])
     for i, total in zip(summed, state[count:]):

@@ -76,7 +76,7 @@ def plan_blocks(
 def transfer(rewriter: Rewriter, total: Value, block_sum: Value, *, compensate: bool) -> tuple[Value, Value]:
     """The new total, and what the next block starts from."""
     new_total = rewriter.value(arith.AddF(total, block_sum))
-    zero = nothing_like(rewriter, total)
+    zero = arith.constant(rewriter, 0, total.type)
     if not compensate:
         return new_total, zero
     lost = rewriter.value(arith.SubF(block_sum, rewriter.value(arith.SubF(new_total, total))))
@@ -87,8 +87,3 @@ def transfer(rewriter: Rewriter, total: Value, block_sum: Value, *, compensate: 
     )
     is_finite = rewriter.value(arith.CmpF("olt", magnitude, infinity))
     return new_total, rewriter.value(arith.Select(is_finite, lost, zero))
-
-
-def nothing_like(rewriter: Rewriter, value: Value) -> Value:
-    """The zero whose addition changes nothing, not even the sign of another zero."""
-    return arith.constant(rewriter, -0.0, value.type)

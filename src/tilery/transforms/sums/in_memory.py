@@ -14,7 +14,6 @@ from tilery.transforms.reductions import revisiting_loops
 from tilery.transforms.sums.blocks import (
     SummedLoop,
     longest_extent,
-    nothing_like,
     plan_blocks,
     summed_results,
     transfer,
@@ -63,7 +62,8 @@ def transfer_after_each_block(
 
     def move(here: Rewriter, arguments: list[Value]) -> list[Value]:
         block_sum, total = arguments
-        total = here.value(arith.Select(is_first, nothing_like(here, total), total))
+        nothing = arith.constant(here, -0.0, total.type)  # keeps the sign of an element with no terms
+        total = here.value(arith.Select(is_first, nothing, total))
         total, rest = transfer(here, total, block_sum, compensate=True)
         return [here.value(arith.Select(is_last, total, rest)), total]
 
