@@ -26,7 +26,8 @@ from tilery.rewrite import canonicalize
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
 from tilery.transforms.cse import eliminate_common_subexpressions
 from tilery.transforms.full_tiles import add_unmasked_versions
-from tilery.transforms.graph.sharing import share_equal_kernels
+from tilery.transforms.graph.long_blocks import cut_long_blocks
+from tilery.transforms.graph.sharing import share_equal_kernels, share_planned_kernels
 from tilery.transforms.guards import insert_guards
 from tilery.transforms.kernels import build_planned_kernels, review_plans
 from tilery.transforms.linalg_to_loops import linalg_to_loops
@@ -104,12 +105,14 @@ def lower(module: Module, options: Options, watcher: Watcher | None = None) -> G
     watcher.after_bufferizing(copies)
     add_unmasked_versions(module)
     stage("building kernels")
+    share_planned_kernels(module)
     build_planned_kernels(module, strict=options.strict)
     add_in_blocks(module)
     linalg_to_loops(module)
     lower_affine_control(module)
     share_equal_kernels(module)
     watcher.after_lowering()
+    cut_long_blocks(module)
     functions = defined_functions(module)
     entries = {name: (functions[name], signature) for name, signature in signatures.items()}
     stage("writing LLVM IR")

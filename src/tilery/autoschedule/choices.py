@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from functools import cached_property
+
 from tilery.autoschedule.blocking import plan_kernel
 from tilery.autoschedule.nest import Nest
 from tilery.autoschedule.splitting import split_factor
@@ -11,6 +14,11 @@ from tilery.transforms.kernels import Plan
 class Choices:
     """Follows the cost model."""
 
+    @cached_property
+    def _plans(self) -> dict[Hashable, Plan]:
+        """A layer that repeats is planned once."""
+        return {}
+
     def split_factor(self, nest: Nest, threads: int) -> int:
         return split_factor(nest, threads)
 
@@ -18,4 +26,7 @@ class Choices:
         return proposed
 
     def plan(self, nest: Nest, threads: int) -> Plan:
-        return plan_kernel(nest, threads)
+        key = (nest.features, threads)
+        if key not in self._plans:
+            self._plans[key] = plan_kernel(nest, threads)
+        return self._plans[key]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -110,6 +110,13 @@ class Nest:
             (v.type.bits for v in values if isinstance(v.type, FloatType) or v.op is None), default=32
         )
         self.width = max(target.vector_bytes * 8 // max(widest, 32), 1)
+
+    @property
+    def features(self) -> Hashable:
+        """All that was read from the op, so nests with equal features get equal plans."""
+        lists: tuple[Iterable[Hashable], ...]
+        lists = (self.is_static, self.sizes, self.reduced, self.inputs, self.outputs)
+        return (self.target, self.may_reorder, self.work, self.width, *map(tuple, lists))
 
     def volume(self, loops: Iterable[int]) -> int:
         return math.prod(self.sizes[loop] for loop in loops)
