@@ -12,6 +12,7 @@ from tilery.arrays.dtypes import Array, float_info, numpy_dtype
 from tilery.arrays.functions import signature_of
 from tilery.arrays.signature import Parameter
 from tilery.arrays.sizes import Sizes
+from tilery.arrays.subscripts import GREATEST_LOOKUP
 from tilery.dialects.func import Func
 from tilery.ir import Error
 
@@ -30,13 +31,17 @@ def random_arguments(
     of each integer type, infinities and NaN. Positive ones suit programs that take roots or logarithms.
     """
     random = np.random.default_rng(seed)
-    solved = Sizes(function, lambda: int(random.integers(sizes[0], sizes[1] + 1)))
+    solved = Sizes(function, lambda least, greatest: int(random.integers(least, greatest + 1)), sizes)
     indexing = _indexing_types(function) if flavour != "extreme" else [ir.INDEX]
     arguments: list[Any] = []
     for value, parameter in zip(function.body.block.args, signature_of(function).parameters):
         if value.type is ir.INDEX:
             size = solved.of_index(value)
-            arguments.append(np.int64(random.integers(0, 4) if size is None else size))
+            arguments.append(np.int64(random.integers(0, GREATEST_LOOKUP + 1) if size is None else size))
+            continue
+        bounds = integer_range(parameter) if parameter.kind == "scalar" and flavour != "extreme" else None
+        if bounds and (size := solved.of_index(value)) is not None and bounds[0] <= size <= bounds[1]:
+            arguments.append(numpy_dtype(parameter.dtype).type(size))
             continue
         shape = (
             solved.shape(value) if parameter.shape == () or value.type.rank else _any_shape(parameter, random)
@@ -45,7 +50,7 @@ def random_arguments(
             raise Error(f"a {parameter.text} is too large to fill with random numbers", function.loc)
         is_index = value.type.element in indexing or parameter.text.startswith("!shape")
         array = (
-            np.asarray(random.integers(0, 4, shape), numpy_dtype(parameter.dtype))
+            np.asarray(random.integers(0, GREATEST_LOOKUP + 1, shape), numpy_dtype(parameter.dtype))
             if is_index
             else _numbers(parameter, shape, flavour, random)
         )
@@ -58,7 +63,7 @@ def random_arguments(
 def _indexing_types(function: Func) -> list[ir.Type]:
     """`index`, and the integer types that the function looks elements up with."""
     ops = function.walk()
-    looks_up = any(op.name in ("tensor.extract", "memref.load") for op in ops)
+    looks_up = any(op.name in ("tensor.extract", "memref.load", "memref.store") for op in ops)
     sources = [op.operands[0] for op in ops if looks_up and op.name.startswith("arith.index_cast")]
     sources += [op.operands[1] for op in ops if op.name == "tensor.gather"]
     sources += [op.operands[-3] for op in ops if op.name in ("vector.gather", "vector.scatter")]

@@ -1,7 +1,8 @@
 """Chooses dynamic sizes for a function's arguments that agree with the ops that use them.
 
 Sizes that must be equal are joined into a class. A class is fixed by a static size, or computed from others
-(the input of a convolution, the tiles of a pack), or else free, down to the least that static slices need.
+(the input of a convolution, the tiles of a pack), or as large as the loops that index it need, or else free,
+down to the least that fixed subscripts and slices need.
 """
 
 from __future__ import annotations
@@ -13,19 +14,26 @@ from typing import Any
 
 from tilery import ir
 from tilery.affine import Expr
+from tilery.arrays import subscripts
+from tilery.arrays.subscripts import GREATEST_LOOKUP, Subscript
 from tilery.dialects.func import Call, Func
 from tilery.ir import DYNAMIC, Trait, Value
 
 Node = Hashable  # an int, an index Value, (shaped Value, axis), or (op, loop)
 
+_ATTEMPTS = 12
 _KEEP_SHAPE = (
     "cast bitcast memory_space_cast copy softmax to_tensor to_buffer clone materialize_in_destination"
 )
 
 
 class Sizes:
-    def __init__(self, function: Func, choose: Callable[[], int]) -> None:
-        self._choose = choose
+    def __init__(self, function: Func, choose: Callable[[int, int], int], sizes: tuple[int, int]) -> None:
+        """`choose(least, greatest)` draws a number. Free sizes lie in the range `sizes` if they can."""
+        self._draw, self._range = choose, sizes
+        self._subscripts: list[Subscript] = []
+        self._passed: dict[Value, Value] = {}
+        self._indices = subscripts.Indices(self._passed)
         self._parents: dict[Node, Node] = {}
         self._formulas: list[tuple[Node, Callable[[], int]]] = []
         self._least: list[tuple[Node, int]] = []
@@ -35,18 +43,94 @@ class Sizes:
                 self._relate(op)
                 if isinstance(op, Call) and op.function not in functions:
                     functions.append(op.function)
+                    self._passed.update(
+                        zip(() if op.function.is_external else op.function.body.block.args, op.operands)
+                    )
+        for node in [
+            node for node in self._parents if isinstance(node, Value) and subscripts.is_computed(node)
+        ]:
+            self._formulas.append((node, partial(self._computed, node)))
+        self._floors = {self._find(node): least for node, least in sorted(self._least, key=lambda x: x[1])}
+        self._indexed: dict[Node, list[Subscript]] = {}
+        self._used: set[Value] = set()  # the integers that subscripts depend on
+        self._counts: set[Value] = set()  # those among them that bound a loop
+        for subscript in self._subscripts:
+            self._indexed.setdefault(self._find(_axes(subscript.shaped)[subscript.axis]), []).append(
+                subscript
+            )
+            self._used.update(self._indices.inputs_of(subscript.operands))
+        self._counts.update(self._indices.inputs_of([b for v in self._used for b in subscripts.bounds_of(v)]))
+        self._solve()
+
+    def _start_over(self) -> None:
         self._solved: dict[Node, int] = {}
+        self._unmet = dict(self._indexed)
+        self._reached = dict(self._floors)
         self._pending: dict[Node, list[Callable[[], int]]] = {}
         for node, formula in self._formulas:
             self._pending.setdefault(self._find(node), []).append(formula)
-        self._floors = {self._find(node): least for node, least in sorted(self._least, key=lambda x: x[1])}
+
+    def _solve(self) -> None:
+        """A static size may be too small for the free ones, so they shrink until no subscript is outside."""
+        attempts = []
+        for _ in range(_ATTEMPTS):
+            self._start_over()
+            misses = sum(map(self._is_outside, self._subscripts))
+            if not misses:
+                return
+            attempts.append((misses, self._range, self._solved))
+            self._range = max(self._range[0] // 2, 1), max(self._range[1] * 2 // 3, 1)
+        self._start_over()
+        _, self._range, self._solved = min(attempts, key=lambda attempt: attempt[0])
 
     def shape(self, value: Value) -> list[int]:
         return [self._size(node) for node in _axes(value)]
 
     def of_index(self, value: Value) -> int | None:
-        """The value for an index that serves as a size."""
-        return self._size(value) if value in self._parents or value in self._floors else None
+        """The value for an integer that serves as a size, or that subscripts depend on."""
+        return self._given(value) if self._is_size(value) or value in self._used else None
+
+    def _is_size(self, node: Node) -> bool:
+        return node in self._parents or node in self._floors or node in self._counts
+
+    def _given(self, node: Node) -> int:
+        if isinstance(node, Value) and node.op is None and not self._is_size(node):
+            if node not in self._solved:
+                self._solved[node] = self._draw(0, min(GREATEST_LOOKUP, self._range[1] - 1))
+            return self._solved[node]
+        return self._size(node)
+
+    def _choose(self) -> int:
+        return self._draw(*self._range)
+
+    def _computed(self, value: Value) -> int:
+        numbers = [number for (number,) in self._indices.evaluate([value], self._given)]
+        return max(numbers) if numbers else self._choose()
+
+    def _positions(self, subscript: Subscript) -> list[int]:
+        points = self._indices.evaluate(subscript.operands, self._given)
+        try:
+            return [int(position) for point in points for position in subscript.positions(*point)]
+        except ZeroDivisionError:
+            return []
+
+    def _is_outside(self, subscript: Subscript) -> bool:
+        size = self._size(_axes(subscript.shaped)[subscript.axis])
+        return not all(0 <= position < size for position in self._positions(subscript))
+
+    def _is_swept(self, subscript: Subscript) -> bool:
+        return any(map(subscripts.is_induction_variable, self._indices.inputs_of(subscript.operands)))
+
+    def _needed(self, node: Node) -> int:
+        """Just enough for the loops that index the class. Without any, a free size that holds the rest."""
+        is_swept = False
+        # Loops come last: one over this very size leads back here, and takes what is reached so far.
+        for subscript in sorted(self._unmet.pop(node, ()), key=self._is_swept):
+            if positions := self._positions(subscript):
+                is_swept = self._is_swept(subscript)
+                self._reached[node] = max(self._reached.get(node, 0), max(positions) + 1)
+        least = self._reached.get(node, 0)
+        return least if is_swept else max(self._choose(), least)
 
     def _size(self, node: Node) -> int:
         node = self._find(node)
@@ -55,7 +139,7 @@ class Sizes:
         if node not in self._solved:
             formulas = self._pending.pop(node, ())  # popped first: a formula may lead back here
             size = max((formula() for formula in formulas), default=None)
-            size = max(self._choose(), self._floors.get(node, 0)) if size is None else max(size, 0)
+            size = self._needed(node) if size is None else max(size, 0)
             self._solved.setdefault(node, size)
         return self._solved[node]
 
@@ -77,6 +161,7 @@ class Sizes:
 
     def _relate(self, op: Any) -> None:
         name = op.name.partition(".")[2]
+        self._subscripts += subscripts.subscripts_of(op)
         if op.traits & Trait.ELEMENTWISE or name in _KEEP_SHAPE.split():
             shaped = [value for value in (*op.operands, *op.results) if value.type.rank]
             self._join_shapes(shaped, shaped[1:])
@@ -104,9 +189,15 @@ class Sizes:
         elif op.name == "tensor.concat":
             for value in op.operands:
                 self._join(*([a for i, a in enumerate(_axes(v)) if i != op.dim] for v in (value, op.result)))
+        elif op.name == "cf.assert":
+            self._relate_assertion(op.operands[0].op)
         elif isinstance(op, Call) and not op.function.is_external:
             self._join_shapes(op.operands, op.function.body.block.args)
             self._join_shapes(op.results, op.function.body.blocks[-1].terminator.operands)
+
+    def _relate_assertion(self, test: Any) -> None:
+        if test is not None and test.name == "arith.cmpi" and test.predicate == "eq":
+            self._join(*([_without_casts(side)] for side in test.operands))
 
     def _relate_loops(self, op: Any) -> None:
         def needed(expr: Expr) -> int:
@@ -171,6 +262,12 @@ class Sizes:
             offset, size, stride = (ir.constant_int(index) for index in triple)
             if size is not None:
                 self._least.append((node, (offset or 0) + (size - 1) * (stride or 1) + 1))
+
+
+def _without_casts(value: Value) -> Value:
+    while value.op is not None and value.op.name == "arith.index_cast":
+        value = value.op.operands[0]
+    return value
 
 
 def _static(node: Node) -> Node:
