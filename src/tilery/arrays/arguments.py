@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tilery.arrays.dtypes import Array, numpy_dtype
+from tilery.arrays.foreign import from_dlpack
 from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
 from tilery.ir.diagnostics import Error
 
@@ -19,10 +20,11 @@ class Arguments(list[Any]):
     def __init__(self) -> None:
         super().__init__()
         self.copies: list[tuple[Array, Array]] = []  # (the user's memref, its stand-in)
+        self.written: list[tuple[Array, Array]] = []  # those among them that the program may write to
 
     def copy_back(self) -> None:
         """Updates the memrefs that had to be copied in. Call it after the program, even one that failed."""
-        for original, copy in self.copies:
+        for original, copy in self.written:
             original[...] = copy
 
 
@@ -55,6 +57,8 @@ def convert_arguments(signature: Signature, args: Sequence[Any]) -> Arguments:
                 converted.append(np.array(array, numpy_dtype(parameter.dtype), order="C"))
             else:
                 converted.append(_stand_in(parameter, array, memrefs, converted.copies))
+                if not parameter.is_read_only:
+                    converted.written.append((array, converted[-1]))
     except _Mismatch as mismatch:
         place, expected = f"argument {position + 1} of @{signature.name}", parameters[position].text
         raise Error(f"{place}: expected {expected}, but got {mismatch}") from None
@@ -88,20 +92,42 @@ def _checked_array(parameter: Parameter, value: Any) -> Array:
         raise _Mismatch(f"a value of type {type(value).__name__}, which cannot be updated in place")
     else:
         array = _from_python(parameter, value)
+    if parameter.is_signless and array.dtype.kind == "u" and array.itemsize == dtype.itemsize:
+        array = _as_signed(parameter, array)
     if array.dtype != dtype and (array.dtype.isnative or array.dtype.newbyteorder() != dtype):
         noun = "a scalar" if isinstance(value, np.generic) else "an array"
         raise _Mismatch(f"{noun} of dtype {array.dtype}, not {dtype}")
     _check_shape(parameter, array.shape)
-    if parameter.kind == "memref" and not array.flags.writeable:
-        raise _Mismatch("a read-only array")
+    if parameter.kind == "memref" and not (parameter.is_read_only or array.flags.writeable):
+        what = (
+            "a read-only array"
+            if isinstance(value, np.ndarray)
+            else "an array that can be shared only as read-only"
+        )
+        raise _Mismatch(f"{what}, and the function may write to it")
     if is_narrow(parameter) and array.size:
         _check_range(parameter, int(array.min()), int(array.max()))
     return array
 
 
+def _as_signed(parameter: Parameter, array: Array) -> Array:
+    """The same bits. A narrow integer fills its container with its sign, which takes a copy."""
+    if numpy_dtype(parameter.dtype).kind != "i":
+        return array
+    signed = array.view(array.dtype.str.replace("u", "i"))
+    if not is_narrow(parameter):
+        return signed
+    if parameter.kind == "memref" and not parameter.is_read_only:
+        return array
+    if (greatest := int(array.max(initial=0))) >> parameter.bits:
+        raise _Mismatch(f"{greatest}, which has more than {parameter.bits} bits")
+    spare = 8 * array.itemsize - parameter.bits
+    return np.asarray(signed << spare >> spare)
+
+
 def _from_dlpack(value: Any) -> Array:
     try:
-        return np.from_dlpack(value)
+        return from_dlpack(value)
     except Exception as error:  # each exporter has exceptions of its own
         raise _Mismatch(f"a {type(value).__name__} that DLPack cannot share: {error}") from None
 
@@ -176,7 +202,9 @@ def _overlaps(array: Array, memrefs: list[tuple[Parameter, Array]]) -> bool:
 
 def _check_exclusive(position: int, parameters: Sequence[Parameter], arrays: Sequence[Array]) -> None:
     for other, (parameter, array) in enumerate(zip(parameters, arrays)):
-        if other != position and parameter.kind == "memref" and _share_elements(arrays[position], array):
+        if other == position or (parameter.is_read_only and parameters[position].is_read_only):
+            continue
+        if parameter.kind == "memref" and _share_elements(arrays[position], array):
             raise _Mismatch(f"an array that overlaps argument {other + 1}, though it is marked llvm.noalias")
 
 
@@ -189,10 +217,11 @@ def _stand_in(
     """A copy of a memref in the layout that it needs. Arguments that are one view share one copy."""
     for other_parameter, other in memrefs:
         is_twin = _same_view(array, other) and other_parameter.strides == parameter.strides
-        if not is_twin and _share_elements(array, other):
+        is_harmless = is_twin or (parameter.is_read_only and other_parameter.is_read_only)
+        if not is_harmless and _share_elements(array, other):
             raise _Mismatch("an array that must be copied to that layout, yet overlaps another memref")
     for original, copy in copies:
-        if array.size and _same_view(array, original):
+        if array.size and _same_view(array, original) and _fits(parameter, copy):
             return copy
     copy = _empty_with_strides(array.shape, parameter.strides, numpy_dtype(parameter.dtype))
     copy[...] = array
@@ -201,7 +230,7 @@ def _stand_in(
 
 
 def _same_view(a: Array, b: Array) -> bool:
-    return a.__array_interface__ == b.__array_interface__
+    return (a.ctypes.data, a.shape, a.strides, a.dtype) == (b.ctypes.data, b.shape, b.strides, b.dtype)
 
 
 def _share_elements(a: Array, b: Array) -> bool:

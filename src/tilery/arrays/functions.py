@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from tilery import ir
 from tilery.arrays.dtypes import dtype_of
 from tilery.arrays.signature import Parameter, Signature
+from tilery.arrays.writes import may_be_written
 from tilery.dialects import func
 from tilery.ir import Error, Type
 from tilery.ir.layouts import strided_layout
@@ -27,7 +29,11 @@ def signature_of(function: func.Func) -> Signature:
         return tuple(parameters)
 
     type = function.function_type
-    return Signature(function.sym_name, convert("argument", type.inputs), convert("result", type.results))
+    parameters = list(convert("argument", type.inputs))
+    for argument in () if function.is_external else function.body.block.args:
+        if ir.is_memref(argument.type) and not may_be_written(argument):
+            parameters[argument.index] = replace(parameters[argument.index], is_read_only=True)
+    return Signature(function.sym_name, tuple(parameters), convert("result", type.results))
 
 
 def _parameter_of(type: Type) -> Parameter:
@@ -47,7 +53,8 @@ def _parameter_of(type: Type) -> Parameter:
             raise Error("its layout can't be written as strides")
         strides = _known(layout.strides)
     bits = 0 if isinstance(type.element, ir.FloatType) else type.bits
-    return Parameter(kind, dtype_of(type.element).name, shape, strides, bits, text)
+    is_signless = bits > 0 and not getattr(type.element, "signedness", "")
+    return Parameter(kind, dtype_of(type.element).name, shape, strides, bits, text, is_signless=is_signless)
 
 
 def _known(sizes: Sequence[int]) -> tuple[int | None, ...]:

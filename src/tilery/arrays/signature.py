@@ -19,6 +19,8 @@ class Parameter:
     bits: int = 0  # an integer's width, which may be less than its container's
     text: str = ""  # the MLIR type, for messages
     is_exclusive: bool = False  # a memref that the code takes to overlap no other
+    is_read_only: bool = False  # a memref that the function never writes to
+    is_signless: bool = False  # an integer that takes an unsigned array's bits as well as a signed one's
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> Parameter:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tilery.arrays.dtypes import Array
+from tilery.arrays.foreign import from_dlpack
 from tilery.frontends.einsum.kernels import Kernel
 from tilery.frontends.einsum.plan import plan
 from tilery.frontends.einsum.subscripts import BadEinsum
@@ -38,7 +39,12 @@ def _as_array(value: Any, number: int) -> Array:
         raise BadEinsum(f"einsum's operand {number} is a masked array; pass its .filled() values")
     try:
         if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-            return np.from_dlpack(value)
-        return np.asarray(value)
+            return from_dlpack(value)
+        try:
+            return np.asarray(value)
+        except (TypeError, RuntimeError):  # PyTorch's bfloat16, or a tensor that it negates lazily
+            if not hasattr(value, "__dlpack__"):
+                raise
+            return from_dlpack(value)
     except Exception as error:  # each library has exceptions of its own
         raise BadEinsum(f"einsum's operand {number} can't be read as an array: {error}") from None
