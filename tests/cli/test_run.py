@@ -67,8 +67,8 @@ def test_bfloat16_survives_a_file_and_memrefs_are_the_results(command):
       return
     }""")
     np.save("m.npy", np.array([1.5, -3], ml_dtypes.bfloat16))
-    command("run g.mlir --input m.npy -o m.npy")
-    assert "argument 0: memref<2xbf16> = [6, -12]" in command("run g.mlir --input m.npy")
+    command("run g.mlir --input m.npy -o n.npy")
+    assert "argument 0: memref<2xbf16> = [6, -12]" in command("run g.mlir --input n.npy")
 
 
 def test_main_prints_only_its_own_output(command, monkeypatch):
@@ -144,9 +144,10 @@ def test_outputs_are_checked_first_and_left_alone_by_a_fault(command):
     assert "2 results but 1 .npy file" in command("run f.mlir -o a.npy", 2)
     assert "but got a.txt" in command("run f.mlir -o a.txt", 2)
     assert "can't write no/a.npz: No such file" in command("run f.mlir -o no/a.npz", 1)
-    command("run f.mlir --input t.npy 0 -o t.npy -o b.npy", 1)
-    assert np.array_equal(np.load("t.npy"), DATA)
-    assert sorted(path.name for path in Path().iterdir()) == ["f.mlir", "t.npy"]
+    np.save("a.npy", DATA)
+    assert "division by zero" in command("run f.mlir --input t.npy 0 -o a.npy -o b.npy", 1)
+    assert np.array_equal(np.load("a.npy"), DATA)
+    assert sorted(path.name for path in Path().iterdir()) == ["a.npy", "f.mlir", "t.npy"]
 
 
 def test_bench(command):

@@ -19,7 +19,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument(
         "--seconds", type=float, default=1.0, metavar="S", help="how long to measure (default: 1)"
     )
-    options = parser.parse_args(argv)
+    options = flags.parse(parser, argv)
     if not 0 < options.seconds < math.inf:
         parser.error("--seconds needs a positive number")
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tilery import api, pipeline, runtime, standalone
-from tilery.cli.files import check_writable, write_together
-from tilery.cli.flags import add_compile_options, schedule_of
+from tilery.cli import flags
+from tilery.cli.files import check_writable, is_same_file, write_together
 from tilery.cli.usage import UsageError
 from tilery.ir import Error
 from tilery.standalone.interface import BANNER
@@ -21,7 +21,7 @@ _KINDS = {".o": "object", ".so": "shared", ".ll": "llvm", ".s": "asm"}
 
 
 def main(argv: Sequence[str]) -> int:
-    options = _parser().parse_args(argv)
+    options = flags.parse(_parser(), argv)
     output = Path(options.output)
     kind = options.emit or _KINDS.get(Path(re.sub(r"(?<=\.so)(\.\d+)+$", "", output.name)).suffix)
     is_binary = kind in ("object", "shared")
@@ -31,14 +31,16 @@ def main(argv: Sequence[str]) -> int:
     stem = (stem.removeprefix("lib") if kind == "shared" else stem).strip("-") or "kernel"
     prefix = options.prefix or re.sub(r"^(?=[\d_])", "k", standalone.c_name(stem))
     header = options.header or (output.parent / f"{stem}.h" if is_binary else None)
-    _check_destinations(options.output, header, [options.file, options.schedule])
+    _check_destinations(options.output, header, flags.files_read(options))
     try:
         target = standalone.target_named(options.cpu)
     except Error as error:
         raise UsageError(error.message) from None
 
     module, threads = api.parse(read_source(options.file)), options.threads or runtime.available_cpus()
-    settings = pipeline.Options(target, threads, schedule_of(options), not options.no_auto, options.strict)
+    settings = pipeline.Options(
+        target, threads, flags.schedule_of(options), not options.no_auto, options.strict, options.unchecked
+    )
     library = standalone.build_library(module, settings, prefix)
     data: str | bytes
     if is_binary:
@@ -52,7 +54,7 @@ def main(argv: Sequence[str]) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("tilery build", description="Compile a file's public functions for C.")
-    add_compile_options(parser)
+    flags.add_compile_options(parser)
     parser.add_argument("--output", "-o", default="-", metavar="FILE", help="NAME.o, or libNAME.so")
     parser.add_argument("--emit", choices=_KINDS.values(), help="what to write (default: by FILE's ending)")
     parser.add_argument(
@@ -69,14 +71,13 @@ def _identifier(text: str) -> str:
     return text
 
 
-def _check_destinations(output: str, header: str | Path | None, inputs: Sequence[str | None]) -> None:
+def _check_destinations(output: str, header: str | Path | None, inputs: Sequence[str]) -> None:
     """Before any work, so that one file isn't replaced when the other can't be."""
-    taken = {os.path.realpath(path) for path in inputs if path}
+    taken = list(inputs)
     for path in (str(path) for path in (output, header) if path not in (None, "-")):
-        real = os.path.realpath(path)
-        if real in taken:
+        if any(is_same_file(path, other) for other in taken):
             raise UsageError(f"can't write {path}: the command needs that file for something else")
-        taken.add(real)
+        taken.append(path)
         check_writable(path)
     if header and os.path.isfile(header):
         with suppress(OSError), open(header, errors="replace") as file:

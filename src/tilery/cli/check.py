@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tilery import api
+from tilery.arrays.functions import defined_functions
 from tilery.checking import check
 from tilery.cli import flags, invocation
-from tilery.cli.array_files import save_archive
-from tilery.cli.files import check_writable
+from tilery.cli.array_files import archive_file, archive_keys
+from tilery.cli.files import check_writable, write_atomically
 from tilery.syntax.sources import read_source
 
 
@@ -37,9 +38,9 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="the seed of the first set")
     parser.add_argument("--save", metavar="FILE", help="where failing inputs go (default: NAME.failing.npz)")
     parser.add_argument("--no-compile", action="store_true", help="only interpret")
-    options = parser.parse_args(argv)
+    options = flags.parse(parser, argv)
     if options.save is not None:
-        check_writable(options.save, sources=[options.file, options.schedule or ""])
+        check_writable(options.save, sources=flags.files_read(options))
 
     if options.input:
         call = invocation.prepare(options)
@@ -61,7 +62,9 @@ def main(argv: Sequence[str]) -> int:
     print(report, file=sys.stderr)
     if report.failure.inputs and (options.save or not options.input):
         path = options.save or f"{'stdin' if options.file == '-' else Path(options.file).stem}.failing.npz"
-        save_archive(path, "arg", report.failure.inputs)
+        check_writable(path, sources=flags.files_read(options))
+        keys = archive_keys(defined_functions(module)[report.failure.function])
+        write_atomically(path, archive_file(dict(zip(keys, report.failure.inputs))))
         again = shlex.join(["--entry", report.failure.function, "--input", path])
         print(f"note: the inputs are saved; to use them, run or check with {again}", file=sys.stderr)
     return 1

@@ -39,7 +39,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--output", "-o", metavar="FILE", help="write the text or the schedule to FILE")
     parser.add_argument("--no-run", action="store_true", help="leave the timings out of the page")
     flags.add_call_options(parser)
-    options = parser.parse_args(argv)
+    options = flags.parse(parser, argv)
     if options.html is not None and options.output is not None:
         parser.error("--html names its own file, so it doesn't go with --output")
     if options.html is None and (options.entry or options.input or options.no_run):

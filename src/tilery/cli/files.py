@@ -48,9 +48,7 @@ def check_writable(path: str, sources: Iterable[str] = ()) -> None:
     """Fails now, and not after long work, if the file can't be written or is one that the command reads."""
     if path == "-":
         return
-    if any(
-        os.path.isfile(path) and os.path.exists(each) and os.path.samefile(path, each) for each in sources
-    ):
+    if os.path.isfile(path) and any(is_same_file(path, each) for each in sources):
         raise Error(f"can't write {path}: it is one of the inputs")
     with _naming(path):
         if os.path.isdir(path) or path.endswith(os.sep) or not path:
@@ -59,6 +57,14 @@ def check_writable(path: str, sources: Iterable[str] = ()) -> None:
             probe = _beside(os.path.realpath(path))
             open(probe, "xb").close()
             os.unlink(probe)
+
+
+def is_same_file(path: str, other: str) -> bool:
+    """Through links of either kind, or as a file yet to be made. `other` may be "-", for standard input."""
+    try:
+        return os.path.samestat(os.stat(path), os.stat(sys.stdin.fileno() if other == "-" else other))
+    except OSError:
+        return os.path.realpath(path) == os.path.realpath(other)
 
 
 def _beside(path: str) -> str:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tilery import api
@@ -11,6 +13,23 @@ from tilery.syntax.sources import read_source
 
 if TYPE_CHECKING:
     from tilery.pipeline import Options
+
+
+_NEGATIVE_NUMBER = re.compile(r"-(\.?\d.*|inf|infinity|nan)", re.IGNORECASE)
+
+
+def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argparse.Namespace:
+    """argparse takes -1e-3 and -inf for flags. After --input, a space in front hides their dash."""
+    words, in_inputs = [], False
+    for word in argv:
+        is_negative = bool(_NEGATIVE_NUMBER.fullmatch(word))
+        if word.startswith("-") and word != "-" and not is_negative:
+            in_inputs = len(word) > len("--") and "--input".startswith(word)
+        words.append(f" {word}" if in_inputs and is_negative else word)
+    options = parser.parse_args(words)
+    if files_read(options).count("-") > 1:
+        parser.error("standard input can stand for only one file")
+    return options
 
 
 def positive(text: str) -> int:
@@ -50,6 +69,9 @@ def add_compile_options(
         )
     parser.add_argument("--threads", type=positive, metavar="N", help="use at most N threads")
     parser.add_argument("--strict", action="store_true", help="keep the order of floating-point arithmetic")
+    parser.add_argument(
+        "--unchecked", action="store_true", help="leave out the checks on accesses to memrefs"
+    )
 
 
 def add_call_options(parser: argparse.ArgumentParser) -> None:
@@ -62,13 +84,15 @@ def add_call_options(parser: argparse.ArgumentParser) -> None:
         action="extend",
         nargs="+",
         default=[],
-        help="arguments, in order: .npy files, .npz files or numbers (default: seeded random values)",
+        help="the arguments: .npy files and numbers in order, .npz files by name (default: random values)",
     )
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="the seed of the random arguments")
 
 
 def files_read(options: argparse.Namespace) -> list[str]:
-    return [path for path in (options.file, options.schedule, *(options.input or ())) if path]
+    return [
+        path for path in (options.file, options.schedule, *(getattr(options, "input", None) or ())) if path
+    ]
 
 
 def schedule_of(options: argparse.Namespace) -> Module | bool:
@@ -79,4 +103,6 @@ def settings(options: argparse.Namespace) -> Options:
     """For a command that drives the pipeline itself."""
     from tilery.pipeline import Options
 
-    return Options.for_host(options.threads, schedule=schedule_of(options), strict=options.strict)
+    return Options.for_host(
+        options.threads, schedule=schedule_of(options), strict=options.strict, unchecked=options.unchecked
+    )

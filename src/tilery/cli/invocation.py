@@ -42,7 +42,12 @@ def call_in(module: Module, options: argparse.Namespace) -> Invocation:
 
 def compiled(call: Invocation, options: argparse.Namespace) -> Callable[..., Any]:
     program = api.compile(
-        call.module, schedule_of(options), not options.no_auto, options.threads, options.strict
+        call.module,
+        schedule_of(options),
+        not options.no_auto,
+        options.threads,
+        options.strict,
+        options.unchecked,
     )
     return program[call.function.sym_name]
 

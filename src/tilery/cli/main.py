@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import gc
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from tilery.cli.streams import stand_in_for_closed_streams
 from tilery.cli.usage import UsageError
 from tilery.ir import Error, suggestion
 from tilery.version import __version__
@@ -31,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None and sys.argv[1:2] == ["opt"]:
         gc.disable()  # the process ends with the command, so collecting the IR would only take time
         atexit.register(gc.freeze)
+    stand_in_for_closed_streams()
     try:
         status = _report_errors(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
@@ -41,7 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
-        print(f"error: {error}", file=sys.stderr)
+        cause = "standard output is closed" if error.errno == errno.EBADF else error
+        print(f"error: {cause}", file=sys.stderr)
         return 1
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from tilery import api
 from tilery.arrays.dtypes import is_float
 from tilery.cli import flags, invocation
-from tilery.cli.array_files import save_archive, save_array
-from tilery.cli.files import check_writable
+from tilery.cli.array_files import archive_file, array_file
+from tilery.cli.files import check_writable, is_same_file, write_together
 from tilery.cli.usage import UsageError
 from tilery.ir import Type, is_memref, plural
 from tilery.timing import duration_text
@@ -35,7 +35,7 @@ def main(argv: Sequence[str]) -> int:
         help="an .npz for all results, or an .npy for each",
     )
     parser.add_argument("--interpret", action="store_true", help="use the reference interpreter")
-    options = parser.parse_args(argv)
+    options = flags.parse(parser, argv)
 
     call = invocation.prepare(options)
     type, name = call.function.function_type, call.function.sym_name
@@ -43,7 +43,7 @@ def main(argv: Sequence[str]) -> int:
     # A function without results answers through its memref arguments.
     _check_outputs(options.output, len(type.results) or len(updated))
     for path in options.output:
-        check_writable(path)
+        check_writable(path, sources=flags.files_read(options))
     started = time.perf_counter()
     function = api.interpret(call.module)[name] if options.interpret else invocation.compiled(call, options)
     ready = time.perf_counter()
@@ -67,7 +67,9 @@ def main(argv: Sequence[str]) -> int:
 def _check_outputs(paths: Sequence[str], count: int) -> None:
     if len(paths) == 1 and paths[0].endswith(".npz"):
         return
-    for path in paths:
+    for i, path in enumerate(paths):
+        if any(is_same_file(path, earlier) for earlier in paths[:i]):
+            raise UsageError(f"--output names {path} for two results")
         if not path.endswith(".npy"):
             raise UsageError(f"--output takes one .npz file, or an .npy file for each result, but got {path}")
     if paths and len(paths) != count:
@@ -76,11 +78,10 @@ def _check_outputs(paths: Sequence[str], count: int) -> None:
 
 
 def _save(paths: Sequence[str], results: Sequence[Any]) -> None:
-    for i, path in enumerate(paths):
-        if path.endswith(".npz"):
-            save_archive(path, "out", results)
-        else:
-            save_array(path, results[i])
+    if paths and paths[0].endswith(".npz"):
+        write_together({paths[0]: archive_file({f"out{i}": result for i, result in enumerate(results)})})
+    else:
+        write_together({path: array_file(result) for path, result in zip(paths, results)})
 
 
 def _summary(value: Any, type: Type) -> str:

@@ -40,7 +40,7 @@ def main(argv: Sequence[str]) -> int:
         "--budget", type=duration, default=60.0, metavar="TIME", help="how long to search (default: 60s)"
     )
     parser.add_argument("--output", "-o", default="-", metavar="FILE", help="write the schedule to FILE")
-    options = parser.parse_args(argv)
+    options = flags.parse(parser, argv)
     check_writable(options.output, sources=flags.files_read(options))
 
     started, interrupted = time.monotonic(), threading.Event()
