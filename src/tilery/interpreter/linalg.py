@@ -19,6 +19,7 @@ from tilery.dialects import linalg
 from tilery.interpreter import memory, numbers
 from tilery.interpreter.lanes import grid, runs_on_lanes
 from tilery.interpreter.machine import Fault, Machine, check_indices, check_shape, evaluates
+from tilery.interpreter.overlap import repeats_addresses
 from tilery.interpreter.scf import points
 from tilery.ir import Operation
 
@@ -79,6 +80,8 @@ class _Nest:
     def _has_aliases(self) -> bool:
         """Whether an iteration might write what another reads or writes under another name."""
         for output, written in zip(self.outputs, self.output_maps if self.op.on_buffers else ()):
+            if repeats_addresses(output):
+                return True
             for array, map in zip(self.arrays, self.maps):
                 if array is not output or map is not written:
                     if np.may_share_memory(array, output):

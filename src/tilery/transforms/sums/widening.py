@@ -13,6 +13,7 @@ from tilery.ir import F32, Operation, Type, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.overlaps import find_overlap
 from tilery.transforms.reductions import Accumulation
+from tilery.transforms.shared_memory.versions import add_in_order_version
 from tilery.transforms.sums.policy import NARROW_FLOATS, rounding_accumulations, wants_accurate_sums
 from tilery.transforms.views import empty_of_type
 
@@ -45,6 +46,7 @@ def widen_accumulators(
     if not found:
         return False
     assert isinstance(op, linalg.StructuredOp)
+    add_in_order_version(op)  # for an overlap that only run time can see
     for i, accumulation in found.items():
         op.init_args[i].type = wide
         compute_in(rewriter, [*_own_products(accumulation), *accumulation.ops], wide)
