@@ -19,6 +19,7 @@ ROUTES = {
     "three threads": ("f64", {}, {"threads": 3}),
     "dynamic": ("f32", {"dynamic": True}, {}),
     "memrefs": ("f32", {"dynamic": True, "kind": "memref"}, {}),
+    "static plain loops": ("f64", {}, {"auto": False}),
     "plain loops": ("f32", {"dynamic": True}, {"auto": False}),
 }
 

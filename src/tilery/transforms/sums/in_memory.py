@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from tilery.affine import AffineMap
 from tilery.dialects import affine, arith, linalg, memref, scf, tensor
-from tilery.ir import Index, Operation, Refusal, Value
+from tilery.ir import Index, Operation, Refusal, Value, as_static
 from tilery.rewrite import Rewriter
 from tilery.transforms.overlaps import find_overlap
 from tilery.transforms.reductions import revisiting_loops
@@ -53,9 +53,9 @@ def transfer_after_each_block(
     is_first = _for_all(inside, "eq", [(loop.induction_var, loop.lower_bounds[0]) for loop in loops])
     ends = [(affine.add(inside, loop.induction_var, loop.steps[0]), loop.upper_bounds[0]) for loop in loops]
     is_last = _for_all(inside, "sge", ends)
-    firsts = [
-        (affine.add(before, loop.lower_bounds[0], loop.steps[0]), loop.upper_bounds[0]) for loop in loops
-    ]
+    # The constants of an inner loop are not in scope before the outer one.
+    ranges = [tuple(map(as_static, loop.ranges[0])) for loop in loops]
+    firsts = [(affine.add(before, lower, step), upper) for lower, upper, step in ranges]
     is_single = _for_all(before, "sge", firsts)
     branch = scf.If.build(inside, is_single, [], with_else=True)
     moves = branch.else_region.block.terminator
