@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,10 @@ def _memref_header(array: Any, offset: int = 0) -> str:
     return f"Unranked Memref base@ = {base:#x} rank = {array.ndim} {layout}"
 
 
+def _memref_shape(array: Any, offset: int = 0) -> str:
+    return _memref_header(array, offset) + "\n"
+
+
 def _memref(array: Any, offset: int = 0) -> str:
     return f"{_memref_header(array, offset)} data = \n{_rows(np.atleast_1d(array), 1)}\n"
 
@@ -66,12 +71,16 @@ def _ranked_memref(array: Any, offset: int = 0) -> str:
     return _memref(array, offset).removeprefix("Unranked ")
 
 
+def _unsigned_memref(show: Callable[..., str], array: Any, offset: int = 0) -> str:
+    return show(array.view(np.uint64) if array.dtype == np.int64 else array, offset)
+
+
 def _scalar(value: Any) -> str:
     return _number(np.asarray(value)[()])
 
 
-_ELEMENTS = "I8 I16 I32 I64 Ind F16 BF16 F32 F64".split()
-_RANKED = "0dF32 1dF32 2dF32 3dF32 4dF32 1dF64 1dI8 1dI32 1dI64 1dInd".split()
+_ELEMENTS = "I8 I16 I32 I64 F16 BF16 F32 F64".split()
+_RANKED = "0dF32 1dF32 2dF32 3dF32 4dF32 1dF64 1dI8 1dI32 1dI64".split()
 
 HELPERS: dict[str, Callable[..., str]] = {
     **dict.fromkeys(("printF16", "printBF16", "printF32", "printF64", "printI64"), _scalar),
@@ -82,7 +91,9 @@ HELPERS: dict[str, Callable[..., str]] = {
     "printNewline": lambda: "\n",
     **{f"printMemref{element}": _memref for element in _ELEMENTS},
     **{f"printMemref{kind}": _ranked_memref for kind in _RANKED},
-    **{f"printMemrefShape{element}": _memref_header for element in _ELEMENTS},
+    **{f"printMemrefShape{element}": _memref_shape for element in (*_ELEMENTS, "Ind")},
+    "printMemrefInd": partial(_unsigned_memref, _memref),
+    "printMemref1dInd": partial(_unsigned_memref, _ranked_memref),
 }
 """The text of each external function that prints. After a memref may come its offset, which is shown."""
 
@@ -91,6 +102,6 @@ def is_helper(name: str, type: ir.FunctionType) -> bool:
     """Whether an external function is one of `HELPERS`, declared with arguments that suit it."""
     if name not in HELPERS or type.results:
         return False
-    takes_memref = HELPERS[name] in (_memref, _ranked_memref, _memref_header)
+    takes_memref = name.startswith("printMemref")
     takes_one = takes_memref or HELPERS[name] in (_scalar, _unsigned)
     return [isinstance(argument, ir.ShapedType) for argument in type.inputs] == [takes_memref] * takes_one
