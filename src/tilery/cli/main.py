@@ -13,6 +13,7 @@ from importlib import import_module
 from tilery.cli.streams import stand_in_for_closed_streams
 from tilery.cli.usage import UsageError
 from tilery.ir import Error, suggestion
+from tilery.syntax import limits
 from tilery.version import __version__
 
 COMMANDS = {
@@ -68,6 +69,7 @@ def _report_errors(argv: list[str]) -> int:
         return exit.code if isinstance(exit.code, int) else 1
 
 
+@limits.deep_nesting
 def _dispatch(argv: list[str]) -> int:
     if not argv:
         print(_usage(), file=sys.stderr)
