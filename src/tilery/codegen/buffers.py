@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from tilery.arrays.signature import MAX_UNRANKED_RANK
+from tilery.arrays.vector_layout import padded_shape
 from tilery.codegen import lanes, offsets
 from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import ONE, ZERO, Offset, Point, register
@@ -34,15 +36,17 @@ class Buffer(NamedTuple):
     offset: Offset
     sizes: Point
     strides: Point
+    is_packed: bool = False  # its vectors have no padding, since they were cast from scalars
 
     def of_scalars(self) -> Buffer:
         """A buffer of vectors, with their axes added to its own."""
         vector = self.element
         if not isinstance(vector, VectorType):
             return self
-        count = vector.num_elements
+        room = vector.shape if self.is_packed else padded_shape(vector)
+        count = math.prod(room)
         sizes = (*self.sizes, *map(Offset, vector.shape))
-        strides = (*(s.times(count) for s in self.strides), *map(Offset, row_major_strides(vector.shape)))
+        strides = (*(s.times(count) for s in self.strides), *map(Offset, row_major_strides(room)))
         return Buffer(vector.element, self.block, self.base, self.offset.times(count), sizes, strides)
 
     def address(self, code: Code, indices: Sequence[Offset] = ()) -> str:
@@ -65,7 +69,7 @@ class Buffer(NamedTuple):
 
         (offset,) = merged([self.offset], [layout.offset])
         sizes, strides = merged(self.sizes, type.shape), merged(self.strides, layout.strides)
-        return Buffer(type.element, self.block, self.base, offset, sizes, strides)
+        return self._replace(element=type.element, offset=offset, sizes=sizes, strides=strides)
 
 
 class Unranked(NamedTuple):
@@ -140,7 +144,7 @@ def layout_of(type: Type) -> StridedLayout:
 
 def element_bytes(element: Type) -> int:
     if isinstance(element, VectorType) and not element.scalable:
-        return element.num_elements * lanes.byte_size(element.element)
+        return math.prod(padded_shape(element)) * lanes.byte_size(element.element)
     return lanes.byte_size(element)
 
 

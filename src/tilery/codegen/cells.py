@@ -46,6 +46,8 @@ def store(code: Code, type: Type, value: Held, cell: str) -> None:
         code.do(f"store ptr {value}, ptr {cell}")
     elif isinstance(value, str):
         lanes.store(code, type, 1, value, cell)
+    elif isinstance(value, Buffer) and value.is_packed:
+        raise Unsupported(f"a {type} that is cast from scalars can't be passed on; cast it where it is used")
     else:
         code.do(f"store ptr {value.block}, ptr {cell}")
         code.do(f"store ptr {value.base}, ptr {word(code, cell, 1)}")

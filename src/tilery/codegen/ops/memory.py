@@ -9,10 +9,11 @@ from tilery.codegen.arithmetic import RULES, Site
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
 from tilery.codegen.lanes import Unsupported
-from tilery.codegen.vectors.storage import settle
+from tilery.codegen.vectors.storage import evaluated, settle
+from tilery.codegen.vectors.window import Window
 from tilery.dialects import bounds, memref
 from tilery.dialects.shaped import CHECKED
-from tilery.ir import IntegerType, Type, Value
+from tilery.ir import IntegerType, Value, VectorType
 
 _WIDEST_ATOMIC = 16  # bytes
 
@@ -34,24 +35,33 @@ def _element_address(f: Function, op: Any) -> str:
 
 @emits(memref.Load)
 def emit_load(f: Function, op: memref.Load) -> Held:
-    return cells.load(f.code, _stored(op.result.type), _element_address(f, op))
+    if isinstance(op.result.type, VectorType):
+        return evaluated(f.code, _vector_window(f, op).read())
+    return lanes.load(f.code, op.result.type, 1, _element_address(f, op))
 
 
 @emits(memref.Store)
 def emit_store(f: Function, op: memref.Store) -> None:
     value = op.operands[0]
-    if value.type.rank:
+    if isinstance(value.type, VectorType):
         settle(f.code, f.vector(value))
-    cells.store(f.code, _stored(value.type), f[value], _element_address(f, op))
+        _vector_window(f, op).write(f.code, f.vector(value))
+    else:
+        pointer = _element_address(f, op)  # first, since it refuses memrefs of memrefs
+        lanes.store(f.code, value.type, 1, f.scalar(value), pointer)
 
 
-def _stored(element: Type) -> Type:
-    buffers.element_bytes(element)  # refuses memrefs of memrefs
-    return element
+def _vector_window(f: Function, op: Any) -> Window:
+    type = op.memref.type
+    cells.check_type(type.element)
+    strides = f.buffer(op.memref).of_scalars().strides[type.rank :]
+    return Window(_element_address(f, op), type.element.element, type.element.shape, strides)
 
 
 @emits(memref.Prefetch)
 def emit_prefetch(f: Function, op: memref.Prefetch) -> None:
+    if not op.is_data_cache:  # a memref holds no code, and LLVM aborts on this hint for some processors
+        return
     hints = [("i32", str(int(hint))) for hint in (op.is_write, op.locality_hint, op.is_data_cache)]
     f.code.do(f.code.call("void", "llvm.prefetch.p0", ("ptr", _element_address(f, op)), *hints))
 
