@@ -13,8 +13,9 @@ The frame is 8-byte slots: the arguments, then the results.
     unranked result             block, rank, 32 slots for sizes
 
 `ctx` starts with two words: the address of a table of pointers to the program's constants, and the lowest
-stack address that this thread may use (0 if unknown). Each thread has a `ctx` of its own, so a parallel body
-uses the one that it is passed, never one from its environment.
+stack address that this thread may use. Its fourth word is fuel, which code lowers by the work that it does.
+Each thread has a `ctx` of its own, so a parallel body uses the one that it is passed, never one from its
+environment.
 
     tilery_alloc(ctx, bytes)    A 64-byte aligned block; null on failure or for a negative size. Blocks that
                                 are neither freed nor returned are freed when the call ends.
@@ -26,14 +27,19 @@ uses the one that it is passed, never one from its environment.
                                 Returns non-zero if one of them does.
     tilery_host(ctx, site, data)
                                 Calls Python's `host(site, address)`. Returns non-zero if that raises.
+    tilery_poll(ctx)            For when the fuel runs out. Returns non-zero if the call must end.
+    tilery_take_turn(ctx, turn)
+                                Waits until no other call has the TURN_BYTES at `turn`, which start as zeros,
+                                and keeps them until the entry point returns. Returns 0 or a TurnOutcome.
 
-Any thread of a call may use all five.
+Any thread of a call may use these, but for the last, which is the entry point's.
 """
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from enum import IntEnum
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -42,14 +48,27 @@ from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
 ALIGNMENT = 64
 CONSTANTS_OFFSET = 0
 STACK_LIMIT_OFFSET = 8
+FUEL_OFFSET = 24
+SPARE_RECORDS_OFFSET = 48  # a word for generated code, null when a thread joins a call or a parallel loop
+FUEL = 2**23  # steps, each about one scalar instruction: a few milliseconds
+TURN_BYTES = 24
 
 DECLARATIONS = """\
-declare noalias align 64 ptr @tilery_alloc(ptr, i64) nounwind
-declare void @tilery_free(ptr, ptr) nounwind
-declare void @tilery_fail(ptr, i32, i64, i64, i64) cold nounwind
-declare i32 @tilery_parallel(ptr, ptr, ptr, i64) nounwind
-declare i32 @tilery_host(ptr, i32, ptr) nounwind
+declare noalias align 64 ptr @tilery_alloc(ptr nocapture, i64) nounwind
+declare void @tilery_free(ptr nocapture, ptr) nounwind
+declare void @tilery_fail(ptr nocapture, i32, i64, i64, i64) cold nounwind
+declare i32 @tilery_parallel(ptr nocapture, ptr, ptr, i64) nounwind
+declare i32 @tilery_host(ptr nocapture, i32, ptr) nounwind
+declare i32 @tilery_poll(ptr nocapture) cold nounwind willreturn \
+memory(argmem: readwrite, inaccessiblemem: readwrite)
+declare i32 @tilery_take_turn(ptr nocapture, ptr) nounwind
 """
+
+
+class TurnOutcome(IntEnum):
+    INTERRUPTED = 1
+    CALLED_AGAIN = 2
+    TORN_BY_FORK = 3
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from tilery.codegen.offsets import Offset, Point, register
 from tilery.codegen.printouts import Printout
 from tilery.codegen.vectors.recipe import DEEPEST_RECIPE, Vec
 from tilery.codegen.vectors.storage import settle
+from tilery.codegen.work import Work
 from tilery.codegen.writer import Code
 from tilery.dialects import func, vector
 from tilery.ir import Attribute, Block, Effect, Error, Index, Operation, Trait, Value, all_effects
@@ -36,6 +37,8 @@ def emits(*op_classes: type[Operation]) -> Callable[[F], F]:
 
 class Symbols(Protocol):
     """What a function needs from the module around it."""
+
+    work: Work
 
     def function_symbol(self, function: func.Func) -> str: ...
     def constant_index(self, owner: Operation | Attribute, data: Callable[[], Any]) -> int: ...

@@ -14,8 +14,11 @@ from tilery.codegen.lanes import Unsupported
 from tilery.codegen.ops.control import emit_region
 from tilery.codegen.printouts import Printout
 from tilery.codegen.target import Target
+from tilery.codegen.turns import emit_in_turn
+from tilery.codegen.work import Work
 from tilery.codegen.writer import Code, Unit
 from tilery.dialects import func
+from tilery.dialects.stateful import stateful_functions
 from tilery.ir import Attribute, Error, Operation
 
 
@@ -29,7 +32,9 @@ def generate(
     functions: Mapping[str, tuple[func.Func, Signature]], target: Target, *, strict: bool, parallel: bool
 ) -> Generated:
     """Code for the functions and all that they call. One that can't be compiled doesn't stop the others."""
-    generator = _Generator(Unit(target, strict=strict, parallel=parallel))
+    modules = {[function, *function.ancestors()][-1] for function, _ in functions.values()}
+    stateful = {function for module in modules for function in stateful_functions(module)}
+    generator = _Generator(Unit(target, strict=strict, parallel=parallel), stateful)
     entries, refused = {}, {}
     for name, (function, signature) in functions.items():
         try:
@@ -43,8 +48,11 @@ def generate(
 
 
 class _Generator:
-    def __init__(self, unit: Unit) -> None:
-        self.unit = unit
+    def __init__(self, unit: Unit, stateful: set[func.Func]) -> None:
+        self.unit, self.work = unit, Work()
+        self._stateful, self._turn_constant = stateful, len(unit.constants)
+        if stateful:
+            unit.constants.append(bytes(abi.TURN_BYTES))
         self.printouts: list[Printout] = []
         self._symbols: dict[func.Func, str] = {}
         self._waiting: list[func.Func] = []
@@ -71,7 +79,10 @@ class _Generator:
         tables: list[dict[Any, Any]] = [self._symbols, self.unit.definitions]
         sizes = [len(table) for table in tables]
         try:
-            entry = emit_entry(self.unit, function, self.function_symbol(function), signature)
+            callee = self.function_symbol(function)
+            if function in self._stateful:
+                callee = emit_in_turn(self.unit, function, callee, self._turn_constant)
+            entry = emit_entry(self.unit, function, callee, signature)
             while self._waiting:
                 function = self._waiting.pop()
                 self._emit_function(function)

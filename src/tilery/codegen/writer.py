@@ -46,6 +46,7 @@ class Code:
         self._lines: list[str] = []
         self._allocas: list[str] = []
         self._heap: list[tuple[str, int]] = []
+        self._fuel: str | None = None
         self._count = self._stack_bytes = 0
 
     def name(self) -> str:
@@ -192,18 +193,28 @@ class Code:
             self._allocas.append(f"  {name} = alloca [{max(size, 1)} x i8], align {64 if size >= 32 else 16}")
         return name
 
+    def fuel(self) -> str:
+        """The function's copy of the fuel in its context (see `polls`), which LLVM can keep in a register."""
+        self._fuel = self._fuel or self.scratch(8)
+        return self._fuel
+
     def finish(self, symbol: str, parameters: str, linkage: str = "internal ") -> None:
         """Adds the function to the unit. Its body must have jumped to `done`."""
         body, self._lines = self._lines, []
+        if self._fuel:
+            self.do(f"%shared_fuel = getelementptr i8, ptr %ctx, i64 {abi.FUEL_OFFSET}")
+            self.do(f"store i64 {self.emit('load i64, ptr %shared_fuel')}, ptr {self._fuel}")
         for name, size in self._heap:
             self.do(f"{name} = call ptr @tilery_alloc(ptr %ctx, i64 {min(size, 2**63 - 1)})")
             self.require(self.emit(f"icmp ne ptr {name}, null"), f"cannot allocate {size} bytes")
         self._lines += body
         self.begin("done")
+        if self._fuel:
+            self.do(f"store i64 {self.emit(f'load i64, ptr {self._fuel}')}, ptr %shared_fuel")
         for name, _ in self._heap:
             self.do(f"call void @tilery_free(ptr %ctx, ptr {name})")
         self.do("ret i32 0")
         self.begin("fault")
         self.do("ret i32 1")
-        header = f"define {linkage}i32 @{symbol}(ptr %ctx, {parameters}) nounwind {{"
+        header = f"define {linkage}i32 @{symbol}(ptr noalias nocapture %ctx, {parameters}) nounwind {{"
         self.unit.define("\n".join([header, *self._allocas, *self._lines, "}"]))

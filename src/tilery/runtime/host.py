@@ -18,6 +18,7 @@ from tilery.codegen.target import AVX2, AVX512, KIB, MIB, NEON, SSE, Target
 
 # What generated code leaves for libm, the runtime and a call back into Python.
 STACK_MARGIN = 256 * KIB
+MOST_STACK = 1024 * MIB
 
 libc = ctypes.CDLL(None)
 
@@ -114,5 +115,5 @@ def stack_limit() -> int:
             libc.pthread_attr_getstack(attributes, ctypes.byref(lowest), ctypes.byref(size))
             libc.pthread_attr_destroy(attributes)
     # An unlimited stack is said to reach the next mapping, which is further than memory goes.
-    usable = min(size.value, 1024 * MIB)
+    usable = min(size.value, MOST_STACK)
     return lowest.value + size.value - usable + min(STACK_MARGIN, usable // 4)

@@ -7,15 +7,17 @@ import functools
 import importlib
 import os
 import re
-import sys
+import signal
 import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
+from tilery import forking
 from tilery.arrays.memory import PHYSICAL_MEMORY
 from tilery.arrays.signature import MAX_UNRANKED_RANK
+from tilery.codegen import abi
 from tilery.codegen.target import MIB, Target
 from tilery.ir.diagnostics import Error
 from tilery.runtime import host, tables
@@ -25,7 +27,14 @@ from tilery.runtime.linker import Library
 MAX_THREADS = 512
 _WORKER_STACK = 64 * MIB
 _SPIN_NANOSECONDS = 200_000
-_FILES = ("prelude", "memory", "threads", "faults", "host", "values", "trampoline")
+_SIGNAL_CHECK_NANOSECONDS = 200_000_000  # each check may wait 5 ms for the GIL
+_LEAST_STACK = 2 * MIB  # with less than this left, a call moves to a spare stack
+_SPARE_STACK = 8 * MIB
+_IDLE_LIMIT = 16 * MIB
+_SWEEP_SECONDS = 2
+_CORE_FILES = ("prelude", "memory", "idle", "threads", "faults", "polls", "turns", "stacks", "forks")
+_PYTHON_FILES = ("host", "values", "trampoline")
+_LINUX = {"SIGILL": 4, "SIGBUS": 7, "SIGFPE": 8, "SIGSEGV": 11, "SIG_SETMASK": 2, "CLOCK_MONOTONIC": 1}
 _HALF_HELPER = re.compile(rb"__(?:trunc[sd]fhf2|extendhf[sd]f2)")
 # Positions in NumPy's table of C functions, which its ABI fixes.
 _NUMPY_API = {
@@ -59,7 +68,7 @@ def live_blocks() -> int:
 
 @functools.cache
 def _build() -> dict[str, int]:
-    text = native_text(_FILES, host.host_target())
+    text = core_text(host.host_target()) + native_text(_PYTHON_FILES, host.host_target())
     addresses = _link_for_good(text, _python_symbols(text))
 
     key = ctypes.c_uint64(0)
@@ -69,11 +78,31 @@ def _build() -> dict[str, int]:
         ("tilery_stack_key", key.value),
         ("tilery_find_stack_limit", id(_marked_stack_limit)),
         ("tilery_pool_limit", min(1024 * MIB, PHYSICAL_MEMORY // 8)),
+        ("tilery_idle_limit", _IDLE_LIMIT),
+        ("tilery_main_thread", threading.main_thread().ident or 0),
     ):
         ctypes.c_int64.from_address(addresses[name]).value = value
-    for name in ("tilery_reset_memory_after_fork", "tilery_reset_threads_after_fork"):
-        os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(addresses[name]))
+    forking.hold_while_forking(_TurnsPaused(addresses))
+    os.register_at_fork(after_in_child=functools.partial(_after_fork, addresses))
     return addresses
+
+
+class _TurnsPaused:
+    def __init__(self, addresses: dict[str, int]) -> None:
+        # These release the GIL, which a running call may need.
+        self._pause = ctypes.CFUNCTYPE(None)(addresses["tilery_pause_turns"])
+        self._resume = ctypes.CFUNCTYPE(None)(addresses["tilery_resume_turns"])
+
+    def __enter__(self) -> None:
+        self._pause()
+
+    def __exit__(self, *exception: object) -> None:
+        self._resume()
+
+
+def _after_fork(addresses: dict[str, int]) -> None:
+    ctypes.PYFUNCTYPE(None)(addresses["tilery_after_fork"])()
+    ctypes.c_uint64.from_address(addresses["tilery_main_thread"]).value = threading.get_ident()
 
 
 @functools.cache
@@ -81,10 +110,15 @@ def _half_helpers() -> dict[str, int]:
     return _link_for_good(native_text(["halves"], host.host_target()), {})
 
 
+def core_text(target: Target) -> str:
+    """The part of the runtime that needs no Python."""
+    return native_text(("x86" if target.triple.startswith("x86") else "aarch64", *_CORE_FILES), target)
+
+
 def native_text(names: Sequence[str], target: Target) -> str:
     """Those files of native/, joined and filled in."""
     texts = [(Path(__file__).parent / "native" / f"{name}.ll").read_text() for name in names]
-    return Template("\n".join(texts)).substitute(_values(target))
+    return Template("\n".join(texts)).substitute(template_values(target))
 
 
 def _link_for_good(text: str, imports: dict[str, int]) -> dict[str, int]:
@@ -99,16 +133,22 @@ def _marked_stack_limit() -> int:
     return host.stack_limit() | 1  # never null, which stands for "not asked yet"
 
 
-def _values(target: Target) -> dict[str, object]:
-    if target.triple.startswith("x86"):
-        pause = "declare void @llvm.x86.sse2.pause()", "call void @llvm.x86.sse2.pause()"
-    else:
-        pause = "declare void @llvm.aarch64.isb(i32)", "call void @llvm.aarch64.isb(i32 15)"
-    return {
-        "PAUSE_DECLARATION": pause[0],
-        "PAUSE": pause[1],
-        "HAS_HUGE_PAGES": int(sys.platform == "linux"),
-        "CLOCK_MONOTONIC": time.CLOCK_MONOTONIC,
+def template_values(target: Target) -> dict[str, object]:
+    """For this system, or for Linux, which is the only other one that libraries are built for."""
+    is_linux = "linux" in target.triple
+    system = {name: int(getattr(signal, name)) for name in _LINUX if name.startswith("SIG")}
+    return (_LINUX if is_linux else system | {"CLOCK_MONOTONIC": time.CLOCK_MONOTONIC}) | {
+        **{outcome.name: outcome.value for outcome in abi.TurnOutcome},
+        "HAS_HUGE_PAGES": int(is_linux),
+        "FUEL": abi.FUEL,
+        "SIGNAL_CHECK_NANOSECONDS": _SIGNAL_CHECK_NANOSECONDS,
+        "FORK_PATIENCE_NANOSECONDS": int(forking.PATIENCE_FOR_CALLS_SECONDS * 1e9),
+        "LEAST_STACK": _LEAST_STACK,
+        "MOST_STACK": host.MOST_STACK,
+        "SPARE_STACK": _SPARE_STACK,
+        "STACK_MARGIN": host.STACK_MARGIN,
+        "IDLE_LIMIT": _IDLE_LIMIT,
+        "SWEEP_SECONDS": _SWEEP_SECONDS,
         "MAX_THREADS": MAX_THREADS,
         "WORKER_STACK": _WORKER_STACK,
         "WORKER_USABLE_STACK": _WORKER_STACK - 4 * MIB,  # thread-local storage comes out of the stack too
@@ -130,6 +170,10 @@ def _python_symbols(text: str) -> dict[str, int]:
     return found | {"python_none": id(None)}
 
 
-os.register_at_fork(
-    before=_building.acquire, after_in_parent=_building.release, after_in_child=_building.release
-)
+def _forget_other_threads() -> None:
+    """If one of them was building the runtime, the child builds it afresh."""
+    global _building
+    _building = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)

@@ -9,7 +9,6 @@
 
 declare i32 @pthread_once(ptr, ptr)
 declare i32 @pthread_atfork(ptr, ptr, ptr)
-declare i64 @pthread_self()
 declare i32 @pthread_getattr_np(i64, ptr)
 declare i32 @pthread_attr_getstack(ptr, ptr, ptr)
 declare i32 @sched_getaffinity(i32, i64, ptr)
@@ -25,12 +24,15 @@ define internal void @start() {
   %usable = call i64 @llvm.umin.i64(i64 %cpus, i64 $THREADS)
   store i64 %usable, ptr @threads
   store i64 $POOL_LIMIT, ptr @tilery_pool_limit
-  call i32 @pthread_atfork(ptr null, ptr null, ptr @tilery_reset_memory_after_fork)
-  call i32 @pthread_atfork(ptr null, ptr null, ptr @tilery_reset_threads_after_fork)
+  ; A library for one thread starts none, so it can be unloaded.
+  %may_start_threads = icmp ugt i64 $THREADS, 1
+  %idle_limit = select i1 %may_start_threads, i64 $IDLE_LIMIT, i64 -1
+  store i64 %idle_limit, ptr @tilery_idle_limit
+  call i32 @pthread_atfork(ptr @tilery_pause_turns, ptr @tilery_resume_turns, ptr @tilery_after_fork)
   ret void
 }
 
-; 0 if it is unknown, or if the caller is on a stack that is not its thread's own, as a coroutine is.
+; 0 if it is unknown.
 define internal i64 @stack_limit() {
 entry:
   %attributes = alloca [16 x i64], align 16
@@ -50,7 +52,7 @@ read:
   call i32 @pthread_attr_destroy(ptr %attributes)
   %lowest = load i64, ptr %lowest_cell
   %size = load i64, ptr %size_cell
-  %usable = call i64 @llvm.umin.i64(i64 %size, i64 1073741824)
+  %usable = call i64 @llvm.umin.i64(i64 %size, i64 $MOST_STACK)
   %quarter = lshr i64 %usable, 2
   %margin = call i64 @llvm.umin.i64(i64 %quarter, i64 $STACK_MARGIN)
   %top = add i64 %lowest, %size
@@ -60,11 +62,7 @@ read:
   br label %done
 done:
   %limit = phi i64 [%known, %entry], [0, %ask], [%found, %read]
-  %here = ptrtoint ptr %attributes to i64
-  %with_margin = add i64 %here, $STACK_MARGIN
-  %elsewhere = icmp ult i64 %with_margin, %limit
-  %result = select i1 %elsewhere, i64 0, i64 %limit
-  ret i64 %result
+  ret i64 %limit
 }
 
 ; Copies a fault's text into this thread's message. The bytes 1, 2 and 3 stand for the three values.
@@ -110,7 +108,7 @@ define internal i1 @run(ptr %entry_point, ptr %frame, ptr %call) noinline {
   %with_limit = insertvalue %Context %with_constants, i64 %limit, 1
   %with_call = insertvalue %Context %with_limit, ptr %call, 2
   store %Context %with_call, ptr %ctx
-  %status = call i32 %entry_point(ptr %ctx, ptr %frame)
+  %status = call i32 @enter(ptr %entry_point, ptr %ctx, ptr %frame)
   %fine = icmp eq i32 %status, 0
   br i1 %fine, label %done, label %fail
 fail:

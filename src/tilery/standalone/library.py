@@ -20,7 +20,7 @@ from tilery.dialects import func, vector
 from tilery.dialects.builtin import Module
 from tilery.dialects.reader import collector_paused
 from tilery.ir import Error, Location
-from tilery.runtime import host, support
+from tilery.runtime import support
 from tilery.standalone import wrappers
 from tilery.standalone.interface import Export, c_name, header
 
@@ -93,13 +93,13 @@ def _message(fault: abi.Fault) -> bytes:
 def _hidden_code(generated: str, messages: Sequence[bytes], options: pipeline.Options) -> str:
     """All that it defines is internal, and named `tilery.*`, so libraries can't clash with anything."""
     calls = Template((Path(__file__).parent / "calls.ll").read_text()).substitute(
+        support.template_values(options.target),
         MESSAGE_BYTES=max(len(text) + _DIGITS * sum(map(text.count, b"\1\2\3")) for text in messages),
         THREADS=min(options.threads, support.MAX_THREADS),
         POOL_LIMIT=_POOL_LIMIT,
-        STACK_MARGIN=host.STACK_MARGIN,
         UNEXPLAINED=len(messages) - 1,
     )
-    runtime = support.native_text(("prelude", "memory", "threads", "faults"), options.target)
+    runtime = support.core_text(options.target)
     text = "\n".join([runtime, calls, generated])
     defined = {*_DEFINED.findall(text), "constants", "faults"}
     declared = set(defined)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from tilery.arrays import printing
-from tilery.codegen import abi, buffers, cells
+from tilery.codegen import abi, buffers, cells, polls
 from tilery.codegen.buffers import Buffer, Unranked
 from tilery.codegen.cells import Held, Record
 from tilery.codegen.function import Function, emits
 from tilery.codegen.lanes import Unsupported
 from tilery.codegen.printouts import Printout
 from tilery.dialects import func, vector
-from tilery.ir import Op, UnrankedMemRefType, Value, is_memref, types_of
+from tilery.ir import UnrankedMemRefType, Value, is_memref, types_of
 
 _STACK_RESERVE = 256 * 1024  # more than one frame takes
 
@@ -35,16 +35,18 @@ def emit_call(f: Function, op: func.Call) -> list[Held]:
     if function.is_external and printing.is_helper(op.callee, function.function_type):
         _print(f, printing.HELPERS[op.callee], op.arguments)
         return []
-    return _call(f, f"@{_symbol(f, function)}", op.arguments, op)
+    return _call(f, f"@{_symbol(f, function)}", op)
 
 
 @emits(func.CallIndirect)
 def emit_indirect_call(f: Function, op: func.CallIndirect) -> list[Held]:
-    return _call(f, f.scalar(op.callee), op.arguments, op)
+    return _call(f, f.scalar(op.callee), op)
 
 
-def _call(f: Function, callee: str, arguments: Sequence[Value], op: Op) -> list[Held]:
-    code = f.code
+def _call(f: Function, callee: str, op: func.Call | func.CallIndirect) -> list[Held]:
+    code, arguments = f.code, op.arguments
+    if steps := f.symbols.work.charge_for(op):
+        polls.charge(code, steps)
     limit = code.emit(f"load ptr, ptr {cells.word(code, '%ctx', abi.STACK_LIMIT_OFFSET // 8)}")
     top = code.emit(code.call("ptr", "llvm.stacksave.p0"))
     room = code.emit(f"getelementptr i8, ptr {top}, i64 -{_STACK_RESERVE}")
@@ -52,7 +54,7 @@ def _call(f: Function, callee: str, arguments: Sequence[Value], op: Op) -> list[
     code.require(code.emit(f"icmp ugt ptr {room}, {limit}"), fault)
     frame = Record(code, [*types_of(arguments), *types_of(op.results)])
     frame.store(f.all(arguments))
-    code.propagate(f"call i32 {callee}(ptr %ctx, ptr {frame.pointer})")
+    polls.call_with_fuel(code, f"call i32 {callee}(ptr %ctx, ptr {frame.pointer})")
     return frame.load(len(arguments))
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from tilery.codegen import lanes
+from tilery.codegen import lanes, polls
 from tilery.codegen.arithmetic import Site
 from tilery.codegen.cells import Held, Record
 from tilery.codegen.function import Function, emits
 from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import Offset, multiply_with_overflow, register
+from tilery.codegen.work import SHORT, Pace, loop_heads
 from tilery.codegen.writer import Code
 from tilery.dialects import cf, memref, scf, ub
 from tilery.ir import I64, INDEX, Block, Op, Region, Type, Value, types_of
@@ -28,11 +29,12 @@ def _cannot_overflow(lower: str, upper: str, step: str) -> bool:
 
 @contextmanager
 def stepping(
-    code: Code, type: Type, lower: str, upper: str, step: str, *, unsigned: bool = False
+    code: Code, type: Type, lower: str, upper: str, step: str, pace: Pace, *, unsigned: bool = False
 ) -> Iterator[str]:
     """A loop from `lower` up to `upper`, whose counter never wraps around."""
+    is_paid = polls.pay_ahead(code, pace)
     if type.bits == 64 and not unsigned and _cannot_overflow(lower, upper, step):
-        with code.counting(Offset.of(lower), Offset.of(upper), int(step)) as counter:
+        with polls.counting(code, Offset.of(lower), Offset.of(upper), int(step), pace) as counter:
             yield counter.terms[0][0]
         return
     site, sign = Site(code, 1, type, type), "u" if unsigned else "s"
@@ -46,6 +48,8 @@ def stepping(
 
     with code.loop(site.type, lower, site.binary(f"icmp {sign}lt", lower, upper), advance) as current:
         yield current
+        if not is_paid:
+            polls.charge(code, pace.body)
 
 
 @emits(scf.For)
@@ -53,7 +57,8 @@ def emit_for(f: Function, op: scf.For) -> list[Held]:
     carried = Record(f.code, types_of(op.results))
     carried.store(f.all(op.inits))
     lower, upper, step = map(f.scalar, op.operands[:3])
-    with stepping(f.code, op.induction_var.type, lower, upper, step, unsigned=op.unsigned_cmp) as counter:
+    type, (pace,) = op.induction_var.type, f.symbols.work.paces(op)
+    with stepping(f.code, type, lower, upper, step, pace, unsigned=op.unsigned_cmp) as counter:
         carried.store(f.yielded(op.body.block, [counter, *carried.load()]))
     return carried.load()
 
@@ -81,6 +86,7 @@ def emit_while(f: Function, op: scf.While) -> list[Held]:
         code.branch(str(condition), body, done)
         code.begin(body)
         entering.store(f.yielded(op.after.block, leaving.load()))
+        polls.charge(code, f.symbols.work.of_body(op))
         code.jump(test)
     code.begin(done)
     return leaving.load()
@@ -121,10 +127,13 @@ def emit_region(
     """Emits a graph of blocks. Where it ends, `leave` gets the values, and control goes to `done`."""
     code, blocks = f.code, reverse_post_order(region)
     entries = {block: (code.label(), Record(code, types_of(block.args))) for block in blocks[1:]}
+    heads = loop_heads(region)
     for block in blocks:
         with code.scope():
             if block in entries:
                 code.begin(entries[block][0])
+                if block in heads:
+                    polls.charge(code, min(f.symbols.work.of_region(region), SHORT))
                 arguments = entries[block][1].load()
             terminator = f.emit_block(block, arguments)
             if isinstance(terminator, cf.BranchLike):

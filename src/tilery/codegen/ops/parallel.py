@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from tilery.codegen import arithmetic, offsets
+from tilery.codegen import arithmetic, offsets, polls
 from tilery.codegen.cells import Held, Record
 from tilery.codegen.function import Function, emits
 from tilery.codegen.offsets import ZERO, Offset, Point, register
 from tilery.codegen.ops.control import STEP_FAULT, stepping
+from tilery.codegen.work import Pace
 from tilery.codegen.writer import Code
 from tilery.dialects import scf
 from tilery.ir import INDEX, Trait, Value, captured_values, types_of
@@ -24,6 +25,8 @@ def emit_parallel(f: Function, op: scf.Forall | scf.Parallel) -> list[Held]:
     total = _iterations(f.code, counts)
     if total.static is not None and total.static <= 1:
         return _emit_in_sequence(f, op, lowers, uppers, steps)
+    pace = f.symbols.work.flattened_pace(op)
+    polls.pay_ahead(f.code, pace)
     captured = captured_values(op)
     passed = [value for value in captured if value.op is None or not value.op.traits & Trait.CONSTANT]
     shape = [field for field in (*lowers, *steps, *counts) if field.terms]
@@ -37,15 +40,14 @@ def emit_parallel(f: Function, op: scf.Forall | scf.Parallel) -> list[Held]:
         if value not in body.values and value.op is not None:
             body.emit(value.op)
     moved = dict(zip(shape, (Offset.of(str(each)) for each in received[len(passed) :])))
-    _emit_range(
-        body, op, *(tuple(moved.get(field, field) for field in fields) for fields in (lowers, steps, counts))
-    )
+    limits = (tuple(moved.get(field, field) for field in fields) for fields in (lowers, steps, counts))
+    _emit_range(body, op, pace, *limits)
     symbol = f.code.unit.new_symbol("parallel")
     body.code.jump("done")
     body.code.finish(symbol, "ptr noalias readonly %environment, i64 %begin, i64 %end")
 
     arguments = f"ptr %ctx, ptr @{symbol}, ptr {environment.pointer}, i64 {register(f.code, total)}"
-    f.code.propagate(f"call i32 @tilery_parallel({arguments})")
+    polls.call_with_fuel(f.code, f"call i32 @tilery_parallel({arguments})")
     return []
 
 
@@ -76,10 +78,10 @@ def _iterations(code: Code, counts: Point) -> Offset:
 
 
 def _emit_range(
-    f: Function, op: scf.Forall | scf.Parallel, lowers: Point, steps: Point, counts: Point
+    f: Function, op: scf.Forall | scf.Parallel, pace: Pace, lowers: Point, steps: Point, counts: Point
 ) -> None:
     code = f.code
-    with code.counting(Offset.of("%begin"), Offset.of("%end")) as linear:
+    with polls.counting(code, Offset.of("%begin"), Offset.of("%end"), 1, pace) as linear:
         trips = offsets.delinearize(code, linear, counts[1:])
         at = [
             lower.plus(offsets.multiply(code, trip, step)) for lower, trip, step in zip(lowers, trips, steps)
@@ -93,7 +95,10 @@ def _emit_in_sequence(f: Function, op: scf.Forall | scf.Parallel, *bounds: Point
     totals.store(f.all(inits))
     limits = [[register(code, field) for field in fields] for fields in zip(*bounds)]
     with ExitStack() as loops:
-        counters = [loops.enter_context(stepping(code, INDEX, *limit)) for limit in limits]
+        counters = [
+            loops.enter_context(stepping(code, INDEX, lower, upper, step, pace))
+            for (lower, upper, step), pace in zip(limits, f.symbols.work.paces(op))
+        ]
         terminator = f.emit_block(op.body.block, counters)
         if inits:
             parts = zip(terminator.regions, totals.load(), f.all(terminator.operands))

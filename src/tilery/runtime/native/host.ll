@@ -6,6 +6,7 @@ declare ptr @PyObject_CallFunction(ptr, ptr, ...)
 declare void @PyErr_Fetch(ptr, ptr, ptr)
 declare void @PyErr_Restore(ptr, ptr, ptr)
 declare void @PyErr_Clear()
+declare i32 @PyErr_CheckSignals()
 declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
 
@@ -21,6 +22,22 @@ entry:
   %result = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %host, ptr @site_and_address, i32 %site, ptr %data)
   call void @Py_DecRef(ptr %result)
   %raised = icmp eq ptr %result, null
+  %status = call i32 @leave_python(ptr %call, i32 %gil, i1 %raised)
+  ret i32 %status
+}
+
+; Runs Python's handlers for the signals that have come.
+define internal i32 @check_signals(ptr %call) {
+  %gil = call i32 @PyGILState_Ensure()
+  %outcome = call i32 @PyErr_CheckSignals()
+  %raised = icmp ne i32 %outcome, 0
+  %status = call i32 @leave_python(ptr %call, i32 %gil, i1 %raised)
+  ret i32 %status
+}
+
+; Makes Python's exception, if there is one, the call's fault.
+define internal i32 @leave_python(ptr %call, i32 %gil, i1 %raised) {
+entry:
   br i1 %raised, label %failed, label %done
 failed:
   %first = call i1 @is_first_fault(ptr %call)
@@ -40,7 +57,7 @@ done:
   ret i32 %status
 }
 
-; Sets Python's exception: the host function's own, or the one that `raiser(site, a, b, c)` raises.
+; Sets Python's exception: its own, or the one that `raiser(site, a, b, c)` raises.
 define internal void @raise_fault(ptr %call, ptr %raiser) {
   %exception_field = getelementptr %Call, ptr %call, i32 0, i32 5
   %exception = load [3 x ptr], ptr %exception_field

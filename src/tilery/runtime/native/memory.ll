@@ -6,7 +6,8 @@
   ptr,  ; 1 the address of the pointer to this block, while a call owns it
   i64,  ; 2 size class
   i64,  ; 3 capacity
-  ptr   ; 4 what to pass to free()
+  ptr,  ; 4 what to pass to free()
+  i64   ; 5 the count of @sweeps when it was pooled
 }
 
 ; The lock guards these globals and every call's list of live blocks.
@@ -224,7 +225,11 @@ keep:
   %first = load ptr, ptr %list
   store ptr %first, ptr %block
   store ptr %block, ptr %list
+  %sweeps = load i64, ptr @sweeps
+  %date_field = getelementptr %Block, ptr %block, i32 0, i32 5
+  store i64 %sweeps, ptr %date_field
   call void @add_to(ptr @tilery_pooled_bytes, i64 %capacity)
+  call void @watch_pool()
   call void @unlock_memory()
   ret void
 }
@@ -255,11 +260,15 @@ done:
   ret void
 }
 
-; If a thread that the child lacks held the lock, the pool may be half updated: abandon it.
-define void @tilery_reset_memory_after_fork() {
+; A child would have to copy the pool's pages to use them, so it lets go of them.
+; If a thread that it lacks held the lock, the pool may be half updated: abandon it.
+define internal void @reset_memory() {
   %held = atomicrmw xchg ptr @memory_lock, i64 0 monotonic
   %intact = icmp eq i64 %held, 0
-  br i1 %intact, label %done, label %abandon
+  br i1 %intact, label %empty, label %abandon
+empty:
+  call void @empty_pool()
+  br label %done
 abandon:
   call void @llvm.memset.p0.i64(ptr @pooled, i8 0, i64 2048, i1 false)
   store i64 0, ptr @tilery_pooled_bytes

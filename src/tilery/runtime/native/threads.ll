@@ -19,7 +19,8 @@
   ptr,  ; 3 %Call
   i64,  ; 4 seats in use
   i64,  ; 5 the fewest iterations to claim at once
-  i32   ; 6 non-zero once a body has failed
+  i32,  ; 6 non-zero once a body has failed
+  i64   ; 7 the caller's floating-point mode
 }
 
 @seats = internal global [$MAX_THREADS x %Seat] zeroinitializer, align 128
@@ -27,28 +28,12 @@
 @pool_taken = internal global i64 0, align 128
 @workers = internal global i64 0
 
-declare i32 @pthread_attr_init(ptr)
-declare i32 @pthread_attr_setstacksize(ptr, i64)
-declare i32 @pthread_attr_destroy(ptr)
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_signal(ptr)
-declare i32 @clock_gettime(i32, ptr)
-
-define internal i64 @nanoseconds() noinline {
-  %time = alloca [2 x i64]
-  call i32 @clock_gettime(i32 $CLOCK_MONOTONIC, ptr %time)
-  %seconds = load i64, ptr %time
-  %field = getelementptr i64, ptr %time, i64 1
-  %fraction = load i64, ptr %field
-  %whole = mul i64 %seconds, 1000000000
-  %now = add i64 %whole, %fraction
-  ret i64 %now
-}
 
 ; Claims a third of what is left of a share at a time: few calls of the body, and a small last one.
 define internal void @drain_shares(ptr %ctx, i64 %own) noinline {
@@ -135,9 +120,22 @@ done:
   ret void
 }
 
+; Writing the mode stalls the processor, and reading it doesn't.
+define internal void @set_float_mode(i64 %mode) noinline {
+  %own = call i64 @float_mode()
+  %same = icmp eq i64 %own, %mode
+  br i1 %same, label %done, label %change
+change:
+  call void @write_float_mode(i64 %mode)
+  br label %done
+done:
+  ret void
+}
+
 define internal ptr @worker(ptr %argument) {
 entry:
   %ctx = alloca %Context
+  store %Context zeroinitializer, ptr %ctx
   %index = ptrtoint ptr %argument to i64
   %seat = getelementptr %Seat, ptr @seats, i64 %index
   %stack_top = ptrtoint ptr %ctx to i64
@@ -154,7 +152,7 @@ poll:
   %offered = icmp eq i64 %state, 1
   br i1 %offered, label %accept, label %pause
 pause:
-  $PAUSE
+  call void @pause_briefly()
   %more = add i64 %turns, 1
   %due = icmp eq i64 %more, 128
   br i1 %due, label %check_clock, label %poll
@@ -176,6 +174,10 @@ work:
   %call = load ptr, ptr getelementptr (%Job, ptr @job, i32 0, i32 3)
   %call_field = getelementptr %Context, ptr %ctx, i32 0, i32 2
   store ptr %call, ptr %call_field
+  %spare_records = getelementptr %Context, ptr %ctx, i32 0, i32 6
+  store ptr null, ptr %spare_records
+  %mode = load i64, ptr getelementptr (%Job, ptr @job, i32 0, i32 7)
+  call void @set_float_mode(i64 %mode)
   call void @drain_shares(ptr %ctx, i64 %index)
   store atomic i64 0, ptr %seat release, align 8
   br label %idle
@@ -184,8 +186,6 @@ work:
 ; Starts workers until `wanted` seats are filled or the system refuses, and returns how many are.
 define internal i64 @fill_seats(i64 %wanted) {
 entry:
-  %attributes = alloca [16 x i64], align 16
-  %thread = alloca ptr
   br label %count
 count:
   %workers = load i64, ptr @workers
@@ -199,13 +199,9 @@ start:
   %condition = getelementptr %Seat, ptr %seat, i32 0, i32 6
   call i32 @pthread_mutex_init(ptr %mutex, ptr null)
   call i32 @pthread_cond_init(ptr %condition, ptr null)
-  call i32 @pthread_attr_init(ptr %attributes)
-  call i32 @pthread_attr_setstacksize(ptr %attributes, i64 $WORKER_STACK)
   %argument = inttoptr i64 %filled to ptr
-  %error = call i32 @pthread_create(ptr %thread, ptr %attributes, ptr @worker, ptr %argument)
-  call i32 @pthread_attr_destroy(ptr %attributes)
-  %refused = icmp ne i32 %error, 0
-  br i1 %refused, label %short, label %started
+  %is_running = call i1 @start_thread(ptr @worker, ptr %argument, i64 $WORKER_STACK)
+  br i1 %is_running, label %started, label %short
 started:
   store i64 %filled, ptr @workers
   br label %count
@@ -215,18 +211,26 @@ full:
   ret i64 %wanted
 }
 
-define internal void @withdraw_or_await(ptr %seat) {
+define internal void @withdraw_or_await(ptr %ctx, ptr %seat) {
 entry:
   cmpxchg ptr %seat, i64 1, i64 0 monotonic monotonic
   br label %look
 look:
-  %turns = phi i64 [0, %entry], [%more, %wait]
+  %turns = phi i64 [0, %entry], [%more, %wait], [%more, %poll], [%more, %cancel]
   %state = load atomic i64, ptr %seat acquire, align 8
   %idle = icmp eq i64 %state, 0
   br i1 %idle, label %done, label %wait
 wait:
   call void @back_off(i64 %turns)
   %more = add i64 %turns, 1
+  %long = icmp ugt i64 %turns, 2000
+  br i1 %long, label %poll, label %look
+poll:
+  %outcome = call i32 @tilery_poll(ptr %ctx)
+  %go_on = icmp eq i32 %outcome, 0
+  br i1 %go_on, label %look, label %cancel
+cancel:
+  store atomic i32 %outcome, ptr getelementptr (%Job, ptr @job, i32 0, i32 6) monotonic, align 4
   br label %look
 done:
   ret void
@@ -267,6 +271,8 @@ describe:
   store i64 %seats, ptr getelementptr (%Job, ptr @job, i32 0, i32 4)
   store i64 %grain, ptr getelementptr (%Job, ptr @job, i32 0, i32 5)
   store i32 0, ptr %status
+  %mode = call i64 @float_mode()
+  store i64 %mode, ptr getelementptr (%Job, ptr @job, i32 0, i32 7)
   br label %deal
 deal:
   %index = phi i64 [0, %describe], [%next_index, %deal]
@@ -300,7 +306,7 @@ join:
   br i1 %all_back, label %done, label %await
 await:
   %awaited_seat = getelementptr %Seat, ptr @seats, i64 %awaited
-  call void @withdraw_or_await(ptr %awaited_seat)
+  call void @withdraw_or_await(ptr %ctx, ptr %awaited_seat)
   %next_awaited = add i64 %awaited, 1
   br label %join
 done:
@@ -310,7 +316,7 @@ done:
 }
 
 ; A child has no workers. A job that the forking thread was leading has lost their work, so it fails.
-define void @tilery_reset_threads_after_fork() {
+define internal void @reset_threads() {
   %workers = load i64, ptr @workers
   %filled = add i64 %workers, 1
   %bytes = mul i64 %filled, 256

@@ -17,6 +17,7 @@
 
 @tilery_stack_key = global i64 0          ; a pthread key for each thread's stack limit
 @tilery_find_stack_limit = global ptr null  ; a Python function
+@tilery_main_thread = global i64 0        ; the one that runs Python's signal handlers
 @python_none = external global i8
 
 declare ptr @pthread_getspecific(i64)
@@ -229,9 +230,15 @@ run:
   %with_constants = insertvalue %Context zeroinitializer, ptr %constants, 0
   %with_limit = insertvalue %Context %with_constants, i64 %limit, 1
   %with_call = insertvalue %Context %with_limit, ptr %call, 2
-  store %Context %with_call, ptr %ctx
+  %with_fuel = insertvalue %Context %with_call, i64 $FUEL, 3
+  %thread = call i64 @pthread_self()
+  %main_thread = load i64, ptr @tilery_main_thread
+  %is_main = icmp eq i64 %thread, %main_thread
+  %checker = select i1 %is_main, ptr @check_signals, ptr null
+  %with_checker = insertvalue %Context %with_fuel, ptr %checker, 4
+  store %Context %with_checker, ptr %ctx
   %thread_state = call ptr @PyEval_SaveThread()
-  %status = call i32 %entry_point(ptr %ctx, ptr %frame)
+  %status = call i32 @enter(ptr %entry_point, ptr %ctx, ptr %frame)
   call void @PyEval_RestoreThread(ptr %thread_state)
   %wide_status = zext i32 %status to i64
   %faulted = call i64 @word(ptr %call, i64 3)
