@@ -33,7 +33,7 @@ _SPARE_STACK = 8 * MIB
 _IDLE_LIMIT = 16 * MIB
 _SWEEP_SECONDS = 2
 _CORE_FILES = ("prelude", "memory", "idle", "threads", "faults", "polls", "turns", "stacks", "forks")
-_PYTHON_FILES = ("host", "values", "trampoline")
+_PYTHON_FILES = ("host", "values", "results", "trampoline")
 _LINUX = {"SIGILL": 4, "SIGBUS": 7, "SIGFPE": 8, "SIGSEGV": 11, "SIG_SETMASK": 2, "CLOCK_MONOTONIC": 1}
 _HALF_HELPER = re.compile(rb"__(?:trunc[sd]fhf2|extendhf[sd]f2)")
 # Positions in NumPy's table of C functions, which its ABI fixes.
@@ -41,7 +41,6 @@ _NUMPY_API = {
     "numpy_array_type": 2,
     "numpy_scalar": 60,
     "numpy_new_from_descr": 94,
-    "numpy_set_base_object": 282,
 }
 _building = threading.RLock()
 

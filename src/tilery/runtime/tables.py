@@ -64,7 +64,10 @@ class FunctionTable:
             sizes_slot, strides_slot = self._scratch(len(shape)), self._scratch(len(shape))
         else:
             sizes_slot, strides_slot = slot + 1, (slot + 1 + rank if is_memref else self._scratch(rank))
-        flags = ALIGNED | (WRITEABLE if is_memref else 0) | (C_CONTIGUOUS if parameter.strides is None else 0)
+        is_written = is_memref and not parameter.is_read_only
+        flags = (
+            ALIGNED | (WRITEABLE if is_written else 0) | (C_CONTIGUOUS if parameter.strides is None else 0)
+        )
         bounds = integer_range(parameter)
         least, greatest = bounds or (0, 0)
         needs_python = is_narrow(parameter) and not self._checked

@@ -2,7 +2,8 @@
 
 %Object = type {[$WORDS_BEFORE_TYPE x i64], ptr}  ; PyObject, which ends with its type
 %Scalar = type {%Object, i64}                     ; a NumPy scalar
-%Array = type {%Object, ptr, i32, ptr, ptr, ptr, ptr, i32}  ; data, rank, sizes, strides, base, dtype, flags
+; Data, rank, sizes, strides, base, dtype, flags, two fields of NumPy's own, and the data's allocator.
+%Array = type {%Object, ptr, i32, ptr, ptr, ptr, ptr, i32, ptr, ptr, ptr}
 
 ; One argument or result. tables.py fills it in.
 %Value = type {
@@ -25,12 +26,10 @@
 @PyFloat_Type = external global i8
 @numpy_array_type = external global i8
 declare ptr @numpy_new_from_descr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
-declare i32 @numpy_set_base_object(ptr, ptr)
 declare ptr @numpy_scalar(ptr, ptr, ptr)
 declare double @PyFloat_AsDouble(ptr)
 declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
 declare ptr @PyCapsule_New(ptr, ptr, ptr)
-declare ptr @PyCapsule_GetPointer(ptr, ptr)
 
 ; Word `index` of a table whose fields are all 8 bytes.
 define internal i64 @word(ptr %table, i64 %index) alwaysinline {
@@ -209,12 +208,6 @@ done:
   ret i1 %fits
 }
 
-define internal void @recycle_capsule(ptr %capsule) {
-  %data = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
-  call void @recycle(ptr %data)
-  ret void
-}
-
 ; A NumPy scalar, or an array that takes its block over from the call. Null if Python raised.
 define internal ptr @make_result(ptr %value, ptr %frame) noinline {
 entry:
@@ -240,12 +233,9 @@ array:
   %no_object = icmp eq ptr %object, null
   br i1 %no_object, label %fail, label %wrap
 wrap:
-  %capsule = call ptr @PyCapsule_New(ptr %data, ptr null, ptr @recycle_capsule)
-  %no_capsule = icmp eq ptr %capsule, null
-  br i1 %no_capsule, label %fail, label %hand_over
-hand_over:
-  call void @disown(ptr %data)
-  call i32 @numpy_set_base_object(ptr %object, ptr %capsule)  ; cannot fail on a new array
+  %adopted = call i1 @give_block_to(ptr %object, ptr %data)
+  br i1 %adopted, label %done, label %fail
+done:
   ret ptr %object
 fail:
   call void @Py_DecRef(ptr %object)
