@@ -54,7 +54,8 @@ def _call(f: Function, callee: str, op: func.Call | func.CallIndirect) -> list[H
     code.require(code.emit(f"icmp ugt ptr {room}, {limit}"), fault)
     frame = Record(code, [*types_of(arguments), *types_of(op.results)])
     frame.store(f.all(arguments))
-    polls.call_with_fuel(code, f"call i32 {callee}(ptr %ctx, ptr {frame.pointer})")
+    attributes = " noinline" if isinstance(op, func.Call) and op.function.no_inline else ""
+    polls.call_with_fuel(code, f"call i32 {callee}(ptr %ctx, ptr {frame.pointer}){attributes}")
     return frame.load(len(arguments))
 
 
