@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tilery.arrays.vector_layout import has_gaps_between_rows, why_not_as_scalars
 from tilery.codegen import buffers, lanes, offsets
 from tilery.codegen.buffers import Buffer, load_word, store_word, word_variable
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
+from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import ONE, ZERO, Offset, Point
 from tilery.codegen.vectors import views
 from tilery.codegen.vectors.recipe import SCATTERED, Vec, pieces, uniform
 from tilery.codegen.vectors.storage import overwrite, scratch_window, settle
 from tilery.codegen.vectors.window import Window, address
 from tilery.codegen.writer import Code
-from tilery.dialects import vector
+from tilery.dialects import memref, vector
 from tilery.dialects.shaped import CHECKED
 from tilery.ir import I64, Type, Value
 
@@ -165,7 +167,18 @@ def emit_scatter(f: Function, op: vector.Scatter) -> None:
                 lanes.store(code, value.element, 1, value.fetch(code, at), pointer)
 
 
+_PLAIN_USES = (memref.Load, memref.Store, vector.Load, vector.Store, vector.Transfer, vector.TypeCast)
+
+
 @emits(vector.TypeCast)
 def emit_type_cast(f: Function, op: vector.TypeCast) -> Held:
-    source = f.buffer(op.operands[0])
-    return buffers.of_static_type(f.code, op.result.type, source.block, source.address(f.code))
+    source, old, new = f.buffer(op.memref), op.memref.type, op.result.type
+    is_packed = source.is_packed or not has_gaps_between_rows(old)
+    if not (is_packed or has_gaps_between_rows(new)):
+        raise Unsupported(why_not_as_scalars(old))
+    is_packed = is_packed and has_gaps_between_rows(new)
+    if is_packed and not all(isinstance(user, _PLAIN_USES) for user in op.result.users):
+        raise Unsupported(f"a {new} that is cast from scalars can only be loaded from and stored to")
+    return buffers.of_static_type(f.code, new, source.block, source.address(f.code))._replace(
+        is_packed=is_packed
+    )
