@@ -95,3 +95,15 @@ def test_a_fault_in_a_part_names_its_line():
     text = f"func.func @main(%x0: i32, %two: i32) -> i32 {{\n{body}return %y1000 : i32 }}"
     with pytest.raises(tilery.Error, match=r":22:.*zero"):
         tilery.compile(text).main(100, 2)
+
+
+def test_a_cast_to_vectors_stays_with_its_users():
+    body = "".join(f"%x{i + 1} = arith.muli %x{i}, %x0 : i32\n" for i in range(1000))
+    text = f"""func.func @main(%x0: i32, %m: memref<2x3xi32>) -> (i32, vector<2x3xi32>) {{
+      %cast = vector.type_cast %m : memref<2x3xi32> to memref<vector<2x3xi32>>
+      {body}
+      %v = memref.load %cast[] : memref<vector<2x3xi32>>
+      return %x1000, %v : i32, vector<2x3xi32>
+    }}"""
+    rows = np.arange(6, dtype=np.int32).reshape(2, 3)
+    assert_same_results(tilery.compile(text).main(-1, rows), (np.int32(-1), rows))

@@ -9,7 +9,7 @@ from itertools import takewhile
 from tilery.dialects import affine, func, memref, scf
 from tilery.ir import Block, Operation, Trait, VectorType, is_memref
 from tilery.rewrite import Rewriter
-from tilery.transforms.loops.outline import copy_to_function, gives_stack_memory
+from tilery.transforms.loops.outline import can_become_a_call, copy_to_function
 
 # Lengths are rough counts of LLVM's instructions.
 _PART_LENGTH = 1000  # a call is cheap beside this
@@ -74,7 +74,7 @@ def _parts(block: Block, lengths: dict[Operation, int]) -> Iterator[list[Operati
     for op in block.without_terminator():
         if op.traits & Trait.CONSTANT or (isinstance(op, memref.Alloca) and not op.operands):
             block.insert(op, part[0] if part else op)  # so that it stays behind
-        elif gives_stack_memory(op):
+        elif not can_become_a_call(op):
             if length >= _PART_LENGTH // 2:
                 yield part
             part, length = [], 0

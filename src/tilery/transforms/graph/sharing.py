@@ -19,7 +19,7 @@ from tilery.transforms.kernels import PLAN, Plan
 from tilery.transforms.kernels.constants import constant_part
 from tilery.transforms.kernels.fills import leading_fills
 from tilery.transforms.kernels.marks import NUMBER, schedulable_ops
-from tilery.transforms.loops.outline import copy_to_function, gives_stack_memory, inputs_of
+from tilery.transforms.loops.outline import can_become_a_call, copy_to_function, inputs_of
 
 _FEWEST_OPS = 16  # a smaller loop is no more code than a call
 _FEWEST_ITERATIONS = 1024  # a call would slow a shorter kernel down
@@ -78,7 +78,7 @@ def _kernels(ops: Sequence[Operation], kernel_at: Callable[[Operation], Kernel])
     for op in reversed(ops):
         kernel = () if op in taken else kernel_at(op)
         taken.update(kernel)
-        if kernel and not gives_stack_memory(op):
+        if kernel and can_become_a_call(op):
             for moved in (*op.walk(memref.GetGlobal), *kernel[:-1]):
                 Rewriter().before(op).insert(moved)
             kernels.append(kernel)

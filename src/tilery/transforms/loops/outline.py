@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.dialects import func
+from tilery.dialects import func, vector
 from tilery.ir import (
     INDEX,
     Block,
@@ -35,16 +35,22 @@ def _feeds_an_affine_op(op: Operation) -> bool:
     return False
 
 
-def gives_stack_memory(op: Operation) -> bool:
+def _gives_stack_memory(op: Operation) -> bool:
     """Whether a result may be memory that would end with a function around the op."""
     gives_memory = any(is_memref(result.type) for result in op.results)
     return gives_memory and any(nested.name == "memref.alloca" for nested in op.walk())
 
 
+def can_become_a_call(op: Operation) -> bool:
+    """Whether what the op takes and gives can cross a call. A type cast has a layout that no type shows."""
+    crossing = (*inputs_of([op]), *op.results)
+    return not _gives_stack_memory(op) and not any(isinstance(v.op, vector.TypeCast) for v in crossing)
+
+
 def _check_can_leave(op: Operation, function: func.Func) -> None:
     if op.name == "linalg.index" or statement_of(op) is not op or (isinstance(op, Op) and op.parents):
         raise op.refusal(f"'{op.name}' can't leave the op that holds it")
-    if gives_stack_memory(op):
+    if _gives_stack_memory(op):
         raise op.refusal(f"'{op.name}' may give stack memory, which can't leave the function that holds it")
     if op.parent_op is not function and _feeds_an_affine_op(op):
         raise op.refusal("an affine op depends on this result, and can't take that of a call")
