@@ -15,6 +15,10 @@ from tilery.ir import Type
 UNIFORM, CONTIGUOUS, SCATTERED = 0, 1, 8
 
 MOST_UNROLLED = 64  # pieces; a larger vector lives in memory and is handled by loops
+FEW_PIECES = 8  # so many are unrolled inside those loops
+_MOST_UNPROBED = 32  # runs, or lanes that are fetched one by one
+_MOST_RESULTS = 2500  # of unrolled code, in which LLVM's time is quadratic
+_SQUARE_SIDE = 8  # the least that is worth halving a run for
 DEEPEST_RECIPE = 50  # a longer chain of recipes is evaluated, so that fetching never recurses far
 
 Compute = Callable[[Code, Point, int, int], str]
@@ -66,6 +70,8 @@ class Vec:
 
     def fetch_across(self, code: Code, at: Point, axis: int, count: int, grain: int | None) -> str:
         """For lanes that are cheap only along `grain`: transposes the square around the run, if any."""
+        if grain is not None and count == 2 * _SQUARE_SIDE and self.shape[grain] % count == _SQUARE_SIDE:
+            return self.fetch_in_parts(code, at, axis, count)  # two squares, one above the other
         if grain is None or count & (count - 1) or any(weight % count for _, weight in at[grain].terms):
             return self.fetch_by_lane(code, at, axis, count)
         column = at[grain].constant % count
@@ -96,6 +102,27 @@ def count_pieces(shape: Sequence[int], axis: int, width: int) -> int:
     return math.prod(-(-size // width) if i == axis else size for i, size in enumerate(shape))
 
 
+def can_unroll(code: Code, vector: Vec, runs: Sequence[tuple[Point, int]], axis: int) -> bool:
+    """Whether the code for all these runs is short. A run may take one instruction or hundreds."""
+    is_scattered = bool(vector.shape) and vector.costs[axis] >= SCATTERED
+    if len(runs) <= FEW_PIECES or sum(count if is_scattered else 1 for _, count in runs) <= _MOST_UNPROBED:
+        return True
+    trial = Code(code.unit)  # never finished, so it leaves no function behind
+    for at, count in runs:
+        vector.fetch(trial, at, axis, count)
+        if len(trial.known) > _MOST_RESULTS:
+            return False
+    return True
+
+
+def most_unrolled(code: Code, vector: Vec, axis: int, width: int) -> int:
+    """The limit to give `pieces`, for fetching the whole vector."""
+    is_small = count_pieces(vector.shape, axis, width) <= MOST_UNROLLED
+    if is_small and can_unroll(code, vector, list(pieces(code, vector.shape, axis, width)), axis):
+        return MOST_UNROLLED
+    return FEW_PIECES
+
+
 def pieces(
     code: Code, shape: Sequence[int], axis: int, width: int, most: int = MOST_UNROLLED
 ) -> Iterator[tuple[Point, int]]:
@@ -114,7 +141,9 @@ def pieces(
     whole, rest = divmod(shape[outer], step)
 
     def shifted(start: Offset, size: int) -> Iterator[tuple[Point, int]]:
-        for at, count in pieces(code, (*shape[:outer], size, *shape[outer + 1 :]), axis, width, min(most, 8)):
+        for at, count in pieces(
+            code, (*shape[:outer], size, *shape[outer + 1 :]), axis, width, min(most, FEW_PIECES)
+        ):
             yield replaced(at or origin, outer, start), count
 
     with code.counting(ZERO, Offset(whole)) as counter:

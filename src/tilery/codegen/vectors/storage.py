@@ -10,11 +10,12 @@ from tilery.codegen.offsets import Offset, Point, replaced
 from tilery.codegen.vectors.recipe import (
     CONTIGUOUS,
     DEEPEST_RECIPE,
-    MOST_UNROLLED,
+    FEW_PIECES,
     SCATTERED,
     Vec,
     count_pieces,
     lane_axis,
+    most_unrolled,
     pieces,
 )
 from tilery.codegen.vectors.window import Window
@@ -64,13 +65,18 @@ def evaluated(code: Code, vector: Vec, *, unrolled: bool = False) -> Vec:
     shape, element = vector.shape, vector.element
     axis, width = lane_axis(shape), lanes.native_count(code, element)
     total = count_pieces(shape, axis, width)
-    if total <= MOST_UNROLLED or unrolled:
+    if unrolled or total <= most_unrolled(code, vector, axis, width):
         runs = {
             at: vector.fetch(code, at, axis, count) for at, count in pieces(code, shape, axis, width, total)
         }
         return in_registers(shape, element, axis, width, runs)
-    window = scratch_window(code, shape, element)
-    window.write(code, vector)
+    return in_memory(code, vector)
+
+
+def in_memory(code: Code, vector: Vec) -> Vec:
+    """Evaluates the recipe in loops."""
+    window = scratch_window(code, vector.shape, vector.element)
+    window.write(code, vector, FEW_PIECES)
     return window.read(private=True)
 
 
@@ -90,11 +96,12 @@ def settle(code: Code, vector: Vec) -> None:
 def overwrite(code: Code, window: Window, vector: Vec) -> None:
     """Stores a vector whose recipe may read the very memory that it goes to."""
     axis, width = window.runs(code)
-    if count_pieces(window.shape, axis, width) <= MOST_UNROLLED:
+    most = window.most_unrolled(code, vector)
+    if count_pieces(window.shape, axis, width) <= most:
         for at, count in pieces(code, window.shape, axis, width):
             vector.fetch(code, at, axis, count)
     elif vector.reads_memory:
         settle(code, vector)
     if window.mask is not None:
         settle(code, window.mask)
-    window.write(code, vector)
+    window.write(code, vector, most)

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilery.codegen import lanes, offsets
 from tilery.codegen.lanes import byte_size, container, llvm_type
 from tilery.codegen.offsets import ONE, ZERO, Offset, Point, moved, register
-from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, Vec, lane_axis, pieces, uniform
+from tilery.codegen.vectors.recipe import (
+    CONTIGUOUS,
+    FEW_PIECES,
+    SCATTERED,
+    Vec,
+    lane_axis,
+    most_unrolled,
+    pieces,
+    uniform,
+)
 from tilery.codegen.writer import Code
 from tilery.ir import I1, I32, Type
 
 _WIDEST_RUN = 1024  # bytes
+_MOST_SINGLE_STORES = 512  # in unrolled code
 
 
 def address(code: Code, base: str, element: Type, offset: Offset) -> str:
@@ -152,10 +163,17 @@ class Window:
         grain = self.grain
         return lane_axis(self.shape) if grain is None else grain, lanes.native_count(code, self.element)
 
-    def write(self, code: Code, vector: Vec) -> None:
+    def most_unrolled(self, code: Code, vector: Vec) -> int:
+        """The limit to give `pieces`, for writing the vector here."""
+        if self.grain is None and math.prod(self.shape) > _MOST_SINGLE_STORES:
+            return FEW_PIECES
+        return most_unrolled(code, vector, *self.runs(code))
+
+    def write(self, code: Code, vector: Vec, most: int | None = None) -> None:
         """Stores piece by piece, so the vector must not be read from memory that this overwrites."""
         axis, width = self.runs(code)
-        for at, count in pieces(code, self.shape, axis, width):
+        most = most or self.most_unrolled(code, vector)
+        for at, count in pieces(code, self.shape, axis, width, most):
             self.store(code, vector.fetch(code, at, axis, count), at, axis, count)
 
     def store(self, code: Code, value: str, at: Point, axis: int, count: int) -> None:
