@@ -19,12 +19,10 @@ from tilery.transforms.kernels.sweep import Spot, Stretch, narrowed, sweep
 from tilery.transforms.kernels.tiles import Tiles
 from tilery.transforms.loop_indices import reindex
 from tilery.transforms.restructure.loops import generic_like, index_at
-from tilery.transforms.sums.blocks import SummedLoop, longest_extent, plan_blocks
+from tilery.transforms.sums.blocks import SummedLoop, longest_extent, plan_blocks, terms_per_block
 from tilery.transforms.sums.in_memory import transfer_after_each_block
 from tilery.transforms.tiling.interface import Span, slice_of
 from tilery.transforms.tiling.structured import operand_box
-
-_CACHE_BLOCKS_PER_SUM = 64
 
 
 def build_planned_kernels(root: Operation, *, strict: bool = False) -> None:
@@ -147,7 +145,10 @@ class _Nest:
                 tiles.is_first_block = arith.all_of(rewriter, [tiles.is_first_block, first])
         for panels in copied:
             panels.fill(rewriter, box)
-        tiles.plan_sums(rewriter, [self._summed_loop(d, plan.registers[d], d in reduced) for d in self.inner])
+        if tiles.summed:
+            loops = [self._summed_loop(d, plan.registers[d], d in reduced) for d in self.inner]
+            terms = terms_per_block(rewriter, self.op, [self.totals[d] for d in self.inner])
+            tiles.blocks = plan_blocks(rewriter, loops, terms)
         outer, inner = ([(d, box[d], plan.registers[d]) for d in loops] for loops in (self.outer, self.inner))
 
         def visit(here: Rewriter, spots: dict[int, Spot], carried: Sequence[Value]) -> Sequence[Value]:
@@ -172,7 +173,7 @@ class _Nest:
         """Each cache block of the `reduced` loops adds a term to the outputs, and those may be too many."""
         op, summed = self.op, self.tiles.summed
         loops = [self._summed_loop(loop, self.plan.cache[loop]) for loop in reduced]
-        blocks = plan_blocks(rewriter, loops, _CACHE_BLOCKS_PER_SUM) if summed else None
+        blocks = plan_blocks(rewriter, loops) if summed else None
         if blocks is None:
             return rewriter
         spans = [Span(start, affine.sub(rewriter, stop, start)) for start, stop, _ in box]

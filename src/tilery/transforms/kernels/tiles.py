@@ -12,7 +12,7 @@ from tilery.transforms.kernels.long_sums import accumulate_in_blocks
 from tilery.transforms.kernels.packing import Panels, space_of
 from tilery.transforms.kernels.sweep import Spot, Stretch, sweep
 from tilery.transforms.reductions import allow_reordered_accumulation, revisiting_loops
-from tilery.transforms.sums.blocks import Blocks, SummedLoop, plan_blocks, summed_results
+from tilery.transforms.sums.blocks import Blocks, summed_results
 from tilery.transforms.vectorize.accesses import Access
 from tilery.transforms.vectorize.body import Body
 from tilery.transforms.vectorize.space import Space
@@ -40,9 +40,6 @@ class Tiles:
                     link.fastmath |= {"nsz"}  # telling the zeros apart would double the work
         self.summed = summed_results(op)
         self.blocks: Blocks | None = None
-
-    def plan_sums(self, rewriter: Rewriter, loops: Sequence[SummedLoop]) -> None:
-        self.blocks = plan_blocks(rewriter, loops) if self.summed else None
 
     def build(
         self, rewriter: Rewriter, spots: dict[int, Spot], inner: Sequence[tuple[int, Stretch, int]]

@@ -13,13 +13,15 @@ from typing import NamedTuple
 from tilery.affine import dim
 from tilery.dialects import affine, arith, bounds, linalg
 from tilery.dialects import math as math_dialect
-from tilery.ir import DYNAMIC, Index, Value
+from tilery.ir import DYNAMIC, Index, Value, as_static
 from tilery.rewrite import Rewriter
+from tilery.transforms.graph.roles import is_contraction
 from tilery.transforms.sums.policy import rounding_accumulations
 
 # Pairwise summation adds 16 terms in a row, and the error in the worst case is proportional to that count.
-TERMS_PER_BLOCK = 128
-_MOST_UNCOMPENSATED_BLOCKS = 16
+TERMS_PER_BLOCK = 64
+_MOST_UNCOMPENSATED_BLOCKS = 32
+_SHORT_CONTRACTION = 2048  # terms
 
 
 class SummedLoop(NamedTuple):
@@ -54,11 +56,22 @@ def most_terms(loops: Sequence[SummedLoop]) -> float:
     return 0 if 0 in counts else math.prod(counts)
 
 
+def terms_per_block(rewriter: Rewriter, op: linalg.StructuredOp, extents: Sequence[Index]) -> Index:
+    """Twice as many in a short contraction, whose speed is bound by the arithmetic that blocks add to."""
+    if not is_contraction(op):
+        return TERMS_PER_BLOCK
+    is_short = arith.CmpI(
+        "sle", *arith.as_values(rewriter, [affine.product(rewriter, extents), _SHORT_CONTRACTION])
+    )
+    lengths = arith.as_values(rewriter, [2 * TERMS_PER_BLOCK, TERMS_PER_BLOCK])
+    return as_static(rewriter.folded(arith.Select(rewriter.folded(is_short), *lengths)))
+
+
 def plan_blocks(
-    rewriter: Rewriter, loops: Sequence[SummedLoop], terms: int = TERMS_PER_BLOCK
+    rewriter: Rewriter, loops: Sequence[SummedLoop], terms: Index = TERMS_PER_BLOCK
 ) -> Blocks | None:
     """Blocks of at most so many terms, for loops that are given outermost first. None if one would do."""
-    if most_terms(loops) <= terms:
+    if most_terms(loops) <= (terms if isinstance(terms, int) else TERMS_PER_BLOCK):
         return None
     sizes: dict[int, Index] = {}
     room: Index = terms  # how many more times the inner loops fit in a block
@@ -70,7 +83,9 @@ def plan_blocks(
             count = -(-trips // room)
             sizes[each.loop] = -(-trips // count) * each.step
         room = affine.maximum(rewriter, [dim(0), 1], affine.floordiv(rewriter, room, trips))
-    return Blocks(dict(reversed(sizes.items())), most_terms(loops) > terms * _MOST_UNCOMPENSATED_BLOCKS)
+    return Blocks(
+        dict(reversed(sizes.items())), most_terms(loops) > TERMS_PER_BLOCK * _MOST_UNCOMPENSATED_BLOCKS
+    )
 
 
 def transfer(rewriter: Rewriter, total: Value, block_sum: Value, *, compensate: bool) -> tuple[Value, Value]:
