@@ -10,6 +10,7 @@ from tilery.dialects import bufferization
 from tilery.interpreter import memory, slices
 from tilery.interpreter.machine import Machine, check_shape, evaluates
 from tilery.interpreter.memory import MemRef
+from tilery.interpreter.overlap import assign
 from tilery.ir import Operation, join_mixed
 
 
@@ -47,7 +48,7 @@ def _materialize(op: Operation, m: Machine) -> Any:
     source, destination = m.all(op.operands)
     check_shape(source.shape, destination.shape, "a source")
     if isinstance(destination, MemRef):
-        destination.writable[...] = source
+        assign(destination.writable, source)
     return source
 
 

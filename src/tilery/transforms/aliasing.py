@@ -26,6 +26,9 @@ from tilery.ir import (
 )
 
 NO_ALIAS = "llvm.noalias"
+TESTED = "tilery.operands_tested"  # on a structured op that runs only if its iterations may change places
+MAY_RACE = "tilery.may_race"  # on a module that came with parallel loops, until they have been looked at
+RACE_FREE = "tilery.race_free"  # in such a module, on a parallel loop that is known not to
 
 
 def root_of(value: Value) -> Value:
@@ -86,7 +89,8 @@ class Assumptions:
     """What transformations have taken for granted, because the IR neither shows nor contradicts it."""
 
     reordered: set[Location | None] = field(default_factory=set)  # the places of ops with operands apart
-    one_to_one: dict[Value, Location | None] = field(default_factory=dict)  # with the place that needs it
+    # A memref and what it is a view of, in case that a later step folds it away; and the place that needs it.
+    one_to_one: dict[tuple[Value, Value], Location | None] = field(default_factory=dict)
 
 
 _assumptions: ContextVar[Assumptions | None] = ContextVar("assumptions", default=None)
@@ -103,14 +107,14 @@ def recording_assumptions() -> Iterator[Assumptions]:
 
 def assume_apart(op: Operation) -> None:
     """States that a structured op's iterations are about to change their order."""
-    if assumptions := _assumptions.get():
+    if (assumptions := _assumptions.get()) and TESTED not in op.attrs:
         assumptions.reordered.add(op.loc)
 
 
 def assume_one_to_one(memory: Value, op: Operation) -> None:
     """States that `op` moves past accesses to the memref because they have other indices."""
     if (assumptions := _assumptions.get()) and not is_one_to_one(memory):
-        assumptions.one_to_one.setdefault(memory, op.loc)
+        assumptions.one_to_one.setdefault((memory, layout_source(memory)), op.loc)
 
 
 def _function_of(root: Value) -> func.Func | None:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tilery.dialects import cf, linalg
-from tilery.ir import Location, Operation
+from tilery.ir import UNIT, Location, Operation
 from tilery.rewrite import Rewriter
 from tilery.transforms.address_ops import OneToOne
-from tilery.transforms.aliasing import recording_assumptions
+from tilery.transforms.aliasing import TESTED, recording_assumptions
 from tilery.transforms.conditions import require
 from tilery.transforms.overlaps import find_overlap
 from tilery.transforms.shared_memory.requirements import requirements_of
@@ -18,13 +18,14 @@ _REORDERS = "but the schedule changes the order of the iterations"
 
 
 @contextmanager
-def checking_assumptions(root: Operation) -> Iterator[set[Location | None]]:
-    """Goes around a schedule. Afterwards the set holds the places of the ops that it has put checks before.
+def checking_assumptions(root: Operation) -> Iterator[None]:
+    """Goes around a schedule.
 
-    A check has to go in while the op is whole, and it is taken out again if no step has relied on it.
+    A check has to go in while the op is whole, and it is taken out again if no step has relied on it. The
+    tiles of an op are known by their place in the source, which is the op's.
     """
     messages: set[str] = set()
-    tested: set[Location | None] = set()
+    covered: set[Location | None] = set()  # the ops for which the checks say all that there is to say
     for op in root.walk(linalg.StructuredOp):
         rewriter = Rewriter().before(op)
         for requirement, problem in requirements_of(op).items():
@@ -32,19 +33,20 @@ def checking_assumptions(root: Operation) -> Iterator[set[Location | None]]:
             require(rewriter, requirement.test(rewriter, op), message)
             messages.add(message)
         if op.on_buffers and not find_overlap(op):
-            tested.add(op.loc)
-    checked: set[Location | None] = set()
+            covered.add(op.loc)
     with recording_assumptions() as assumed:
-        yield checked
-    checked.update(tested.intersection(assumed.reordered))
+        yield
     rewriter = Rewriter()
-    for check in root.walk(cf.Assert):
-        if check.msg in messages and check.loc not in assumed.reordered:
-            test = check.operands[0].op
-            rewriter.erase(check)
+    for each in root.walk():
+        if each.loc in assumed.reordered:
+            if isinstance(each, linalg.StructuredOp) and each.loc in covered:
+                each.attrs[TESTED] = UNIT
+        elif isinstance(each, cf.Assert) and each.msg in messages:
+            test = each.arg.op
+            rewriter.erase(each)
             rewriter.erase_if_dead(test)
-    for value, location in assumed.one_to_one.items():
-        if value.owner is not None and root.contains(value.owner):
+    for memrefs, location in assumed.one_to_one.items():
+        if value := next((v for v in memrefs if v.owner is not None and root.contains(v.owner)), None):
             here = rewriter.after_value(value)
             message = "elements of a memref may share an address, but the schedule reorders their accesses"
             require(here, here.value(OneToOne(value)), message, location)

@@ -203,7 +203,7 @@ class _TwoIterations(Facts):
 
     def _is_positive(self, form: Linear, depth: int = 0) -> Conditions | None:
         """Takes out a common factor, so that `i * n + j` is told from another row's by j being below n."""
-        if self.least(form) > 0:
+        if self.least(form) > 0 or form in self._positive:
             return []
         products = {atom: self._factors[atom] for atom in form.terms if atom in self._factors}
         factors = {key_of(factor): factor for pair in products.values() for factor in pair}

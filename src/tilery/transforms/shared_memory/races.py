@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from itertools import combinations, combinations_with_replacement, product
 
 from tilery.dialects import affine, arith, memref, scf
-from tilery.ir import Index, Location, Operation, Value, types_of
+from tilery.ir import UNIT, Index, Operation, Value, types_of
 from tilery.rewrite import Rewriter
-from tilery.transforms.aliasing import is_one_to_one
+from tilery.transforms.aliasing import MAY_RACE, RACE_FREE, is_one_to_one
 from tilery.transforms.loops.convert import to_nested_fors
 from tilery.transforms.lower_affine import lower_affine_control
 from tilery.transforms.shared_memory.collisions import never_collide
@@ -22,21 +22,24 @@ from tilery.transforms.shared_memory.footprints import (
 )
 from tilery.transforms.shared_memory.requirements import Requirement, may_share, test_all
 
+_PARALLEL_LOOPS = (scf.Forall, scf.Parallel, affine.Parallel)
 _MOST_PROOFS = 1000  # for one loop, whose pairs of accesses grow with the square of its body
 
 
-def parallel_loops_in(root: Operation) -> set[Location | None]:
-    """Their places, by which they are later told from a schedule's loops, which never collide."""
-    return {op.loc for op in root.walk() if isinstance(op, scf.Forall | scf.Parallel | affine.Parallel)}
+def note_parallel_loops(module: Operation) -> None:
+    """Without this, all parallel loops are taken to be a schedule's, whose iterations never collide."""
+    if any(isinstance(op, _PARALLEL_LOOPS) for op in module.walk()):
+        module.attrs[MAY_RACE] = UNIT
 
 
-def order_racing_loops(root: Operation, places: Container[Location | None]) -> None:
-    """For the parallel loops at these places. One that reduces values runs on one thread anyway."""
+def order_racing_loops(module: Operation) -> None:
+    """A loop that reduces values is left alone, since it runs on one thread anyway."""
 
     def chosen() -> list[Operation]:
-        loops = (scf.Forall, scf.Parallel, affine.Parallel)
-        return [op for op in root.walk() if isinstance(op, loops) and op.loc in places]
+        return [op for op in module.walk() if isinstance(op, _PARALLEL_LOOPS) and RACE_FREE not in op.attrs]
 
+    if module.attrs.pop(MAY_RACE, None) is None:
+        return
     for loop in chosen():
         if loop.parent is not None:
             lower_affine_control(loop)
@@ -47,6 +50,7 @@ def order_racing_loops(root: Operation, places: Container[Location | None]) -> N
         # Within a loop that has the threads, there is nothing to gain from a test.
         if _order(loop, footprints, may_test=threaded.isdisjoint(loop.ancestors())):
             threaded.add(loop)
+            loop.attrs[RACE_FREE] = UNIT
 
 
 def _order(loop: scf.Forall | scf.Parallel, footprints: Footprints, *, may_test: bool) -> bool:

@@ -1,53 +1,76 @@
-"""What is done about overlapping memory at each stage of compiling a module."""
+"""What is done about overlapping memory at each stage of compiling a module.
+
+The stages tell each other what they know through attributes, and each may be run again. None adds a
+structured op before the schedules have run, since those name ops by number.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from tilery.dialects import linalg
-from tilery.ir import Location, Operation
+from tilery.ir import UNIT, Operation
+from tilery.transforms.aliasing import TESTED
 from tilery.transforms.kernels import PLAN
 from tilery.transforms.kernels.fills import leading_fills
 from tilery.transforms.reductions import revisiting_loops
 from tilery.transforms.shared_memory.assumptions import checking_assumptions
-from tilery.transforms.shared_memory.races import order_racing_loops, parallel_loops_in
-from tilery.transforms.shared_memory.snapshots import snapshot_copy_sources, snapshot_whole_inputs
+from tilery.transforms.shared_memory.races import note_parallel_loops, order_racing_loops
+from tilery.transforms.shared_memory.requirements import requirements_of
+from tilery.transforms.shared_memory.snapshots import (
+    snapshot_borrowed_tensors,
+    snapshot_copy_sources,
+    snapshot_softmax_inputs,
+)
 from tilery.transforms.shared_memory.versions import add_in_order_version
+
+_ON_OWN_MEMREFS = "tilery.may_overlap"  # on an op whose memrefs are the program's, and not bufferization's
+
+
+def note_shared_memory(module: Operation) -> None:
+    """Before the schedules, which make parallel loops, take a softmax apart, and may bufferize."""
+    note_parallel_loops(module)
+    snapshot_softmax_inputs(module)
+    snapshot_borrowed_tensors(module)
+
+
+def protect_shared_memory(module: Operation) -> None:
+    """Just before bufferizing, whose own buffers and copies need no tests."""
+    order_racing_loops(module)
+    snapshot_borrowed_tensors(module)
+    snapshot_copy_sources(module)
+    for op in module.walk(linalg.StructuredOp):
+        if op.on_buffers:
+            op.attrs[_ON_OWN_MEMREFS] = UNIT
+
+
+def add_in_order_versions(module: Operation) -> None:
+    """Before any op on buffers becomes a kernel or loops."""
+    for op in module.walk(linalg.StructuredOp, post_order=True):
+        if op.attrs.pop(_ON_OWN_MEMREFS, None) is None:
+            continue
+        fills = list(leading_fills(op).values())[::-1] if PLAN in op.attrs else []
+        if TESTED in op.attrs and not (fills and any(each.or_same for each in requirements_of(op))):
+            continue
+        # Even as plain loops, a reduction keeps its running values out of memory.
+        if PLAN in op.attrs or any(revisiting_loops(op, i) for i in range(len(op.inits))):
+            add_in_order_version(op, fills)
 
 
 class SharedMemory:
-    """No stage adds a structured op before the schedules have run, since they name those by number."""
+    """The stages for one module."""
 
     def __init__(self, module: Operation) -> None:
         self._module = module
-        self._parallel_loops: set[Location | None] = set()
-        self._checked: set[Location | None] = set()
-        self._on_memrefs: list[linalg.StructuredOp] = []
 
     def before_schedules(self) -> None:
-        self._parallel_loops = parallel_loops_in(self._module)
-        snapshot_whole_inputs(self._module)
+        note_shared_memory(self._module)
 
-    @contextmanager
-    def around_users_schedule(self) -> Iterator[None]:
-        with checking_assumptions(self._module) as self._checked:
-            yield
+    def around_users_schedule(self) -> AbstractContextManager[None]:
+        return checking_assumptions(self._module)
 
     def before_bufferizing(self) -> None:
-        """What is still on tensors will get buffers that need no tests."""
-        order_racing_loops(self._module, self._parallel_loops)
-        snapshot_copy_sources(self._module)
-        self._on_memrefs = [
-            op for op in self._module.walk(linalg.StructuredOp, post_order=True) if op.on_buffers
-        ]
+        protect_shared_memory(self._module)
 
     def before_kernels(self) -> None:
-        for op in self._on_memrefs:
-            if op.parent is None:
-                continue
-            fills = list(leading_fills(op).values())[::-1] if PLAN in op.attrs else []
-            # Even as plain loops, a reduction keeps its running values out of memory.
-            reorders = PLAN in op.attrs or any(revisiting_loops(op, i) for i in range(len(op.inits)))
-            if fills or (reorders and op.loc not in self._checked):
-                add_in_order_version(op, fills)
+        add_in_order_versions(self._module)

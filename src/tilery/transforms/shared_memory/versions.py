@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery.dialects import linalg, scf
+from tilery.ir import UNIT
 from tilery.rewrite import Rewriter
+from tilery.transforms.aliasing import TESTED
 from tilery.transforms.linalg_to_loops import convert_to_loops
 from tilery.transforms.overlaps import find_overlap
 from tilery.transforms.shared_memory.requirements import requirements_of, test_all
@@ -26,3 +28,4 @@ def add_in_order_version(op: linalg.StructuredOp, fills: Sequence[linalg.Fill] =
     for each in (*fills, op):
         convert_to_loops(in_order, in_order.clone(each))
         reordered.insert(each)
+    op.attrs[TESTED] = UNIT

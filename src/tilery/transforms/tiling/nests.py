@@ -10,6 +10,7 @@ from tilery.affine import dim, dims
 from tilery.dialects import affine, scf, tensor
 from tilery.ir import Attribute, Index, Operation, Value, plural
 from tilery.rewrite import Rewriter
+from tilery.transforms.aliasing import MAY_RACE, RACE_FREE
 from tilery.transforms.tiling.interface import Box, Span, Tiling, offsets_of, sizes_of
 from tilery.transforms.tiling.multiples import known_divisor
 
@@ -147,6 +148,8 @@ def parallel_nest(
     )
     if mapping:
         loop.mapping = tuple(mapping)
+    if any(MAY_RACE in outer.attrs for outer in loop.ancestors()):
+        loop.attrs[RACE_FREE] = ir.UNIT
     inside, box = rewriter.before(loop.in_parallel), [Span.whole(size) for size in sizes]
     for cut, variable in zip(cuts, loop.induction_vars):
         size = sizes[cut.loop]
