@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from tilery.affine import Expr, Kind, Linear, dim
-from tilery.dialects import affine, arith, bounds, bufferization, linalg, scf, tensor, vector
+from tilery.dialects import affine, arith, bounds, bufferization, linalg, memref, scf, tensor, vector
 from tilery.dialects.slices import Slice, without
 from tilery.dialects.vector.windows import mask_sizes
 from tilery.ir import (
@@ -61,7 +61,9 @@ class Guard(Op, name="tilery.guard"):
         return [(Effect.WRITE, None)]
 
 
-class _Inserted(Listener):
+class Inserted(Listener):
+    """Collects the ops that a rewriter inserts."""
+
     def __init__(self) -> None:
         self.ops: list[Operation] = []
 
@@ -70,20 +72,22 @@ class _Inserted(Listener):
 
 
 def insert_guards(root: Operation) -> None:
-    inserted = _Inserted()
+    inserted = Inserted()
     rewriter = Rewriter([inserted])
     for op in root.walk():
         place = statement_of(op)
         if place.parent is not None:
-            _Checker(rewriter.before(place), op).check()
+            Checker(rewriter.before(place), op).check()
     rewriter.erase_if_dead(*inserted.ops)
 
 
-class _Checker:
+class Checker:
+    """Inserts the guards of one op."""
+
     def __init__(self, rewriter: Rewriter, op: Operation) -> None:
         self.rewriter, self.op = rewriter, op
 
-    def _guard(self, predicate: str, indices: Sequence[Index], message: str) -> None:
+    def guard(self, predicate: str, indices: Sequence[Index], message: str) -> None:
         first, second, *sizes = map(as_static, indices)
         if 0 not in sizes:
             # The least index is the mark of a dynamic entry, so it can't be a static one.
@@ -95,17 +99,17 @@ class _Checker:
 
     def equal(self, expected: Index, actual: Index, what: str) -> None:
         if as_static(expected) != as_static(actual) and not bounds.prove_equal(expected, actual):
-            self._guard("eq", [expected, actual], f"expected {what} to be {{0}}, but got {{1}}")
+            self.guard("eq", [expected, actual], f"expected {what} to be {{0}}, but got {{1}}")
 
     def at_least(self, least: Index, actual: Index, what: str, unless_empty: Sequence[Index] = ()) -> None:
         if not bounds.prove_le(least, actual):
             message = f"expected {what} to be at least {{0}}, but got {{1}}"
-            self._guard("sle", [least, actual, *unless_empty], message)
+            self.guard("sle", [least, actual, *unless_empty], message)
 
     def within(self, index: Index, size: Index, what: str, unless_empty: Sequence[Index] = ()) -> None:
         if not (bounds.prove_le(0, index) and bounds.prove_lt(index, size)):
             message = f"is out of bounds: it reaches index {{0}} in {what}, whose size is {{1}}"
-            self._guard("ult", [index, size, *unless_empty], message)
+            self.guard("ult", [index, size, *unless_empty], message)
 
     def span(
         self, start: Index, length: Index, size: Index, what: str, unless_empty: Sequence[Index]
@@ -123,7 +127,7 @@ class _Checker:
         facts = bounds.Facts()
         largest = [max(-facts.least(facts.of(x)), facts.greatest(facts.of(x))) for x in (a, b)]
         if largest[0] * largest[1] >= 2**63 and min(largest) > 1:
-            self._guard(
+            self.guard(
                 "mul", [a, b, *unless_empty], "is out of bounds: {0} times {1} is too large for an index"
             )
         return affine.mul(self.rewriter, a, b)
@@ -160,7 +164,7 @@ class _Checker:
         elif isinstance(op, tensor.Concat):
             self.concatenation(op)
         elif op.name == "ub.unreachable":  # canonicalization takes a bare one at its word
-            self._guard("eq", [0, 1], "was reached")
+            self.guard("eq", [0, 1], "was reached")
         elif op.traits & Trait.ELEMENTWISE or isinstance(
             op, linalg.Softmax | bufferization.MaterializeInDestination
         ):
@@ -180,9 +184,9 @@ class _Checker:
             loop = scf.For.build(self.rewriter, 0, rank, 1)
             inside = self.rewriter.at_start(loop.body.block)
             size, own = (inside.value(tensor.Dim(each, loop.induction_var)) for each in (values[0], value))
-            _Checker(inside, self.op).equal(size, own, f"a size of {name}")
+            Checker(inside, self.op).equal(size, own, f"a size of {name}")
 
-    def expansion(self, op: tensor.ExpandShape) -> None:
+    def expansion(self, op: tensor.ExpandShape | memref.ExpandShape) -> None:
         given = op.mixed_output_shape
         declared = op.result.type.shape if op.reassociation else [1] * len(given)
         for axis, (size, fixed) in enumerate(zip(given, declared)):
@@ -244,9 +248,9 @@ class _Checker:
                 continue
             self.within(start, limit, place, sizes)
             steps = affine.sub(rewriter, size, 1)
-            if not (bounds.prove_lt(0, stride) or bounds.prove_lt(stride, 0)):
+            if op.dialect == "tensor" and not (bounds.prove_lt(0, stride) or bounds.prove_lt(stride, 0)):
                 # Such a slice would overlap itself, and so could not be updated in place.
-                self._guard("ne", [stride, 0, steps, *sizes], f"has a stride of 0 in {place}")
+                self.guard("ne", [stride, 0, steps, *sizes], f"has a stride of 0 in {place}")
             reach = self.product(steps, stride, sizes)
             self.within(affine.add(rewriter, start, reach), limit, place, sizes)
         if isinstance(op, tensor.InsertsSlice):
@@ -265,7 +269,7 @@ class _Checker:
         )
 
     def transfer(self, op: vector.Transfer) -> None:
-        rewriter, enabled = self.rewriter, self.enabled_lanes(op)
+        rewriter, enabled = self.rewriter, self.enabled_lanes(op, op.active_mask)
         clipped = [
             axis for axis, inside in zip(op.base_dims, op.in_bounds) if axis is not None and not inside
         ]
@@ -278,21 +282,21 @@ class _Checker:
             else:
                 self.span(start, count, self.size(op.base, axis), f"dimension {axis}", counts)
 
-    def enabled_lanes(self, op: vector.Transfer) -> dict[int | None, tuple[Index, Index]]:
+    def enabled_lanes(self, op: vector.Transfer, mask: Value | None) -> dict[int | None, tuple[Index, Index]]:
         """By dimension of the base: the first lane that the mask enables, and how many reach to the last."""
-        rewriter, mask, window = self.rewriter, op.active_mask, op.window
         axes = sorted(axis for axis in op.base_dims if axis is not None)
         if mask is None or op.vector_type.scalable:
-            return {axis: (0, window[axis]) for axis in axes}
-        places = enumerate(axes or [None])
-        sizes = mask_sizes(mask)
+            return {axis: (0, op.window[axis]) for axis in axes}
+        return dict(zip(axes or [None], self.true_ranges(mask)))
+
+    def true_ranges(self, mask: Value) -> list[tuple[Index, Index]]:
+        rewriter, sizes = self.rewriter, mask_sizes(mask)
         if sizes is None:
-            return {axis: self.true_range(mask, i) for i, axis in places}
+            return [self.true_range(mask, axis) for axis in range(mask.type.rank)]
         counts = [
             affine.minimum(rewriter, [dim(0), most], size) for most, size in zip(mask.type.shape, sizes)
         ]
-        counts = [n if bounds.prove_le(0, n) else affine.maximum(rewriter, [dim(0), 0], n) for n in counts]
-        return {axis: (0, counts[i]) for i, axis in places}
+        return [(0, n if bounds.prove_le(0, n) else affine.maximum(rewriter, [dim(0), 0], n)) for n in counts]
 
     def true_range(self, mask: Value, axis: int) -> tuple[Index, Index]:
         rewriter, size = self.rewriter, mask.type.shape[axis]
@@ -314,7 +318,7 @@ class _Checker:
             for amount in (low, high):
                 self.at_least(0, amount, "its padding")
                 if not bounds.prove_le(amount, _GREATEST_PADDING):
-                    self._guard("sle", [amount, _GREATEST_PADDING], "can't allocate a padding of {0}")
+                    self.guard("sle", [amount, _GREATEST_PADDING], "can't allocate a padding of {0}")
             if total != DYNAMIC:
                 padded = affine.apply(
                     self.rewriter, dim(0) + dim(1) + dim(2), low, self.size(op.source, axis), high

@@ -11,6 +11,7 @@ from tilery.codegen.ops import (  # noqa: F401
     memref_views,
     overlap,
     parallel,
+    tracking,
     transfers,
     vectors,
 )
