@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from tilery import ir
 from tilery.arrays.dtypes import Array
+from tilery.arrays.vector_layout import padded_shape
 from tilery.interpreter.machine import Fault, Machine, check_sizes
 from tilery.ir import Type
 from tilery.ir.layouts import row_major_strides, strided_layout
@@ -28,7 +29,7 @@ class Allocation:
 
 @dataclass(frozen=True, eq=False)
 class MemRef:
-    """`data` is flat and holds scalars. The offset and strides count elements, of `lanes` scalars each."""
+    """`data` is flat and holds scalars. The offset and strides count elements, of `room` scalars each."""
 
     allocation: Allocation
     data: Array
@@ -37,6 +38,7 @@ class MemRef:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     lanes: tuple[int, ...] = ()
+    room: tuple[int, ...] = ()  # `lanes` and their padding
 
     @property
     def array(self) -> Array:
@@ -53,14 +55,12 @@ class MemRef:
     @property
     def start(self) -> int:
         """The place in `data` of the first element."""
-        return self.base + self.offset * math.prod(self.lanes)
+        return self.base + self.offset * math.prod(self.room)
 
     @cached_property
     def _view(self) -> Array:
         shape = self.shape + self.lanes
-        strides = [stride * math.prod(self.lanes) for stride in self.strides] + [
-            *row_major_strides(self.lanes)
-        ]
+        strides = [stride * math.prod(self.room) for stride in self.strides] + [*row_major_strides(self.room)]
         strides = [stride if size > 1 or abs(stride) < 2**48 else 0 for size, stride in zip(shape, strides)]
         low, high = _reach(shape, strides)
         if 0 not in shape and not 0 <= self.start + low <= self.start + high < len(self.data):
@@ -98,10 +98,19 @@ def allocate(
     check_sizes(shape)
     offset, strides = _layout(type, shape, symbols)
     low, high = _reach(shape, strides)
-    base, lanes, element = max(-offset - low, 0), type.element.shape, scalar_type(type)
-    count = 0 if 0 in shape else (base + offset + high + 1) * math.prod(lanes)
+    base, room, element = max(-offset - low, 0), padded_shape(type.element), scalar_type(type)
+    count = 0 if 0 in shape else (base + offset + high + 1) * math.prod(room)
     data = m.filled(m.undefined(element), element, [count])
-    return MemRef(Allocation(owner), data, base * math.prod(lanes), offset, tuple(shape), strides, lanes)
+    return MemRef(
+        Allocation(owner),
+        data,
+        base * math.prod(room),
+        offset,
+        tuple(shape),
+        strides,
+        type.element.shape,
+        room,
+    )
 
 
 def _layout(type: Type, shape: Sequence[int], symbols: Sequence[int]) -> tuple[int, tuple[int, ...]]:

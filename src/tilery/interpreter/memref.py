@@ -12,6 +12,7 @@ import tilery.interpreter.tensor  # noqa: F401  (dim and rank)
 from tilery import ir
 from tilery.arrays.constants import to_array
 from tilery.arrays.dtypes import dtype_of
+from tilery.arrays.vector_layout import padded_shape, why_not_in_bytes
 from tilery.dialects import memref
 from tilery.interpreter import memory, numbers, slices
 from tilery.interpreter.machine import Fault, Machine, Unsupported, check_indices, check_shape, evaluates
@@ -201,15 +202,16 @@ def _reshape(op: Operation, m: Machine) -> Any:
 def _view(op: memref.View, m: Machine) -> MemRef:
     source, type = m[op.operands[0]], op.result.type
     (shift,), shape = m.ints(op.operands[1:2]), m.ints(op.mixed_sizes)
-    dtype, lanes = dtype_of(memory.scalar_type(type)), type.element.shape
+    dtype, lanes, room = dtype_of(memory.scalar_type(type)), type.element.shape, padded_shape(type.element)
     if dtype.hasobject:
         raise Unsupported(f"'{op.name}' of integers wider than 64 bits is not supported at run time")
-    end = shift + math.prod([*shape, *lanes]) * dtype.itemsize
+    if reason := why_not_in_bytes(type.element):
+        raise Unsupported(reason)
+    end = shift + math.prod([*shape, *room]) * dtype.itemsize
     if not 0 <= shift <= end <= source.shape[0]:
         raise Fault(f"views bytes {shift} to {end}, out of bounds for {source.shape[0]} bytes")
-    return MemRef(source.allocation, source.array[shift:end].view(dtype), 0, 0, (), (), lanes).viewed(
-        0, shape
-    )
+    data = source.array[shift:end].view(dtype)
+    return MemRef(source.allocation, data, 0, 0, (), (), lanes, room).viewed(0, shape)
 
 
 @evaluates(memref.ExtractStridedMetadata)

@@ -12,6 +12,7 @@ import numpy as np
 from tilery import ir
 from tilery.affine import invert_permutation
 from tilery.arrays.dtypes import Array
+from tilery.arrays.vector_layout import has_gaps_between_rows, padded_shape, why_not_as_scalars
 from tilery.dialects import vector
 from tilery.interpreter import memory, numbers
 from tilery.interpreter.lanes import grid
@@ -196,5 +197,9 @@ def _transfer_write(op: vector.TransferWrite, m: Machine) -> Array:
 @evaluates(vector.TypeCast)
 def _type_cast(op: Operation, m: Machine) -> MemRef:
     source: MemRef = m[op.operands[0]]
-    type = op.result.type
-    return replace(source, base=source.start, lanes=type.element.shape).viewed(0, type.shape)
+    old, new = op.operands[0].type, op.result.type
+    is_padded = source.room != source.lanes and has_gaps_between_rows(old)
+    if is_padded and not has_gaps_between_rows(new):
+        raise Unsupported(why_not_as_scalars(old))
+    room = padded_shape(new.element) if is_padded else new.element.shape
+    return replace(source, base=source.start, lanes=new.element.shape, room=room).viewed(0, new.shape)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from tilery.arrays.signature import MAX_UNRANKED_RANK
+from tilery.arrays.vector_layout import why_not_in_bytes
 from tilery.codegen import buffers, lanes, offsets
 from tilery.codegen.buffers import Buffer, Unranked
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
+from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import ONE, ZERO, Offset
 from tilery.codegen.vectors.window import address
 from tilery.dialects import memref
@@ -77,6 +79,8 @@ def emit_reinterpret_cast(f: Function, op: memref.ReinterpretCast) -> Held:
 @emits(memref.View)
 def emit_view(f: Function, op: memref.View) -> Held:
     source, type = f.buffer(op.source), op.result.type
+    if reason := why_not_in_bytes(type.element):
+        raise Unsupported(reason)
     base = address(f.code, source.address(f.code), I8, f.offset(op.byte_shift))
     return buffers.dense(f.code, type.element, source.block, base, f.offsets(op.mixed_sizes))
 
