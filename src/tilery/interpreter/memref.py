@@ -17,6 +17,7 @@ from tilery.dialects import memref
 from tilery.interpreter import memory, numbers, slices
 from tilery.interpreter.machine import Fault, Machine, Unsupported, check_indices, check_shape, evaluates
 from tilery.interpreter.memory import MemRef
+from tilery.interpreter.overlap import assign
 from tilery.interpreter.slices import Slice
 from tilery.ir import Operation, join_mixed
 from tilery.ir.layouts import row_major_strides, strided_layout
@@ -117,7 +118,7 @@ def _copy(op: Operation, m: Machine) -> None:
     source, target = m.all(op.operands)
     check_shape(source.shape, target.shape, "a source")
     m.spend(math.prod(source.shape))
-    target.writable[...] = source.array
+    assign(target.writable, source.array)
 
 
 @evaluates(memref.Prefetch, "affine.prefetch")

@@ -18,6 +18,7 @@ from tilery.interpreter import memory, numbers
 from tilery.interpreter.lanes import grid
 from tilery.interpreter.machine import Fault, Machine, Unsupported, check_indices, evaluates
 from tilery.interpreter.memory import MemRef
+from tilery.interpreter.overlap import assign
 from tilery.ir import Operation
 
 
@@ -53,7 +54,10 @@ def _read(array: Array, starts: Sequence[Any], box: Array, mask: Any, clipped: C
 
 def _write(array: Array, starts: Sequence[Any], box: Array, mask: Any, clipped: Collection[int] = ()) -> None:
     active, subscript = _lanes(array.shape, starts, box.shape[: len(starts)], mask, clipped)
-    array[subscript] = box[active]
+    if active is ...:
+        assign(array[subscript], box)
+    else:
+        array[subscript] = box[active]
 
 
 def _box(target: MemRef, shape: Sequence[int]) -> tuple[int, ...]:
