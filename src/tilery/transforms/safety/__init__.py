@@ -7,35 +7,34 @@ ops is right by construction.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from tilery.ir import Operation
+from tilery.ir import UNIT, Operation
 from tilery.transforms.guards import Guard
 from tilery.transforms.safety import accesses, lifetimes
 from tilery.transforms.safety.hoisting import hoist_guards
 
-__all__ = ["Hazards", "find_hazards", "insert_memory_checks"]
+__all__ = ["insert_memory_checks", "request_memory_checks"]
+
+_CHECK_BOUNDS, _CHECK_LIFETIMES = "tilery.check_bounds", "tilery.check_lifetimes"
 
 
-class Hazards(NamedTuple):
-    """The kinds of check that a program needs."""
-
-    bounds: bool = False
-    lifetimes: bool = False
-
-
-def find_hazards(root: Operation) -> Hazards:
-    ops = root.walk()
-    return Hazards(any(map(accesses.may_leave_bounds, ops)), any(map(lifetimes.is_hazardous, ops)))
+def request_memory_checks(module: Operation) -> None:
+    """Notes on the module, as it was written, which kinds of check it needs."""
+    ops = module.walk()
+    if any(map(accesses.may_leave_bounds, ops)):
+        module.attrs[_CHECK_BOUNDS] = UNIT
+    if any(map(lifetimes.is_hazardous, ops)):
+        module.attrs[_CHECK_LIFETIMES] = UNIT
 
 
-def insert_memory_checks(root: Operation, hazards: Hazards) -> None:
-    if not any(hazards):
+def insert_memory_checks(module: Operation) -> None:
+    """Inserts the checks that have been requested. Each `bufferization.dealloc` must have been lowered."""
+    bounds, lives = (module.attrs.pop(key, None) is not None for key in (_CHECK_BOUNDS, _CHECK_LIFETIMES))
+    if not (bounds or lives):
         return
-    earlier = set(root.walk(Guard))
-    if hazards.bounds:
-        accesses.guard_accesses(root)
-    if hazards.lifetimes:
-        lifetimes.track_memory(root)
-    hoist_guards(root, [guard for guard in root.walk(Guard) if guard not in earlier])
-    accesses.mask_lanes_before_the_start(root)
+    earlier = set(module.walk(Guard))
+    if bounds:
+        accesses.guard_accesses(module)
+    if lives:
+        lifetimes.track_memory(module)
+    hoist_guards(module, [guard for guard in module.walk(Guard) if guard not in earlier])
+    accesses.mask_lanes_before_the_start(module)

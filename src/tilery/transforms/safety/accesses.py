@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 
 from tilery.affine import dim
+from tilery.arrays.vector_layout import padded_shape
 from tilery.dialects import affine, arith, memref, scf, tensor, vector
 from tilery.dialects.memref.layouts import collapsed_type, has_identity_layout
 from tilery.dialects.vector.windows import mask_sizes
 from tilery.ir import (
     DYNAMIC,
     INDEX,
+    FloatType,
     Index,
     IntegerAttr,
+    IntegerType,
     Operation,
     Value,
     VectorType,
@@ -224,8 +228,11 @@ class _MemrefChecker(Checker):
 
     def byte_view(self, op: memref.View) -> None:
         element, size = op.result.type.element, self.size(op.source, 0)
+        if not isinstance(element.element, IntegerType | FloatType) and element.element is not INDEX:
+            return  # it can't run
         self.natural(op.mixed_sizes)
-        factors = [*op.mixed_sizes, element.num_elements * storage_bytes(element.element)]
+        container = 1 << (storage_bytes(element.element) - 1).bit_length()
+        factors = [*op.mixed_sizes, math.prod(padded_shape(element)) * container]
         length = reduce(partial(self.product, unless_empty=op.mixed_sizes), factors)
         self.at_least(0, op.byte_shift, "its shift")
         message = "is out of bounds: it needs {0} bytes, but its source has {1}"
