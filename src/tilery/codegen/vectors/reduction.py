@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 
 from tilery.codegen import lanes
 from tilery.codegen.arithmetic import RULES, Site
@@ -11,15 +12,17 @@ from tilery.codegen.offsets import ZERO, Offset, Point
 from tilery.codegen.vectors import views
 from tilery.codegen.vectors.recipe import (
     CONTIGUOUS,
+    FEW_PIECES,
     MOST_UNROLLED,
     SCATTERED,
     Vec,
+    can_unroll,
     count_pieces,
     lane_axis,
     pieces,
     uniform,
 )
-from tilery.codegen.vectors.storage import evaluated, in_registers
+from tilery.codegen.vectors.storage import evaluated, in_memory, in_registers
 from tilery.codegen.vectors.window import box_mask
 from tilery.codegen.writer import Code
 from tilery.dialects.vector import combiner_class
@@ -101,11 +104,17 @@ def _accumulate(
     element = source.element
     steps = [1 if i in kept else size for i, size in enumerate(source.shape)]
 
+    def in_source(point: Point, at: Point) -> Point:
+        return tuple(at[kept.index(i)] if i in kept else position for i, position in enumerate(point))
+
+    def is_short(runs: list[tuple[Point, int]], taken: Sequence[int], along: int) -> bool:
+        """Whether the runs can be unrolled over so many steps along each axis."""
+        points = pieces(code, taken, 0, 1, _MOST_UNROLLED_STEPS)
+        places = [(in_source(point, at), count) for point, _ in points for at, count in runs]
+        return can_unroll(code, source, places, kept[along] if kept else 0)
+
     def step(code: Code, total: str, point: Point, at: Point, along: int, count: int) -> str:
-        position = list(point)
-        for i, target in enumerate(kept):
-            position[target] = at[i]
-        place = (tuple(position), kept[along] if kept else 0, count)
+        place = (in_source(point, at), kept[along] if kept else 0, count)
         combined = combine(code, kind, element, count, total, source.fetch(code, *place))
         return (
             combined
@@ -113,11 +122,10 @@ def _accumulate(
             else lanes.select(code, element, count, mask.fetch(code, *place), combined, total)
         )
 
-    def fold(code: Code, runs: list[tuple[Point, int]], along: int) -> list[str]:
+    def fold(code: Code, runs: list[tuple[Point, int]], along: int, *, unrolled: bool) -> list[str]:
         totals = [start.fetch(code, at, along, count) for at, count in runs]
-        most = max(_MOST_UNROLLED_STEPS // len(runs), 1)
-        if math.prod(steps) <= most:
-            for point, _ in pieces(code, steps, 0, 1, most):
+        if unrolled:
+            for point, _ in pieces(code, steps, 0, 1, _MOST_UNROLLED_STEPS):
                 totals = [step(code, total, point, at, along, n) for total, (at, n) in zip(totals, runs)]
             return totals
         slots = [code.scratch(count * lanes.byte_size(element)) for _, count in runs]
@@ -129,14 +137,23 @@ def _accumulate(
                 lanes.store(code, element, count, total, slot)
         return [lanes.load(code, element, count, slot) for slot, (_, count) in zip(slots, runs)]
 
+    def can_unroll_steps(runs: list[tuple[Point, int]], along: int) -> bool:
+        return math.prod(steps) * len(runs) <= _MOST_UNROLLED_STEPS and is_short(runs, steps, along)
+
     if count_pieces(start.shape, axis, width) <= MOST_UNROLLED:
         runs = list(pieces(code, start.shape, axis, width))
-        totals = dict(zip((at for at, _ in runs), fold(code, runs, axis)))
-        return in_registers(start.shape, element, axis, width, totals)
-    costs = [CONTIGUOUS] * len(start.shape)
-    return evaluated(
-        code, Vec(start.shape, element, costs, lambda c, at, along, n: fold(c, [(at, n)], along)[0])
-    )
+        if can_unroll(code, start, runs, axis) and is_short(runs, [1] * len(steps), axis):
+            totals = fold(code, runs, axis, unrolled=can_unroll_steps(runs, axis))
+            return in_registers(start.shape, element, axis, width, dict(zip((at for at, _ in runs), totals)))
+    # The loops over the result hold a few runs at a time, and those are like the first few.
+    along = lane_axis(start.shape)
+    every_run = pieces(code, start.shape, along, width, math.prod(start.shape))
+    unrolled = can_unroll_steps(list(islice(every_run, FEW_PIECES)), along)
+
+    def total_at(code: Code, at: Point, along: int, count: int) -> str:
+        return fold(code, [(at, count)], along, unrolled=unrolled)[0]
+
+    return in_memory(code, Vec(start.shape, element, [CONTIGUOUS] * len(start.shape), total_at))
 
 
 def _across_lanes(
