@@ -35,7 +35,12 @@ from tilery.transforms.lower_affine import lower_affine_control
 from tilery.transforms.lower_ml_program import lower_ml_program
 from tilery.transforms.lower_shape import lower_all_shapes
 from tilery.transforms.lower_tm_tensor import lower_tm_tensor
-from tilery.transforms.shared_memory.stages import SharedMemory
+from tilery.transforms.shared_memory.assumptions import checking_assumptions
+from tilery.transforms.shared_memory.stages import (
+    add_in_order_versions,
+    note_shared_memory,
+    protect_shared_memory,
+)
 from tilery.transforms.sums.in_memory import add_in_blocks
 from tilery.transforms.sums.other_reductions import widen_other_reductions
 from tilery.transforms.sums.policy import require_accurate_sums
@@ -93,7 +98,7 @@ def lower(module: Module, options: Options, watcher: Watcher | None = None) -> G
     signatures, refused = _signatures(module)
     public = [name for name, function in defined_functions(module).items() if function.is_public]
     stage("scheduling")
-    shared_memory = _prepare(module, options, watcher)
+    _prepare(module, options, watcher)
     functions = {name: f for name, f in defined_functions(module).items() if name in signatures}
     signatures = {name: _after_schedule(signatures[name], function) for name, function in functions.items()}
     if options.auto:
@@ -102,10 +107,10 @@ def lower(module: Module, options: Options, watcher: Watcher | None = None) -> G
     canonicalize(module)
     eliminate_common_subexpressions(module)
     stage("bufferizing")
-    shared_memory.before_bufferizing()
+    protect_shared_memory(module)
     copies = bufferize(module, mark_checks=True)
     watcher.after_bufferizing(copies)
-    shared_memory.before_kernels()
+    add_in_order_versions(module)
     add_unmasked_versions(module)
     stage("building kernels")
     share_planned_kernels(module)
@@ -173,7 +178,7 @@ def _signatures(module: Module) -> tuple[dict[str, Signature], dict[str, Error]]
     return signatures, refused
 
 
-def _prepare(module: Module, options: Options, watcher: Watcher) -> SharedMemory:
+def _prepare(module: Module, options: Options, watcher: Watcher) -> None:
     """Everything before the automatic schedule."""
     if not options.strict:
         require_accurate_sums(module)
@@ -181,21 +186,17 @@ def _prepare(module: Module, options: Options, watcher: Watcher) -> SharedMemory
     lower_ml_program(module)
     lower_tm_tensor(module)
     insert_guards(module)
-    shared_memory = SharedMemory(module)
-    shared_memory.before_schedules()
-    _apply_users_schedule(module, options.schedule, watcher, shared_memory)
+    note_shared_memory(module)
+    _apply_users_schedule(module, options.schedule, watcher)
     lower_all_shapes(module)
-    return shared_memory
 
 
-def _apply_users_schedule(
-    module: Module, schedule: Module | bool, watcher: Watcher, shared_memory: SharedMemory
-) -> None:
+def _apply_users_schedule(module: Module, schedule: Module | bool, watcher: Watcher) -> None:
     if isinstance(schedule, Module) or (schedule and find_schedule(module) is not None):
         for function in defined_functions(module).values():
             _protect_tensor_arguments(function)
         separate = schedule if isinstance(schedule, Module) else None
-        with shared_memory.around_users_schedule():
+        with checking_assumptions(module):
             watcher.before_schedule()
             match = apply_schedule(module, separate, after_step=watcher.after_step)
         if match:

@@ -11,6 +11,7 @@ from tilery.affine import Expr, dim, invert_permutation
 from tilery.dialects import affine, arith, linalg, memref, scf
 from tilery.ir import Index, Operation, Refusal, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.aliasing import assume_apart
 from tilery.transforms.kernels.checks import check_plan
 from tilery.transforms.kernels.fills import leading_fills
 from tilery.transforms.kernels.packing import Panels
@@ -39,6 +40,7 @@ def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan, *, str
     if op.on_tensors:
         raise op.refusal("a kernel is built on buffers")
     check_plan(op, plan)
+    assume_apart(op)
     rewriter = rewriter.before(op)
     fills = {}
     for i, fill in leading_fills(op).items():

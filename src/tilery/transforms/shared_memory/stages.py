@@ -6,15 +6,12 @@ structured op before the schedules have run, since those name ops by number.
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
-
 from tilery.dialects import linalg
 from tilery.ir import UNIT, Operation
 from tilery.transforms.aliasing import TESTED
 from tilery.transforms.kernels import PLAN
 from tilery.transforms.kernels.fills import leading_fills
 from tilery.transforms.reductions import revisiting_loops
-from tilery.transforms.shared_memory.assumptions import checking_assumptions
 from tilery.transforms.shared_memory.races import note_parallel_loops, order_racing_loops
 from tilery.transforms.shared_memory.requirements import requirements_of
 from tilery.transforms.shared_memory.snapshots import (
@@ -55,22 +52,3 @@ def add_in_order_versions(module: Operation) -> None:
         # Even as plain loops, a reduction keeps its running values out of memory.
         if PLAN in op.attrs or any(revisiting_loops(op, i) for i in range(len(op.inits))):
             add_in_order_version(op, fills)
-
-
-class SharedMemory:
-    """The stages for one module."""
-
-    def __init__(self, module: Operation) -> None:
-        self._module = module
-
-    def before_schedules(self) -> None:
-        note_shared_memory(self._module)
-
-    def around_users_schedule(self) -> AbstractContextManager[None]:
-        return checking_assumptions(self._module)
-
-    def before_bufferizing(self) -> None:
-        protect_shared_memory(self._module)
-
-    def before_kernels(self) -> None:
-        add_in_order_versions(self._module)
