@@ -1,17 +1,28 @@
 """A seeded few hundred random programs and schedules, and proof that the generator can see a fault."""
 
+import contextlib
 import ctypes
 import faulthandler
+import json
 import os
 import resource
+import sys
+from functools import partial
 
 import numpy as np
 import pytest
 
+import tilery
 from conformance.workers import Crash, run_each
 from fuzz.programs import campaign
-from fuzz.programs.families import seeds_of
+from fuzz.programs.__main__ import main
+from fuzz.programs.cases import Case, Failure
+from fuzz.programs.families import seeds_of, start_case
 from fuzz.programs.fences import fenced
+from fuzz.programs.memrefs.calls import Call, View
+from fuzz.programs.memrefs.verdict import run_compiled
+from fuzz.programs.sums import bounds
+from fuzz.programs.text import dtype_of
 from tilery.codegen.arithmetic import RULES
 
 
@@ -33,6 +44,93 @@ def test_a_wrong_result_is_found_and_saved(monkeypatch, tmp_path):
     campaign.save_reduced(failed.seed, tmp_path)
     assert "transform." not in (tmp_path / f"{failed.seed}.mlir").read_text()
     assert "1 failed" in campaign.summary([failed])
+
+
+def failures_on_memrefs(symptom):
+    reports = (campaign.check_seed(seed, 99) for seed in seeds_of(["memrefs"], 1, 60))
+    return (report for report in reports if (report.failure or "").startswith(symptom))
+
+
+def with_behaviour(monkeypatch, behaviour):
+    """The interpreter stands in for compiled code, called through `behaviour`."""
+    monkeypatch.setattr(
+        Case, "compiled", lambda case: partial(behaviour, tilery.interpret(case.payload.text).f)
+    )
+
+
+def test_code_that_ignores_overlap_is_found_and_reduced(monkeypatch, tmp_path):
+    def on_copies(function, *args):
+        copies = [np.copy(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
+        results = function(*copies)
+        for arg, copy in zip(args, copies):
+            if isinstance(arg, np.ndarray) and (arg != copy).any():
+                arg[...] = copy
+        return results
+
+    with_behaviour(monkeypatch, on_copies)
+    seed = next(
+        report.seed
+        for report in failures_on_memrefs("wrong answer")
+        if sum(feature.startswith("statement") for feature in report.features) > 1
+    )
+    campaign.save_reduced(seed, tmp_path)
+    saved = (tmp_path / f"{seed}.mlir").read_text()
+    assert saved.startswith("// wrong answer") and "View(start=" in saved
+    assert len(list(tilery.parse(saved).walk())) < len(list(tilery.parse(start_case(seed)[0].text).walk()))
+
+
+def test_a_fault_that_raises_nothing_is_found(monkeypatch):
+    def silent(function, *args):
+        with contextlib.suppress(tilery.Error):
+            return function(*args)
+
+    with_behaviour(monkeypatch, silent)
+    assert "fault: " in " ".join(next(failures_on_memrefs("missed fault")).features)
+
+
+def test_an_error_that_the_interpreter_lacks_is_found(monkeypatch):
+    def refusing(function, *args):
+        raise tilery.Error("the operands overlap")
+
+    with_behaviour(monkeypatch, refusing)
+    assert "overlap" in next(failures_on_memrefs("only in compiled code")).failure
+
+
+def test_a_write_between_an_arguments_elements_is_found():
+    call = Call("apart", np.zeros(12, np.int32), [View(4, (3,), (2,))])
+
+    def write(offset, array):
+        ctypes.memset(array.ctypes.data + 4 * offset, 1, 1)
+
+    assert run_compiled(partial(write, 2), call, at_end=True)["the storage"][6] == 1
+    for offset in (-1, 1, 5):
+        with pytest.raises(Failure, match=f"stray write: to element {4 + offset} "):
+            run_compiled(partial(write, offset), call, at_end=True)
+
+
+@pytest.mark.parametrize("element", ["f16", "bf16", "f32", "f64"])
+def test_the_bound_admits_a_pairwise_sum_but_not_one_in_order(element):
+    dtype = dtype_of(element)
+    terms = np.full(30_000, 0.1).astype(dtype)
+    exact, room = bounds.of_sum(terms.astype(bounds.exact_type(dtype)), dtype)
+    pairwise = terms.astype(np.float64 if element == "f64" else np.float32).sum().astype(dtype)
+    assert abs(float(pairwise) - exact) <= room < abs(float(np.add.accumulate(terms)[-1]) - exact)
+    if dtype.itemsize == 2:
+        assert room < 0.6 * float(np.spacing(pairwise))
+
+
+def test_a_run_resumes_from_its_log(monkeypatch, tmp_path, capsys):
+    log = tmp_path / "log"
+    log.write_text(
+        '[1, null, null, [], [], ["logged"], 0.1]\n[2, "it failed", null, [], [], [], 0.1]\n[3, nu'
+    )
+    monkeypatch.setenv("TILERY_CACHE", "off")
+    monkeypatch.setattr(campaign, "judge", lambda case: None)
+    monkeypatch.setattr(sys, "argv", ["fuzz", "1", "3", "--families", "memrefs", "sums", "--log", str(log)])
+    assert not main()
+    printed = capsys.readouterr().out
+    assert "logged" in printed and "memrefs: 2 cases" in printed and "sums: 1 cases" in printed
+    assert [json.loads(line)[0] for line in log.read_text().splitlines()[3:]] == [2, 3]
 
 
 def test_a_crash_is_survived_and_reported(monkeypatch):

@@ -15,7 +15,8 @@ from fuzz.programs.memrefs.draft import Draft, Result
 from fuzz.programs.memrefs.verdict import CallReference, run_compiled
 from fuzz.programs.steps import kinds_named
 from tilery.dialects.builtin import Module
-from tilery.ir import Error
+from tilery.ir import Error, Operation
+from tilery.transforms.dce import eliminate_dead_code
 
 _WRITERS = {
     structured.generic: 4,
@@ -41,6 +42,7 @@ _WRITERS = {
     misuses.scratch_in_loop: 0.6,
     misuses.write_to_constant: 1,
 }
+_ORIGINS = ("alloc", "alloca", "get_global", "view")
 _LARGE_SHARE = 0.015
 _LARGE_WRITERS = (structured.pointwise, structured.copy, structured.transpose, structured.contraction)
 _STEP_KINDS = kinds_named("""tile_using_for tile_using_forall split interchange vectorize vectorize_children
@@ -98,17 +100,26 @@ class Statements(Payload):
     def simplifications(self) -> Iterator[Payload]:
         for call in self.calls if len(self.calls) > 1 else ():
             yield replace(self, calls=[call], arguments=call.arguments(call.storage))
-        for position in reversed(range(sum(1 for _ in tilery.parse(self.text).walk()))):
+        for position in range(len(_statements(tilery.parse(self.text)))):
             module = tilery.parse(self.text)
-            op = list(module.walk())[position]
-            # Without the op that fills it, an allocation would be undefined.
-            is_needed = op.name in ("linalg.fill", "memref.copy", "memref.dealloc") and any(
-                value.op and value.op.name in ("memref.alloc", "memref.alloca", "memref.get_global")
-                for value in op.operands
-            )
-            if op is not module and not is_needed and not any(result.users for result in op.results):
-                op.erase()
-                yield replace(self, text=str(module))
+            _statements(module)[position].erase()
+            eliminate_dead_code(module)
+            yield replace(self, text=str(module))
+
+
+def _is_unused(op: Operation) -> bool:
+    is_terminator = op.parent is None or op is list(op.parent)[-1]
+    return not is_terminator and not any(result.users for result in op.results)
+
+
+def _statements(module: Module) -> list[Operation]:
+    """Those that can go. Without the ops that fill and free it, an allocation would be undefined or leak."""
+
+    def keeps_allocation(op: Operation) -> bool:
+        origin = op.operands[-1].op if op.name in ("linalg.fill", "memref.copy", "memref.dealloc") else None
+        return origin is not None and origin.name.removeprefix("memref.") in _ORIGINS
+
+    return [op for op in module.walk() if _is_unused(op) and not keeps_allocation(op)]
 
 
 def _apart(call: Call) -> str:
