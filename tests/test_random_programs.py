@@ -112,7 +112,7 @@ def test_a_write_between_an_arguments_elements_is_found():
 def test_the_bound_admits_a_pairwise_sum_but_not_one_in_order(element):
     dtype = dtype_of(element)
     terms = np.full(30_000, 0.1).astype(dtype)
-    exact, room = bounds.of_sum(terms.astype(bounds.exact_type(dtype)), dtype)
+    exact, room, _ = bounds.of_sum(terms.astype(bounds.exact_type(dtype)), dtype)
     pairwise = terms.astype(np.float64 if element == "f64" else np.float32).sum().astype(dtype)
     assert abs(float(pairwise) - exact) <= room < abs(float(np.add.accumulate(terms)[-1]) - exact)
     if dtype.itemsize == 2:

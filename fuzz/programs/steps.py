@@ -147,6 +147,12 @@ def _tile_using_for(scene: Scene, op: Any) -> None:
     scene.step(text, 1 + sum(map(bool, sizes)))
 
 
+@_kind(1, lambda op: _structured(op) and len(op.reduction_dims) < op.num_loops)
+def _tile_parallel_loops(scene: Scene, op: Any) -> None:
+    sizes = [0 if i in op.reduction_dims else size for i, size in enumerate(scene.sizes(op.num_loops, 0))]
+    scene.step(f"structured.tile_using_for {scene.handle(op)} tile_sizes {sizes}", 1 + sum(map(bool, sizes)))
+
+
 @_kind(5, _loops)
 def _tile_using_forall(scene: Scene, op: Any) -> None:
     how = scene.rng.choice(["tile_sizes", "num_threads"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -43,6 +44,7 @@ _WRITERS = {
     misuses.write_to_constant: 1,
 }
 _ORIGINS = ("alloc", "alloca", "get_global", "view")
+_ABOUT_OVERLAP = re.compile("overlap|share|these memrefs")
 _LARGE_SHARE = 0.015
 _LARGE_WRITERS = (structured.pointwise, structured.copy, structured.transpose, structured.contraction)
 _STEP_KINDS = kinds_named("""tile_using_for tile_using_forall split interchange vectorize vectorize_children
@@ -91,9 +93,11 @@ class Statements(Payload):
             if difference := reference.difference(outcome):
                 raise Failure(f"wrong answer: {difference}")
             return None
-        may_overlap = call.has_overlap or self.overlaps_itself
-        is_about_overlap = "overlap" in outcome.message or "share" in outcome.message
-        if is_steps_own_check(case, outcome) or (case.steps and may_overlap and is_about_overlap):
+        if _ABOUT_OVERLAP.search(outcome.message):
+            is_excused = bool(case.steps) and (call.has_overlap or self.overlaps_itself)
+        else:
+            is_excused = is_steps_own_check(case, outcome)
+        if is_excused:
             return outcome.message
         raise Failure(f"only in compiled code: {outcome.message}")
 

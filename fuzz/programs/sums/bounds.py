@@ -16,6 +16,7 @@ _SOFTMAX_ULPS = 4  # for the rounding of the differences and of their powers
 class Bound(NamedTuple):
     exact: Any
     room: Any
+    drift: Any = 0  # more room, if the terms are added in order
 
 
 def exact_type(dtype: np.dtype[Any]) -> Any:
@@ -30,7 +31,7 @@ def rounded_once(bound: Bound, dtype: np.dtype[Any]) -> Bound:
     """With room for half a unit in the last place."""
     info = float_info(dtype)
     largest = np.maximum(abs(bound.exact) + bound.room, float(info.smallest_normal))
-    return Bound(bound.exact, bound.room + np.ldexp(float(info.eps), np.frexp(largest)[1] - 2))
+    return bound._replace(room=bound.room + np.ldexp(float(info.eps), np.frexp(largest)[1] - 2))
 
 
 def _like_numpy(exact: Any, numpys: Any, magnitude: Any, dtype: np.dtype[Any]) -> Bound:
@@ -43,7 +44,11 @@ def _like_numpy(exact: Any, numpys: Any, magnitude: Any, dtype: np.dtype[Any]) -
 def of_sum(terms: Any, dtype: np.dtype[Any]) -> Bound:
     """Along the last axis, which NumPy adds pairwise if it is contiguous."""
     pairwise = np.ascontiguousarray(terms, _accumulator(dtype)).sum(-1)
-    return _like_numpy(np.ascontiguousarray(terms).sum(-1), pairwise, abs(terms).sum(-1), dtype)
+    magnitude = abs(terms).sum(-1)
+    bound = _like_numpy(np.ascontiguousarray(terms).sum(-1), pairwise, magnitude, dtype)
+    if dtype.itemsize == 2:  # these round once in any order
+        return bound
+    return bound._replace(drift=terms.shape[-1] * np.finfo(dtype).eps / 2 * magnitude)
 
 
 def of_scan(terms: Any, axis: int, dtype: np.dtype[Any]) -> Bound:
@@ -57,7 +62,7 @@ def of_softmax(x: Any, axis: int, dtype: np.dtype[Any]) -> Bound:
     total = of_sum(powers, dtype)
     share = np.max(total.room / total.exact) + _SOFTMAX_ULPS * float(float_info(dtype).eps)
     exact = np.moveaxis(powers / np.expand_dims(total.exact, -1), -1, axis)
-    return rounded_once(Bound(exact, share * exact), dtype)
+    return rounded_once(Bound(exact, share * exact, np.max(total.drift / total.exact) * exact), dtype)
 
 
 def of_product(exact: Any, count: int, dtype: np.dtype[Any]) -> Bound:

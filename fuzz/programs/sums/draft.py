@@ -173,10 +173,10 @@ class Draft(FunctionText):
 
         def after(bound: Bound) -> Bound:
             if op == "maximumf":
-                return Bound(np.maximum(bound.exact, number), bound.room)
+                return bound._replace(exact=np.maximum(bound.exact, number))
             if op == "addf":
-                return rounded_once(Bound(bound.exact + number, bound.room), self.dtype)
-            return rounded_once(Bound(bound.exact / number, bound.room / number), self.dtype)
+                return rounded_once(bound._replace(exact=bound.exact + number), self.dtype)
+            return rounded_once(Bound(*(part / number for part in bound)), self.dtype)
 
         def compute(x: str) -> str:
             return self.value(f"arith.{op} {x}, {self.constant(element, number)} : {element}")

@@ -26,8 +26,12 @@ _WRITERS = {
     reductions.softmax: 0.7,
     reductions.scan: 1.5,
 }
-_STEPS_ON_MEMREFS = "tile_using_for tile_using_forall vectorize split interchange generalize apply_cse"
+_STEPS_ON_MEMREFS = """tile_using_for tile_parallel_loops tile_using_forall vectorize split interchange
+generalize apply_cse"""
 _STEPS_ON_TENSORS = f"{_STEPS_ON_MEMREFS} split_reduction tile_reduction fuse fuse_into_containing_op"
+_STEP_WEIGHTS = {"tile_parallel_loops": 10, "split_reduction": 15, "vectorize": 12}
+# These may cut a reduced loop into tiles, which the user has then asked to have added in order.
+_ORDERING_STEPS = {"tile_using_for", "tile_reduction", "fuse", "vectorize"}
 
 
 @dataclass
@@ -45,7 +49,10 @@ class Reduction(Payload):
             return error.message
         if first.tobytes() != second.tobytes():
             raise Failure("two runs differ")
-        excess, description = min(_worst_error(first, bound) for bound in self.bounds)
+        bounds = self.bounds
+        if _ORDERING_STEPS & set(case.applied):
+            bounds = [bound._replace(room=bound.room + bound.drift) for bound in bounds]
+        excess, description = min(_worst_error(first, bound) for bound in bounds)
         if excess > 1:
             raise Failure(f"inaccurate: {description}")
         return None
@@ -78,9 +85,10 @@ def start_case(rng: random.Random) -> Case:
     output = int(total.name.removeprefix("%arg")) if draft.on_memrefs else None
     # A scan has become other ops by the time that a schedule sees it.
     steps_to_try = 0 if is_scan else rng.choice([0, 0, 0, 0, 1, 1, 2, 3])
+    kinds = kinds_named(_STEPS_ON_MEMREFS if draft.on_memrefs else _STEPS_ON_TENSORS)
     return Case(
         Reduction(text, draft.arguments, draft.longest, draft.features, bounds, output),
-        step_kinds=kinds_named(_STEPS_ON_MEMREFS if draft.on_memrefs else _STEPS_ON_TENSORS),
+        step_kinds=[kind._replace(weight=_STEP_WEIGHTS.get(kind.name, kind.weight)) for kind in kinds],
         steps_to_try=steps_to_try,
         auto=rng.random() < (0.5 if steps_to_try else 0.75),
         strict=False,
