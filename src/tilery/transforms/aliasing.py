@@ -56,17 +56,22 @@ def layout_source(value: Value) -> Value:
     return value
 
 
+def one_to_one_source(value: Value) -> Value:
+    """A memref that the value is a view of, without repeating any of its elements.
+
+    It is the nearest whose type shows that its elements have distinct addresses, or else the furthest.
+    """
+    last = layout_source(value)
+    while value is not last and value.op is not None and not _type_is_one_to_one(value):
+        if isinstance(value.op, memref.SubView) and not all(map(constant_int, value.op.mixed_strides)):
+            break
+        value = value.op.operands[0]
+    return value
+
+
 def is_one_to_one(value: Value) -> bool:
     """Whether the IR shows that each element of a memref has an address of its own."""
-    last = layout_source(value)
-    while not _type_is_one_to_one(value):
-        view = value.op
-        if value is last or view is None:
-            return False
-        if isinstance(view, memref.SubView) and not all(map(constant_int, view.mixed_strides)):
-            return False
-        value = view.operands[0]
-    return True
+    return _type_is_one_to_one(one_to_one_source(value))
 
 
 def _type_is_one_to_one(value: Value) -> bool:

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import combinations
 
 from tilery.affine import AffineMap, Expr, dim
-from tilery.dialects import arith, linalg, memref
+from tilery.dialects import affine, arith, linalg, memref, scf
 from tilery.dialects.memref import layouts
 from tilery.ir import I1, Operation, Value, is_memref
 from tilery.rewrite import Rewriter
 from tilery.transforms.address_ops import Apart, OneToOne
-from tilery.transforms.aliasing import are_distinct, is_one_to_one, layout_source, memory_of, root_of
+from tilery.transforms.aliasing import (
+    are_distinct,
+    is_one_to_one,
+    layout_source,
+    memory_of,
+    one_to_one_source,
+    root_of,
+)
 from tilery.transforms.overlaps import Access, accesses_of
 
 
@@ -23,6 +30,13 @@ class Requirement:
     memrefs: tuple[Value, ...]
     or_same: bool = False
     axes: tuple[int, ...] = ()  # if given, the second memref is compared with its axes in this order
+
+    def of_wholes(self) -> Requirement:
+        """One that implies this one, of the memrefs that these are views of."""
+        if len(self.memrefs) == 1:
+            return Requirement((one_to_one_source(self.memrefs[0]),))
+        wholes = tuple(map(layout_source, self.memrefs))
+        return self if wholes == self.memrefs else Requirement(wholes)
 
     def test(self, rewriter: Rewriter, op: Operation) -> Value:
         """Whether it holds. The rewriter inserts before `op`, in which the memrefs are used."""
@@ -44,7 +58,26 @@ class Requirement:
         return rewriter.value(Apart(first, second, or_same=self.or_same))
 
 
-def test_all(rewriter: Rewriter, op: Operation, requirements: Iterable[Requirement]) -> Value:
+def test_all(rewriter: Rewriter, op: Operation, requirements: Collection[Requirement]) -> Value:
+    """For tiles in a loop, a test of the whole memrefs before the loop usually settles it."""
+    loop = None
+    wholes = {each.of_wholes(): None for each in requirements}
+    for outer in (each for each in op.ancestors() if isinstance(each, scf.Loop | affine.For)):
+        if not any(value.is_defined_inside(outer) for each in wholes for value in each.memrefs):
+            loop = outer
+    if loop is None or wholes.keys() == set(requirements):
+        return _conjunction(rewriter, op, requirements)
+    (holds,) = scf.branch(
+        rewriter,
+        _conjunction(rewriter.before(loop), loop, wholes),
+        [I1],
+        lambda arm: [arith.constant(arm, 1, I1)],
+        lambda arm: [_conjunction(arm, op, requirements)],
+    )
+    return holds
+
+
+def _conjunction(rewriter: Rewriter, op: Operation, requirements: Iterable[Requirement]) -> Value:
     condition = arith.all_of(rewriter, [each.test(rewriter, op) for each in requirements])
     return condition or arith.constant(rewriter, 1, I1)
 
