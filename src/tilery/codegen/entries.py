@@ -12,6 +12,7 @@ from tilery.codegen import abi, buffers, cells, lanes, overlap
 from tilery.codegen.buffers import Buffer, Unranked, load_word, store_word
 from tilery.codegen.cells import Held, Record, word
 from tilery.codegen.offsets import ONE, ZERO, Offset, checked_product, less, maximum, register
+from tilery.codegen.ops.tracking import check_returned_memrefs
 from tilery.codegen.vectors.recipe import Vec
 from tilery.codegen.vectors.window import Window, address
 from tilery.codegen.writer import Code, Unit
@@ -34,6 +35,7 @@ def emit_entry(unit: Unit, function: func.Func, callee: str, signature: Signatur
     record.store([snapshots.get(position, value) for position, value in enumerate(given)])
     code.propagate(f"call i32 @{callee}(ptr %ctx, ptr {record.pointer})")
     values = record.load(len(type.inputs))
+    check_returned_memrefs(code, function, values)
     for result, result_type, value, slot in zip(signature.results, type.results, values, frame.results):
         _hand_over(code, result, result_type, value, word(code, "%frame", slot))
     for snapshot in snapshots.values():
