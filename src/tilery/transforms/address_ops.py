@@ -42,7 +42,7 @@ class Snapshot(Op, name="tilery.snapshot"):
         return [(Effect.READ, self.source), (Effect.ALLOCATE, self.result)]
 
 
-class Release(Op, name="tilery.release"):
+class DropSnapshot(Op, name="tilery.drop_snapshot"):
     """Frees the copy that a snapshot made, if it made one."""
 
     snapshot = Operand(MEMREF, effect=Effect.FREE)

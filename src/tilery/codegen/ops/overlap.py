@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilery.codegen import buffers, overlap
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
-from tilery.transforms.address_ops import Apart, OneToOne, Release, Snapshot
+from tilery.transforms.address_ops import Apart, DropSnapshot, OneToOne, Snapshot
 
 
 @emits(Apart)
@@ -23,6 +23,6 @@ def emit_snapshot(f: Function, op: Snapshot) -> Held:
     return overlap.snapshot(f.code, f.any_buffer(op.source), f.scalar(op.is_needless))
 
 
-@emits(Release)
-def emit_release(f: Function, op: Release) -> None:
+@emits(DropSnapshot)
+def emit_drop_snapshot(f: Function, op: DropSnapshot) -> None:
     buffers.free(f.code, f.any_buffer(op.snapshot))

@@ -9,7 +9,7 @@ from tilery.dialects import func, memref, scf, tensor, vector
 from tilery.dialects.vector.memory import PartialLoad, PartialStore
 from tilery.ir import Effect, Index, Operation, Value, is_memref, is_pure
 from tilery.rewrite import Rewriter
-from tilery.transforms.address_ops import Release, Snapshot
+from tilery.transforms.address_ops import DropSnapshot, Snapshot
 from tilery.transforms.aliasing import root_of
 
 _WHOLE_VIEWS = (
@@ -85,7 +85,7 @@ class Footprints:
                     yield Footprint(
                         argument, op.function.is_external or _is_written(op.function.body.block.args[i])
                     )
-        elif not isinstance(op, memref.Prefetch | Release):
+        elif not isinstance(op, memref.Prefetch | DropSnapshot):
             effects = op.effects()
             for effect, value in [(Effect.WRITE, v) for v in op.operands] if effects is None else effects:
                 if value is not None and is_memref(value.type) and effect is not Effect.ALLOCATE:

@@ -8,7 +8,7 @@ from tilery.dialects import bufferization, linalg, memref
 from tilery.dialects.memref import layouts
 from tilery.ir import Dominance, Operation, is_memref
 from tilery.rewrite import Rewriter
-from tilery.transforms.address_ops import OneToOne, Release, Snapshot
+from tilery.transforms.address_ops import DropSnapshot, OneToOne, Snapshot
 from tilery.transforms.aliasing import is_one_to_one, memory_of, root_of
 from tilery.transforms.conditions import require
 from tilery.transforms.overlaps import find_overlap
@@ -79,4 +79,4 @@ def _snapshot_first_operand(op: Operation, unless: Sequence[Requirement], *, unt
     rewriter = Rewriter().before(op)
     snapshot = rewriter.value(Snapshot(op.operands[0], test_all(rewriter, op, unless)))
     op.set_operand(0, snapshot)
-    rewriter.after(until).insert(Release(snapshot))
+    rewriter.after(until).insert(DropSnapshot(snapshot))
