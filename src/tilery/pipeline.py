@@ -15,14 +15,15 @@ from tilery.arrays.signature import Signature
 from tilery.autoschedule import joined_schedule, schedule_automatically
 from tilery.autoschedule.choices import Choices
 from tilery.bufferize import Copy, bufferize
+from tilery.bufferize.ownership_ops import lower_dealloc
 from tilery.codegen.module import Generated, generate
 from tilery.codegen.target import Target
-from tilery.dialects import func
+from tilery.dialects import bufferization, func
 from tilery.dialects.builtin import Module
 from tilery.ir import FALSE, Attribute, Diagnostic, Error, Operation, is_memref, is_tensor
 from tilery.ir.diagnostics import emit
 from tilery.progress import stage
-from tilery.rewrite import canonicalize
+from tilery.rewrite import Rewriter, canonicalize
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
 from tilery.transforms.cse import eliminate_common_subexpressions
 from tilery.transforms.full_tiles import add_unmasked_versions
@@ -35,6 +36,7 @@ from tilery.transforms.lower_affine import lower_affine_control
 from tilery.transforms.lower_ml_program import lower_ml_program
 from tilery.transforms.lower_shape import lower_all_shapes
 from tilery.transforms.lower_tm_tensor import lower_tm_tensor
+from tilery.transforms.safety import insert_memory_checks, request_memory_checks
 from tilery.transforms.shared_memory.assumptions import checking_assumptions
 from tilery.transforms.shared_memory.stages import (
     add_in_order_versions,
@@ -98,7 +100,10 @@ def lower(module: Module, options: Options, watcher: Watcher | None = None) -> G
     signatures, refused = _signatures(module)
     public = [name for name, function in defined_functions(module).items() if function.is_public]
     stage("scheduling")
+    if not options.unchecked:
+        request_memory_checks(module)
     _prepare(module, options, watcher)
+    _make_memory_safe(module)
     functions = {name: f for name, f in defined_functions(module).items() if name in signatures}
     signatures = {name: _after_schedule(signatures[name], function) for name, function in functions.items()}
     if options.auto:
@@ -189,6 +194,12 @@ def _prepare(module: Module, options: Options, watcher: Watcher) -> None:
     note_shared_memory(module)
     _apply_users_schedule(module, options.schedule, watcher)
     lower_all_shapes(module)
+
+
+def _make_memory_safe(module: Module) -> None:
+    for op in module.walk(bufferization.Dealloc):  # the checks know only memref.dealloc
+        lower_dealloc(op, Rewriter().before(op))
+    insert_memory_checks(module)
 
 
 def _apply_users_schedule(module: Module, schedule: Module | bool, watcher: Watcher) -> None:
