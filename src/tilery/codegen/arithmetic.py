@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from tilery.codegen import lanes
+from tilery.codegen import lanes, wide_integers
 from tilery.codegen.lanes import constant, llvm_type, resize
 from tilery.codegen.writer import Code
 from tilery.ir import BF16, F16, F32, F64, I1, I16, I32, I64, FloatType, IntegerType, Type
@@ -290,6 +290,13 @@ def _truncate_float(site: Site, value: str) -> str:
 
 
 def _integer_to_float(opcode: str, site: Site, value: str) -> str:
+    if site.element.bits > 64:
+        leading, scale = wide_integers.split(
+            site.code, site.element, site.count, value, signed=opcode == "sitofp"
+        )
+        rounded = _integer_to_float("uitofp", site.on(I64, site.result), leading)
+        scaled = site.on(F64).binary("fmul", converted(site.on(site.result, F64), rounded), scale)
+        return converted(site.on(F64, site.result), scaled)
     if site.result is not BF16:
         return site.convert(opcode, value, site.result)
     if site.element.bits > 53:  # rounds to odd first, so that no f64 rounds it to a tie
@@ -310,6 +317,9 @@ for _opcode in ("sitofp", "uitofp"):
 
 @rule("arith.fptosi", "arith.fptoui")
 def _float_to_integer(site: Site, value: str) -> str:
+    if site.result.bits > 64:
+        doubles = converted(site.on(site.element, F64), value)
+        return wide_integers.truncate(site.code, site.result, site.count, doubles)
     if site.element is BF16:
         site, value = site.on(F32, site.result), _widen(site, value)
     return site.frozen(site.convert(site.op.name.removeprefix("arith."), value, site.result))

@@ -172,6 +172,11 @@ def load(code: Code, element: Type, count: int, address: str) -> str:
 
 def store(code: Code, element: Type, count: int, value: str, address: str) -> None:
     stored, value = container(element), to_memory(code, element, count, value)
+    if stored is I8 and count == 3:  # LLVM's shortcut for three bytes on AArch64 aborts if they were i64s
+        third = code.pure(f"getelementptr i8, ptr {address}, i64 2")
+        store(code, I8, 2, part(code, I8, value, 3, 0, 2), address)
+        store(code, I8, 1, part(code, I8, value, 3, 2, 1), third)
+        return
     code.do(f"store {llvm_type(stored, count)} {value}, ptr {address}, align {_alignment(element)}")
 
 
