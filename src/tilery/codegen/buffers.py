@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from tilery.arrays.signature import MAX_UNRANKED_RANK
 from tilery.arrays.vector_layout import padded_shape
-from tilery.codegen import lanes, offsets
+from tilery.codegen import lanes, offsets, polls
 from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import ONE, ZERO, Offset, Point, register
 from tilery.codegen.vectors.window import address
@@ -227,8 +227,7 @@ def copy(code: Code, source: Buffer | Unranked, target: Buffer | Unranked) -> No
         i for i in range(len(source.sizes) + 1) if source.is_dense(code, i) and target.is_dense(code, i)
     )
     run = offsets.product(code, source.sizes[outer:]).times(lanes.byte_size(source.element))
-    with ExitStack() as loops:
-        at = [loops.enter_context(code.counting(ZERO, size)) for size in source.sizes[:outer]]
+    with polls.moving(code, source.sizes[:outer], run) as at:
         move_bytes(code, target.address(code, at), source.address(code, at), run)
 
 
@@ -239,7 +238,7 @@ def _copy_unranked(code: Code, source: Unranked, target: Unranked) -> None:
         size = source.size(code, axis)
         require_equal(code, target.size(code, axis), size, "a copy's source and target differ in size")
         store_word(code, offsets.multiply(code, load_word(code, total), size), total)
-    with code.counting(ZERO, load_word(code, total)) as linear:
+    with polls.moving(code, [load_word(code, total)], Offset(element_bytes(source.element))) as (linear,):
         rest = word_variable(code, linear)
         places = [(each, word_variable(code, each.offset)) for each in (target, source)]
         with source.each_axis(code) as axis:
