@@ -287,7 +287,8 @@ class Checker:
         axes = sorted(axis for axis in op.base_dims if axis is not None)
         if mask is None or op.vector_type.scalable:
             return {axis: (0, op.window[axis]) for axis in axes}
-        return dict(zip(axes or [None], self.true_ranges(mask)))
+        places: Sequence[int | None] = axes or (None,)
+        return dict(zip(places, self.true_ranges(mask)))
 
     def true_ranges(self, mask: Value) -> list[tuple[Index, Index]]:
         rewriter, sizes = self.rewriter, mask_sizes(mask)

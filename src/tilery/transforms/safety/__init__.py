@@ -11,6 +11,7 @@ from tilery.ir import UNIT, Operation
 from tilery.transforms.guards import Guard
 from tilery.transforms.safety import accesses, lifetimes
 from tilery.transforms.safety.hoisting import hoist_guards
+from tilery.transforms.safety.indirect import offset_cost_of
 
 __all__ = ["insert_memory_checks", "request_memory_checks"]
 
@@ -36,5 +37,7 @@ def insert_memory_checks(module: Operation) -> None:
         accesses.guard_accesses(module)
     if lives:
         lifetimes.track_memory(module)
-    hoist_guards(module, [guard for guard in module.walk(Guard) if guard not in earlier])
+    guards = [guard for guard in module.walk(Guard) if guard not in earlier]
+    hoist_guards(module, guards)
+    offset_cost_of([guard for guard in guards if guard.parent is not None])
     accesses.mask_lanes_before_the_start(module)

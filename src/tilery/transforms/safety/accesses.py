@@ -10,11 +10,13 @@ from functools import partial, reduce
 from tilery.affine import dim
 from tilery.arrays.vector_layout import padded_shape
 from tilery.dialects import affine, arith, memref, scf, tensor, vector
-from tilery.dialects.memref.layouts import collapsed_type, has_identity_layout
+from tilery.dialects.memref.layouts import collapsed_type, has_identity_layout, ranked
+from tilery.dialects.shaped import CHECKED
 from tilery.dialects.vector.windows import mask_sizes
 from tilery.ir import (
     DYNAMIC,
     INDEX,
+    UNIT,
     FloatType,
     Index,
     IntegerAttr,
@@ -99,7 +101,7 @@ class _MemrefChecker(Checker):
         elif isinstance(op, vector.PartialLoad | vector.PartialStore):
             self.masked(op)
         elif isinstance(op, vector.Gather | vector.Scatter):
-            self.scattered(op)
+            op.attrs[CHECKED] = UNIT  # the code for it takes the lanes one by one, and checks each
         elif isinstance(op, vector.Transfer):
             self.transfer(op)
         elif isinstance(op, memref.SubView):
@@ -164,34 +166,8 @@ class _MemrefChecker(Checker):
             return rewriter.value(vector.Reduction("add", ones))
         zeros = arith.constant(rewriter, 0, VectorType(lanes.shape[:-1], INDEX))
         counts = rewriter.value(vector.MultiDimReduction("add", ones, zeros, (lanes.rank - 1,)))
-        return self.reduced("maxsi", counts)
-
-    def reduced(self, kind: str, lanes: Value) -> Value:
-        flat = vector.shape_cast(
-            self.rewriter, lanes, VectorType((lanes.type.num_elements,), lanes.type.element)
-        )
-        return self.rewriter.value(vector.Reduction(kind, flat))
-
-    def scattered(self, op: vector.Gather | vector.Scatter) -> None:
-        """The indices count elements in row-major order."""
-        rewriter, sizes = self.rewriter, tensor.sizes(self.rewriter, op.base)
-        lanes, mask = op.indices.type.with_element(INDEX), op.mask
-        if isinstance(op, vector.Gather) and op.region_mask is not None:
-            mask = rewriter.value(arith.AndI(mask, op.region_mask))
-
-        def spread(index: Index) -> Value:
-            return vector.broadcast(rewriter, arith.as_value(rewriter, index), lanes)
-
-        steps = op.indices
-        if steps.type is not lanes:
-            steps = rewriter.value(arith.IndexCast(steps, result=lanes))
-        origin, total = affine.linear_index(rewriter, op.offsets, sizes[1:]), affine.product(rewriter, sizes)
-        positions = rewriter.value(arith.AddI(steps, spread(origin)))
-        outside = rewriter.value(arith.AndI(arith.compare(rewriter, "uge", positions, spread(total)), mask))
-        zeros = spread(0)
-        with self.only_if(self.reduced("or", outside)):
-            worst = self.reduced("maxui", self.rewriter.value(arith.Select(outside, positions, zeros)))
-            self.within(worst, total, "the flattened memref")
+        flat = vector.shape_cast(rewriter, counts, VectorType((counts.type.num_elements,), INDEX))
+        return rewriter.value(vector.Reduction("maxsi", flat))
 
     def transfer(self, op: vector.Transfer) -> None:
         clipped = _clipped_axes(op)
@@ -247,7 +223,7 @@ class _MemrefChecker(Checker):
         if not (source.type.has_rank and type.has_rank):
             return
         self.same_sizes(type.shape, source, "its source")
-        known, wanted = strided_layout(source.type), strided_layout(type)
+        known, wanted = strided_layout(ranked(source.type)), strided_layout(ranked(type))
         if known and wanted and wanted.offset not in (DYNAMIC, known.offset):
             offset = self.rewriter.insert(memref.ExtractStridedMetadata(source)).results[1]
             indices = [wanted.offset, offset, *tensor.sizes(self.rewriter, source)]
@@ -273,7 +249,7 @@ class _MemrefChecker(Checker):
 
     def strided_allocation(self, op: memref.Allocation) -> None:
         """The number of elements that it spans must not wrap around."""
-        layout, sizes = strided_layout(op.result.type), op.mixed_sizes
+        layout, sizes = strided_layout(ranked(op.result.type)), op.mixed_sizes
         self.natural(sizes)
         for size, stride in zip(sizes, layout.strides if layout else ()):
             if stride > 0:

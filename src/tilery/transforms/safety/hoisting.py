@@ -36,7 +36,7 @@ def _hoist(root: Operation, guards: Sequence[Guard], *, outermost: bool) -> list
         if _condition(guard, integers, prover, NOTHING_GIVEN):
             proved.append(guard)
             continue
-        loops = [outer for outer in guard.ancestors() if isinstance(outer, LOOPS) and can_copy(outer)]
+        loops: list[Operation] = [op for op in guard.ancestors() if isinstance(op, LOOPS) and can_copy(op)]
         for loop in reversed(loops) if outermost else loops[:1]:
             if condition := _condition(guard, integers, prover, depth_of(loop.block)):
                 hoisted.setdefault(loop, {})[guard] = condition

@@ -229,7 +229,7 @@ class Integers:
             return self.of(number)
         if isinstance(op, affine.MapOp):
             return self._extreme(-1 if isinstance(op, affine.Max) else 1, self._results(op.map, op.operands))
-        if isinstance(op, DimLike) and op.position in range(op.source.type.rank):
+        if isinstance(op, DimLike) and op.position is not None and 0 <= op.position < op.source.type.rank:
             return self._size(op.source, op.position)
         if isinstance(op, Ask):
             return self._answer(op)
@@ -298,8 +298,8 @@ class Integers:
             if number is None or number not in range(bits - 1):
                 return None
             if kind is arith.ShLI:
-                return lhs * 2**number
-            kind, rhs = arith.DivUI, ONE * 2**number
+                return lhs * (1 << number)
+            kind, rhs = arith.DivUI, ONE * (1 << number)
         lhs, rhs = self._wrapped(lhs, bits), self._wrapped(rhs, bits)
         if kind in (arith.AndI, arith.MinUI):  # no greater than any operand that isn't negative
             sides = [side for side in (lhs, rhs) if side.static is not None] or [lhs, rhs]

@@ -57,8 +57,8 @@ class _Families:
         self._targets = dict.fromkeys(op.function for op in ops if isinstance(op, func.Constant))
         for op in ops:
             for relatives in self._relatives(op):
-                first, *others = [self.head(value) for value in _memrefs(relatives)] or [None]
-                self._parents.update((other, first) for other in others if first and other is not first)
+                heads = [self.head(value) for value in _memrefs(relatives)]
+                self._parents.update((head, heads[0]) for head in heads if head is not heads[0])
 
     def head(self, value: Value) -> Value:
         """The member that stands for the value's family."""
@@ -214,7 +214,7 @@ class _Tracker:
         # A size needs no record, and proofs can follow it to where it came from.
         users = [user for user in value.users if not isinstance(user, DimLike)]
         track = self._rewriter.after_value(value).insert(Track(value, scope, owner))
-        track.loc = value.owner and value.owner.loc
+        track.loc = value.owner.loc if value.owner else None
         for user in users:
             self._rewriter.replace_operand(user, value, track.result)
 

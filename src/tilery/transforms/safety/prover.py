@@ -110,7 +110,7 @@ class Prover:
             least, greatest = slope.interval
             signs = [sign for sign, matters in ((1, greatest > 0), (-1, least < 0)) if matters]
             yield all_of(any_of(at_end(sign)) for sign in signs)
-            if unknown.cases:
+            if unknown.cases and not all(unknown.lows if sign > 0 else unknown.highs for sign in signs):
                 yield all_of(at(case.limit, facts + case.facts) for case in unknown.cases)
 
         return any_of(ways())
