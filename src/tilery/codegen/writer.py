@@ -32,6 +32,12 @@ class Unit:
         self._symbols += 1
         return f"{stem}{self._symbols}"
 
+    def aligned_loop(self) -> str:
+        """Starts a loop at a cache line: a short one that straddles two can take 1.7 times as long."""
+        name = self.new_symbol("!")
+        self.define(f'{name} = distinct !{{{name}, !{{!"llvm.loop.align", i32 64}}}}')
+        return name
+
     def text(self) -> str:
         return "\n".join(self.definitions) + "\n"
 
@@ -47,6 +53,7 @@ class Code:
         self._allocas: list[str] = []
         self._heap: list[tuple[str, int]] = []
         self._fuel: str | None = None
+        self._last_loop: str | None = None
         self._count = self._stack_bytes = 0
 
     def name(self) -> str:
@@ -131,11 +138,14 @@ class Code:
         self.jump(body)
         self.begin(body)
         self.do(f"{counter} = phi {type} [{first}, %{before}], [{following}, %{latch}]")
+        self._last_loop = body
         with self.scope():
             yield counter
         self.jump(latch)
         self.begin(latch)
         self.branch(advance(counter, following), body, done)
+        if self._last_loop == body:
+            self._lines[-1] += f", !llvm.loop {self.unit.aligned_loop()}"
         self.begin(done)
 
     @contextmanager
