@@ -16,7 +16,9 @@ from fuzz.programs.memrefs.draft import Draft, Result
 from fuzz.programs.memrefs.verdict import CallReference, run_compiled
 from fuzz.programs.steps import kinds_named
 from tilery.dialects.builtin import Module
+from tilery.interpreter.comparison import Outcome
 from tilery.ir import Error, Operation
+from tilery.rewrite import canonicalize
 from tilery.transforms.dce import eliminate_dead_code
 
 _WRITERS = {
@@ -86,7 +88,9 @@ class Statements(Payload):
         except Error as fault:
             kind = next((name for words, name in _FAULTS.items() if words in fault.message), "wrong sizes")
             self.features.add(f"fault: {kind}")
-            if not isinstance(outcome, Error):
+            if not isinstance(outcome, Error) and not (
+                case.steps and _is_in_dead_code(module, call, outcome)
+            ):
                 raise Failure(f"missed fault: {fault.message}") from None
             return None
         if not isinstance(outcome, Error):
@@ -109,6 +113,15 @@ class Statements(Payload):
             _statements(module)[position].erase()
             eliminate_dead_code(module)
             yield replace(self, text=str(module))
+
+
+def _is_in_dead_code(module: Module, call: Call, outcome: Outcome) -> bool:
+    """A step may erase a view that nothing uses, and its fault with it."""
+    canonicalize(pruned := module.clone())
+    try:
+        return CallReference(pruned, call).difference(outcome) is None
+    except Error:
+        return False
 
 
 def _is_unused(op: Operation) -> bool:
