@@ -16,11 +16,12 @@ from llvmlite import binding
 from tilery import forking
 from tilery.codegen.target import Target
 from tilery.ir.diagnostics import Error
-from tilery.runtime import cache
+from tilery.runtime import cache, host
 
 Output = TypeVar("Output")
 
 _LONG_TEXT = 1 << 19  # LLVM needs a second or more for this much; a child starts in a quarter of that
+_SMALL_STACK = 1 << 19  # LLVM recurses, and would overflow a thread's stack of less than this
 _CHILD = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from tilery.runtime import compiler; "
     "sys.stdout.buffer.write(pickle.dumps(compiler._object_code(*pickle.load(sys.stdin.buffer))))"
@@ -35,7 +36,8 @@ def compile_object(llvm: str, target: Target, *, optimize: bool = True) -> bytes
     key = cache.key("object", llvm, target.triple, target.cpu, target.features, versions, str(optimize))
     code = cache.get(key)
     if code is None:
-        code = (_object_code if len(llvm) < _LONG_TEXT else _object_code_from_child)(llvm, target, optimize)
+        needs_child = len(llvm) >= _LONG_TEXT or 0 < host.thread_stack()[1] < _SMALL_STACK
+        code = (_object_code_from_child if needs_child else _object_code)(llvm, target, optimize)
         cache.put(key, code)
     return code
 

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from llvmlite import binding
@@ -92,9 +93,10 @@ def cgroup_quotas(memberships: Path, root: Path) -> Iterator[int]:
             continue
         names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
         group = Path(path.lstrip("/"))
-        for ancestor in (group, *group.parents):
+        mounts = {controllers, "cpu"} if controllers else {""}  # a container may have just one of these
+        for mount, ancestor in product(mounts, (group, *group.parents)):
             with suppress(OSError, ValueError):  # no such file, or "max"
-                text = " ".join((root / controllers / ancestor / name).read_text() for name in names)
+                text = " ".join((root / mount / ancestor / name).read_text() for name in names)
                 quota, period = map(int, text.split())
                 if quota > 0 and period > 0:
                     yield math.ceil(quota / period)
@@ -102,6 +104,12 @@ def cgroup_quotas(memberships: Path, root: Path) -> Iterator[int]:
 
 def stack_limit() -> int:
     """The lowest address that generated code may use on the calling thread's stack, or 0 if unknown."""
+    top, size = thread_stack()
+    return top - size + min(STACK_MARGIN, size // 4)
+
+
+def thread_stack() -> tuple[int, int]:
+    """Where the calling thread's stack starts, and its size. Both are 0 if unknown."""
     libc.pthread_self.restype = ctypes.c_void_p
     thread = ctypes.c_void_p(libc.pthread_self())
     lowest, size = ctypes.c_size_t(0), ctypes.c_size_t(0)
@@ -115,5 +123,4 @@ def stack_limit() -> int:
             libc.pthread_attr_getstack(attributes, ctypes.byref(lowest), ctypes.byref(size))
             libc.pthread_attr_destroy(attributes)
     # An unlimited stack is said to reach the next mapping, which is further than memory goes.
-    usable = min(size.value, MOST_STACK)
-    return lowest.value + size.value - usable + min(STACK_MARGIN, usable // 4)
+    return lowest.value + size.value, min(size.value, MOST_STACK)

@@ -5,6 +5,8 @@
 @threads = internal global i64 1
 @known_stack_limit = internal thread_local global i64 0
 @message = internal thread_local global [$MESSAGE_BYTES x i8] zeroinitializer
+@memberships = internal constant [18 x i8] c"/proc/self/cgroup\00"
+@control_groups = internal constant [15 x i8] c"/sys/fs/cgroup\00"
 @decimal = internal constant [5 x i8] c"%lld\00"
 
 declare i32 @pthread_once(ptr, ptr)
@@ -12,7 +14,6 @@ declare i32 @pthread_atfork(ptr, ptr, ptr)
 declare i32 @pthread_getattr_np(i64, ptr)
 declare i32 @pthread_attr_getstack(ptr, ptr, ptr)
 declare i32 @sched_getaffinity(i32, i64, ptr)
-declare i32 @snprintf(ptr, i64, ptr, ...)
 
 define internal void @start() {
   %mask = alloca i1024
@@ -21,7 +22,9 @@ define internal void @start() {
   %allowed = load i1024, ptr %mask
   %count = call i1024 @llvm.ctpop.i1024(i1024 %allowed)
   %cpus = trunc i1024 %count to i64
-  %usable = call i64 @llvm.umin.i64(i64 %cpus, i64 $THREADS)
+  %quota = call i64 @cpu_quota(ptr @memberships, ptr @control_groups)
+  %available = call i64 @llvm.umin.i64(i64 %cpus, i64 %quota)
+  %usable = call i64 @llvm.umin.i64(i64 %available, i64 $THREADS)
   store i64 %usable, ptr @threads
   store i64 $POOL_LIMIT, ptr @tilery_pool_limit
   ; A library for one thread starts none, so it can be unloaded.

@@ -1,7 +1,10 @@
 ; Runs an entry point, on a spare stack if the caller's is small.
 
 ; The alloca's unknown size makes LLVM reach this frame by the frame pointer, so the stack pointer may move.
-define internal i32 @call_on_stack(ptr %top, ptr %entry_point, ptr %ctx, ptr %frame, i64 %one) noinline optnone {
+define internal i32 @call_on_stack(ptr %top, ptr %entry_point, ptr %ctx, ptr %frame) noinline optnone {
+  %size = alloca i64
+  store volatile i64 1, ptr %size
+  %one = load volatile i64, ptr %size
   %anchor = alloca i8, i64 %one
   store volatile i8 0, ptr %anchor
   %own = call ptr @llvm.stacksave.p0()
@@ -33,7 +36,7 @@ move:
   %spare_limit = getelementptr i8, ptr %stack, i64 $STACK_MARGIN
   store ptr %spare_limit, ptr %limit_field
   %top = getelementptr i8, ptr %stack, i64 $SPARE_STACK
-  %status_there = call i32 @call_on_stack(ptr %top, ptr %entry_point, ptr %ctx, ptr %frame, i64 1)
+  %status_there = call i32 @call_on_stack(ptr %top, ptr %entry_point, ptr %ctx, ptr %frame)
   br label %done
 done:
   %status = phi i32 [%status_here, %stay], [1, %borrow], [%status_there, %move]
