@@ -222,3 +222,22 @@ def test_a_loop_that_is_cut_into_strips_runs_each_iteration_once(step):
         upper = lower + trips * step - int(rng.integers(step))
         counters = np.array(range(lower, upper, step), np.int64)
         assert f(lower, upper) == (len(counters), np.bitwise_xor.reduce(counters))
+
+
+def test_a_loop_may_gather_at_its_counter():
+    f = tilery.compile("""
+    func.func @f(%m: memref<?xi32>, %n: index) -> vector<2xi32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %at = arith.constant dense<[1, 0]> : vector<2xindex>
+      %all = arith.constant dense<true> : vector<2xi1>
+      %zero = arith.constant dense<0> : vector<2xi32>
+      %r = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %zero) -> vector<2xi32> {
+        %x = vector.gather %m[%i][%at], %all, %zero
+            : memref<?xi32>, vector<2xindex>, vector<2xi1>, vector<2xi32> into vector<2xi32>
+        %next = arith.addi %sum, %x : vector<2xi32>
+        scf.yield %next : vector<2xi32>
+      }
+      return %r : vector<2xi32>
+    }""").f
+    assert f(np.arange(5, dtype=np.int32), 4).tolist() == [10, 6]

@@ -187,7 +187,7 @@ def _walks_memory(loop: scf.Loop) -> bool:
             continue
         if isinstance(op, arith.AddI) or (isinstance(op, affine.Apply) and "mod" not in str(op.map)):
             moving.add(op.result)
-        elif not moving.isdisjoint(indices := getattr(op, "indices", ())):
+        elif isinstance(indices := getattr(op, "indices", ()), Sequence) and not moving.isdisjoint(indices):
             for operand in op.operands:
                 if isinstance(operand.type, MemRefType) and _is_spread_out(operand.type, indices, moving):
                     return True
