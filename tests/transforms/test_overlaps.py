@@ -35,6 +35,11 @@ def window(name, row, column, sizes=(4, 4), steps=(1, 1)):
 def program(source, dest, read="i, j", written="i, j", body="", prologue=""):
     """Each element of %b becomes a function of one of %a that shows the order of the updates."""
     return f"""memref.global @g : {WHOLE} = dense<1>
+    func.func private @first(%m: {WHOLE}) -> i32 {{
+      %c0 = arith.constant 0 : index
+      %x = memref.load %m[%c0, %c0] : {WHOLE}
+      return %x : i32
+    }}
     func.func @f(%m: {WHOLE}, %n: index) {{
       {prologue}
       {source[0]}
@@ -143,6 +148,7 @@ OVERLAPPING = {
     "reshaped": program(regrouped("a"), CORNER, read="i, j * 2"),
     "global": program(global_("a"), global_("b"), read="7 - i, j"),
     "load": program(window("a", 4, 4), CORNER, body=f"{INDICES}memref.load %m[%j, %i] : {WHOLE}"),
+    "call": program(window("a", 4, 4), CORNER, body=f"func.call @first(%m) : ({WHOLE}) -> i32"),
     "store": program(global_("a"), global_("b"), body=f"{INDICES}memref.store %x, %m[%n, %j] : {WHOLE}"),
 }
 

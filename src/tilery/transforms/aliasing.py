@@ -89,6 +89,31 @@ def _type_is_one_to_one(value: Value) -> bool:
     return True
 
 
+def effects_on_arguments(call: func.Call) -> list[tuple[Effect, Value]]:
+    """A read or a write for each memref that is passed."""
+    callee = call.function
+    return [
+        (Effect.WRITE if callee.is_external or _is_written(callee.body.block.args[i]) else Effect.READ, value)
+        for i, value in enumerate(call.arguments)
+        if is_memref(value.type)
+    ]
+
+
+def _is_written(argument: Value) -> bool:
+    """Or is handed on to where that can't be seen."""
+    views = [argument]
+    for view in views:
+        for user in view.users:
+            if isinstance(user, memref.ViewLike):
+                views.append(user.results[0])
+                continue
+            effects = user.effects()
+            is_handed_on = user.next is None or any(is_memref(result.type) for result in user.results)
+            if effects is None or is_handed_on or any(e is not Effect.READ and v is view for e, v in effects):
+                return True
+    return False
+
+
 @dataclass
 class Assumptions:
     """What transformations have taken for granted, because the IR neither shows nor contradicts it."""

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from tilery import ir
 from tilery.affine import AffineMap, Expr, Linear, dim, dims, invert_permutation
-from tilery.dialects import linalg, memref
+from tilery.dialects import func, linalg, memref
 from tilery.dialects.bounds import Facts
 from tilery.dialects.bounds.solver import Limit, constant, key_of
 from tilery.ir import DYNAMIC, Effect, Index, Operation, Value
-from tilery.transforms.aliasing import assume_apart, memory_of, root_of
+from tilery.transforms.aliasing import assume_apart, effects_on_arguments, memory_of, root_of
 
 Nest = linalg.StructuredOp | linalg.Softmax
 
@@ -72,7 +72,8 @@ def accesses_of(op: Nest) -> list[Access]:
             name = f"input #{i}" if i < count else f"output #{i - count}"
             found.append(Access(name, value, op.indexing_maps[i].results, i >= count))
     for nested in op.walk()[1:]:
-        for effect, memory in nested.effects() or ():
+        effects = effects_on_arguments(nested) if isinstance(nested, func.Call) else nested.effects()
+        for effect, memory in effects or ():
             if memory is None or not ir.is_memref(memory.type):
                 continue
             root = root_of(memory)

@@ -9,6 +9,7 @@ from support.sharing import Twins, storage_of, strided, view
 import tilery
 from tilery.dialects import scf
 from tilery.ir import verify
+from tilery.transforms.safety import insert_memory_checks, request_memory_checks
 from tilery.transforms.shared_memory.races import note_parallel_loops, order_racing_loops
 
 FLAT, GRID, ANY = "memref<?xi32>", "memref<?x?xi32>", strided("?")
@@ -37,13 +38,20 @@ def on_memrefs(loop):
     }}"""
 
 
-def verdict(text):
+def verdict(text, checked=False):
     module = tilery.parse(text)
     note_parallel_loops(module)
+    if checked:
+        request_memory_checks(module)
+        insert_memory_checks(module)
     order_racing_loops(module)
     verify(module)
     loops = [op for op in module.walk() if isinstance(op, scf.Forall | scf.Parallel)]
-    return "in order" if not loops else "tested" if loops[0].enclosing(scf.If) else "parallel"
+    if not loops:
+        return "in order"
+    choice = loops[0].enclosing(scf.If)
+    has_plain_version = choice and not any(map(choice.else_region.block.ancestor_of, loops))
+    return "tested" if has_plain_version else "parallel"
 
 
 def forall(body, head="(%i) in (%n)"):
@@ -161,7 +169,7 @@ LOOPS = {
 @pytest.mark.parametrize("loop", LOOPS)
 def test_only_loops_that_may_collide_lose_their_threads(loop):
     text, expected = LOOPS[loop]
-    assert verdict(on_memrefs(text)) == expected
+    assert verdict(on_memrefs(text)) == verdict(on_memrefs(text), checked=True) == expected
 
 
 def test_random_subscripts_are_never_wrongly_proved():

@@ -14,6 +14,7 @@ from tilery.dialects.bounds.solver import Limit, constant, key_of
 from tilery.ir import Index, Operation, Value
 from tilery.transforms.address_ops import Snapshot
 from tilery.transforms.aliasing import is_identified
+from tilery.transforms.safety.ops import Track
 from tilery.transforms.shared_memory.footprints import Footprint, base_of
 
 Conditions = list[tuple[Index, Index]]
@@ -21,7 +22,7 @@ Conditions = list[tuple[Index, Index]]
 
 _ZERO, _ONE = constant(0), constant(1)
 _MOST_NESTED_PRODUCTS = 4
-_SAME_INDICES = (memref.Cast, memref.MemorySpaceCast, memref.AssumeAlignment, Snapshot)
+_SAME_INDICES = (memref.Cast, memref.MemorySpaceCast, memref.AssumeAlignment, Snapshot, Track)
 
 
 class _Digit(NamedTuple):
@@ -157,7 +158,9 @@ class _TwoIterations(Facts):
             assert view is not None
             source = view.operands[0]
             if isinstance(view, memref.ReinterpretCast):
-                if source is not base or not is_identified(base):
+                if source is not base or not is_identified(
+                    base.op.source if isinstance(base.op, Track) else base
+                ):
                     return False, []
                 address = self.of(view.mixed_offsets[0])
                 for index, stride in zip(indices, view.mixed_strides):

@@ -10,7 +10,8 @@ from tilery.dialects.vector.memory import PartialLoad, PartialStore
 from tilery.ir import Effect, Index, Operation, Value, is_memref, is_pure
 from tilery.rewrite import Rewriter
 from tilery.transforms.address_ops import DropSnapshot, Snapshot
-from tilery.transforms.aliasing import root_of
+from tilery.transforms.aliasing import effects_on_arguments, root_of
+from tilery.transforms.safety.ops import Ask
 
 _WHOLE_VIEWS = (
     memref.GetGlobal,
@@ -80,12 +81,10 @@ class Footprints:
         if isinstance(op, func.Call):
             if not self._touches_only_arguments(op.function):
                 raise Untraceable
-            for i, argument in enumerate(op.arguments):
-                if is_memref(argument.type):
-                    yield Footprint(
-                        argument, op.function.is_external or _is_written(op.function.body.block.args[i])
-                    )
-        elif not isinstance(op, memref.Prefetch | DropSnapshot):
+            yield from (
+                Footprint(value, effect is Effect.WRITE) for effect, value in effects_on_arguments(op)
+            )
+        elif not isinstance(op, memref.Prefetch | DropSnapshot | Ask):
             effects = op.effects()
             for effect, value in [(Effect.WRITE, v) for v in op.operands] if effects is None else effects:
                 if value is not None and is_memref(value.type) and effect is not Effect.ALLOCATE:
@@ -108,21 +107,6 @@ class Footprints:
 def _is_private(value: Value, loop: scf.Loop) -> bool:
     root = root_of(value)
     return isinstance(root.op, memref.Allocation) and root.is_defined_inside(loop)
-
-
-def _is_written(argument: Value) -> bool:
-    """Or is handed on to where that can't be seen."""
-    views = [argument]
-    for view in views:
-        for user in view.users:
-            if isinstance(user, memref.ViewLike):
-                views.append(user.results[0])
-                continue
-            effects = user.effects()
-            is_handed_on = user.next is None or any(is_memref(result.type) for result in user.results)
-            if effects is None or is_handed_on or any(e is not Effect.READ and v is view for e, v in effects):
-                return True
-    return False
 
 
 def _spans(op: Operation) -> tuple[tuple[Index, Index, Index], ...] | None:

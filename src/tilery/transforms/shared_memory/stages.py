@@ -8,9 +8,12 @@ from __future__ import annotations
 
 from tilery.dialects import linalg
 from tilery.ir import UNIT, Operation
+from tilery.rewrite import Rewriter
 from tilery.transforms.aliasing import TESTED
 from tilery.transforms.kernels import PLAN
 from tilery.transforms.kernels.fills import leading_fills
+from tilery.transforms.linalg_to_loops import convert_to_loops
+from tilery.transforms.overlaps import find_overlap
 from tilery.transforms.reductions import revisiting_loops
 from tilery.transforms.shared_memory.races import note_parallel_loops, order_racing_loops
 from tilery.transforms.shared_memory.requirements import requirements_of
@@ -45,6 +48,9 @@ def add_in_order_versions(module: Operation) -> None:
     """Before any op on buffers becomes a kernel or loops."""
     for op in module.walk(linalg.StructuredOp, post_order=True):
         if op.attrs.pop(_ON_OWN_MEMREFS, None) is None:
+            continue
+        if find_overlap(op):  # now, since a kernel's move into a function of its own would hide that
+            convert_to_loops(Rewriter(), op)
             continue
         fills = list(leading_fills(op).values())[::-1] if PLAN in op.attrs else []
         if TESTED in op.attrs and not (fills and any(each.or_same for each in requirements_of(op))):
