@@ -1,10 +1,15 @@
+import ctypes
 import itertools
+import shutil
+import sys
 
 import numpy as np
 import pytest
 from support.memory_safety import Both
 
 import tilery
+from tilery import pipeline
+from tilery.cli.main import main
 
 FAR = [-(2**63), -(2**62), -(2**40), 2**40, 2**62, 2**63 - 3, 2**63 - 1]
 ROW, GRID = "memref<?xi32>", "memref<?x?xi32>"
@@ -65,6 +70,14 @@ ON_A_ROW = {
     "cast": f"%s = memref.subview %m[%j] [%i] [1] : {ROW} to memref<?xi32, strided<[1], offset: ?>> "
     "%t = memref.cast %s : memref<?xi32, strided<[1], offset: ?>> to memref<3xi32> "
     "linalg.fill ins(%v : i32) outs(%t : memref<3xi32>)",
+    "cast of a stride": f"%s = memref.subview %m[0] [2] [%i] : {ROW} to memref<2xi32, strided<[?]>> "
+    "%t = memref.cast %s : memref<2xi32, strided<[?]>> to memref<2xi32> "
+    "linalg.fill ins(%v : i32) outs(%t : memref<2xi32>)",
+    "reshaped": f"%s = memref.subview %m[%i] [3] [-1] : {ROW} to memref<3xi32, strided<[-1], offset: ?>> "
+    "%u = memref.cast %s : memref<3xi32, strided<[-1], offset: ?>> to memref<*xi32> "
+    "%sizes = memref.alloca() : memref<1xindex> memref.store %j, %sizes[%c0] : memref<1xindex> "
+    f"%t = memref.reshape %u(%sizes) : (memref<*xi32>, memref<1xindex>) -> {ROW} "
+    f"linalg.fill ins(%v : i32) outs(%t : {ROW})",
     "copy": f"%s = memref.subview %m[0] [%i] [1] : {ROW} to memref<?xi32, strided<[1]>> "
     "%t = memref.subview %out[0, 0] [1, %j] [1, 1] : memref<2x4xi32> to memref<?xi32, strided<[1]>> "
     "memref.copy %s, %t : memref<?xi32, strided<[1]>> to memref<?xi32, strided<[1]>>",
@@ -152,6 +165,37 @@ def test_an_allocation_with_strides_can_not_wrap_around():
     assert f(3, 2) == 1
     with pytest.raises(tilery.Error, match="can't allocate"):
         f(2**62 + 1, 2**40)
+
+
+def test_a_saved_schedule_keeps_the_checks_in_a_body():
+    source = function(ROW, ON_A_ROW["in a body"])
+    schedule = pipeline.whole_schedule(tilery.parse(source), pipeline.Options.for_host())
+    faults = faults_of(Both(source, schedule=schedule), [(6,)])
+    assert any(faults)
+    assert not all(faults)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="links a library")
+def test_a_library_has_the_checks(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "k.mlir").write_text("""
+      memref.global "private" constant @table : memref<4xi32> = dense<[1, 2, 3, 4]>
+      func.func @put(%m: memref<4xi32>, %i: index, %to: index) {
+        %v = arith.constant 5 : i32  %table = memref.get_global @table : memref<4xi32>
+        %freed = memref.alloc() : memref<4xi32>  memref.dealloc %freed : memref<4xi32>
+        %chosen = scf.index_switch %to -> memref<4xi32> case 1 { scf.yield %table : memref<4xi32> }
+          case 2 { scf.yield %freed : memref<4xi32> } default { scf.yield %m : memref<4xi32> }
+        memref.store %v, %chosen[%i] : memref<4xi32>
+        return }""")
+    assert main(["build", "k.mlir", "-o", "libk.so"]) == 0
+    library, storage = ctypes.CDLL(str(tmp_path / "libk.so")), np.zeros(8, np.int32)
+    library.k_put.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64]
+    library.k_error.restype = ctypes.c_char_p
+    for index, target, cause in ((4, 0, b"out of bounds"), (0, 1, b"constant"), (0, 2, b"freed")):
+        assert library.k_put(storage.ctypes.data, index, target) == 1
+        assert cause in library.k_error()
+    assert library.k_put(storage.ctypes.data, 3, 0) == 0
+    assert storage.tolist() == [0, 0, 0, 5, 0, 0, 0, 0]
 
 
 def test_unchecked_code_has_no_checks():

@@ -127,3 +127,12 @@ def test_orderly_programs_keep_no_records():
       func.func @f(%m: {T}) {{ {PRELUDE} call @add(%t, %a) : ({T}, {T}) -> () {read("%a")} {free("%a")} return }}""")
     pipeline.lower(module, pipeline.Options.for_host())
     assert not module.walk(Track)
+
+
+def test_a_write_to_a_read_only_buffer_leaves_its_tensor_alone():
+    f = tilery.compile(f"""{HELPERS} func.func @f() -> tensor<4xi32> {{
+      %x = arith.constant dense<[1, 2, 3, 4]> : tensor<4xi32>
+      %b = bufferization.to_buffer %x read_only : tensor<4xi32> to {T}
+      call @fill(%b) : ({T}) -> ()
+      return %x : tensor<4xi32> }}""").f
+    assert f().tolist() == [1, 2, 3, 4]

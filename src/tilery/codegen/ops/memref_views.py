@@ -11,6 +11,7 @@ from tilery.codegen.function import Function, emits
 from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import ONE, ZERO, Offset
 from tilery.codegen.vectors.window import address
+from tilery.codegen.writer import Code
 from tilery.dialects import memref
 from tilery.ir import I8, I64, Op
 
@@ -132,9 +133,7 @@ def emit_reshape(f: Function, op: memref.Reshape) -> Held:
         size = lanes.resize(code, size, shape.element, I64, 1, signed=True)
         code.require(code.emit(f"icmp sge i64 {size}, 0"), "cannot reshape to a negative size, {0}", size)
         buffers.store_word(code, Offset.of(size), result.slot(code, axis))
-    before = (
-        source.lay_out_densely(code) if isinstance(source, Unranked) else offsets.product(code, source.sizes)
-    )
+    before = _element_count(code, source)
     after = result.lay_out_densely(code)
     code.require(offsets.less(code, Offset(-1), after), "cannot reshape to sizes this large")
     buffers.require_equal(code, before, after, "a reshape changes the number of elements")
@@ -143,7 +142,17 @@ def emit_reshape(f: Function, op: memref.Reshape) -> Held:
     ranked = result.ranked(code, type.rank)
     for i, (expected, actual) in enumerate(zip(ranked.refined(type).sizes, ranked.sizes)):
         buffers.require_equal(code, expected, actual, f"a reshape's result has another size in dimension {i}")
-    return ranked.refined(type)
+    return ranked._replace(base=ranked.address(code)).refined(type)  # an unranked source may have an offset
+
+
+def _element_count(code: Code, buffer: Buffer | Unranked) -> Offset:
+    if isinstance(buffer, Buffer):
+        return offsets.product(code, buffer.sizes)
+    total = buffers.word_variable(code, ONE)
+    with buffer.each_axis(code) as axis:
+        grown = offsets.multiply(code, buffers.load_word(code, total), buffer.size(code, axis))
+        buffers.store_word(code, grown, total)
+    return buffers.load_word(code, total)
 
 
 @emits(memref.ExtractStridedMetadata)

@@ -33,6 +33,7 @@ class _Field(IntEnum):
 
 _RECORD = MemRefType((len(_Field),), I64)
 _RECORD_BYTES = 8 * len(_Field)
+_ALL_MEMORY = ("0", str(2**63 - 1))
 _GENERATION = 2**48
 _RETIRED = -_GENERATION  # the last generation, which no valid ticket has
 _OWNERS_IN_WORDS = {
@@ -126,19 +127,24 @@ def _extent(code: Code, buffer: Buffer | Unranked) -> tuple[str, str, str]:
     return start, end, is_empty
 
 
-def _fill_record(f: Function, op: Track, buffer: Buffer | Unranked, ticket: str) -> None:
-    code = f.code
+def _allocation(code: Code, op: Track, buffer: Buffer | Unranked) -> tuple[str, str]:
     start, end, is_empty = _extent(code, buffer)
     start, end = (code.emit(f"trunc i192 {address} to i64") for address in (start, end))
     if op.owner in ("heap", "stack"):  # a layout's offset is part of the allocation
         start = code.pure(f"ptrtoint ptr {buffer.base} to i64")
+    return start, code.select(is_empty, "i64", start, end)
+
+
+def _fill_record(f: Function, op: Track, buffer: Buffer | Unranked, ticket: str) -> None:
+    code = f.code
+    start, end = _allocation(code, op, buffer) if op.with_extent else _ALL_MEMORY
     fields = {
         _Field.TICKET: ticket,
         _Field.BLOCK: _ticket(code, buffer),
         _Field.OWNER: str(OWNERS.index(op.owner)),
         _Field.SCOPE: "0" if op.scope is None else f.scalar(op.scope),
         _Field.START: start,
-        _Field.END: code.select(is_empty, "i64", start, end),
+        _Field.END: end,
     }
     for field, value in fields.items():
         code.do(f"store i64 {value}, ptr {word(code, _record(code, ticket), field)}")

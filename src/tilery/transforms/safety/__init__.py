@@ -21,6 +21,7 @@ _CHECK_BOUNDS, _CHECK_LIFETIMES = "tilery.check_bounds", "tilery.check_lifetimes
 def request_memory_checks(module: Operation) -> None:
     """Notes on the module, as it was written, which kinds of check it needs."""
     ops = module.walk()
+    lifetimes.withdraw_false_promises(ops)
     if any(map(accesses.may_leave_bounds, ops)):
         module.attrs[_CHECK_BOUNDS] = UNIT
     if any(map(lifetimes.is_hazardous, ops)):

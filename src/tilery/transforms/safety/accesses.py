@@ -218,16 +218,26 @@ class _MemrefChecker(Checker):
         )
 
     def cast(self, op: memref.Cast) -> None:
-        """The code for the op itself checks ranks and strides."""
+        """The code for the op checks it too, but patterns may fold it into its users."""
         source, type = op.source, op.result.type
         if not (source.type.has_rank and type.has_rank):
             return
         self.same_sizes(type.shape, source, "its source")
         known, wanted = strided_layout(ranked(source.type)), strided_layout(ranked(type))
-        if known and wanted and wanted.offset not in (DYNAMIC, known.offset):
-            offset = self.rewriter.insert(memref.ExtractStridedMetadata(source)).results[1]
-            indices = [wanted.offset, offset, *tensor.sizes(self.rewriter, source)]
-            self.guard("eq", indices, "expected the offset of its source to be {0}, but got {1}")
+        if known is None or wanted is None or memref.is_at_least_as_static(source.type, type):
+            return
+        rewriter, sizes = self.rewriter, tensor.sizes(self.rewriter, source)
+        _, offset, *fields = rewriter.insert(memref.ExtractStridedMetadata(source)).results
+        if wanted.offset != DYNAMIC:
+            message = "expected the offset of its source to be {0}, but got {1}"
+            self.guard("eq", [wanted.offset, offset, *sizes], message)
+        for axis, stride in enumerate(fields[len(sizes) :]):
+            expected: Index = wanted.strides[axis]
+            if ranked(type).layout is None:
+                expected = affine.product(rewriter, sizes[axis + 1 :])
+            if expected != DYNAMIC:
+                message = f"expected the stride of dimension {axis} of its source to be {{0}}, but got {{1}}"
+                self.guard("eq", [expected, stride, affine.sub(rewriter, sizes[axis], 1), *sizes], message)
 
     def collapse(self, op: memref.CollapseShape) -> None:
         rewriter, source = self.rewriter, op.src

@@ -148,14 +148,13 @@ class _Test:
         return arith.compare(rewriter, "sge", *(self._sum(side, type) for side in sides))
 
     def _sum(self, form: Polynomial, type: Type = INDEX) -> Value:
-        rewriter = self._rewriter
-        total = arith.constant(rewriter, 0, type)
-        for monomial, weight in form.terms.items():
-            term = arith.constant(rewriter, wrap_signed(weight, type.bits), type)
-            for unknown in monomial:
-                term = rewriter.folded(arith.MulI(self._unknown(unknown, type), term))
-            total = rewriter.folded(arith.AddI(term, total))
-        return total
+        rewriter, terms = self._rewriter, []
+        for monomial, weight in form.terms.items() or [((), 0)]:
+            factors = [self._unknown(unknown, type) for unknown in monomial]
+            if weight != 1 or not factors:
+                factors.append(arith.constant(rewriter, wrap_signed(weight, type.bits), type))
+            terms.append(reduce(lambda a, b: rewriter.value(arith.MulI(a, b)), factors))
+        return reduce(lambda a, b: rewriter.value(arith.AddI(a, b)), terms)
 
     def _unknown(self, unknown: Unknown, type: Type) -> Value:
         if (unknown, type) not in self._unknowns:

@@ -147,6 +147,20 @@ def _is_orderly(free: Operation) -> bool:
     return True
 
 
+def _written(ops: Sequence[Operation], families: _Families) -> set[Value]:
+    return {families.head(value) for op in ops for value, writes in _touched(op).items() if writes}
+
+
+def withdraw_false_promises(ops: Sequence[Operation]) -> None:
+    """A `read_only` buffer is its tensor's own memory. One that may be written to must be a copy instead."""
+    promises = [op for op in ops if isinstance(op, bufferization.ToBuffer) and op.read_only]
+    if promises:
+        families = _Families(ops)
+        written = _written(ops, families)
+        for op in promises:
+            op.read_only = families.head(op.result) not in written
+
+
 def _possible_faults(ops: Sequence[Operation], families: _Families) -> dict[Value, set[str]]:
     """By the head of each family that needs records, the questions that its uses must ask."""
     faults: dict[Value, set[str]] = {}
@@ -154,7 +168,7 @@ def _possible_faults(ops: Sequence[Operation], families: _Families) -> dict[Valu
     def note(value: Value, question: str) -> None:
         faults.setdefault(families.head(value), set()).add(question)
 
-    written = {families.head(value) for op in ops for value, writes in _touched(op).items() if writes}
+    written = _written(ops, families)
     leaving = {families.head(v) for op in ops if isinstance(op, _SCOPE_ENDS) for v in _memrefs(op.operands)}
     for op in ops:
         if isinstance(op, _FREES) and not _is_orderly(op):
@@ -213,7 +227,8 @@ class _Tracker:
     def _track(self, value: Value, owner: str, scope: Value | None) -> None:
         # A size needs no record, and proofs can follow it to where it came from.
         users = [user for user in value.users if not isinstance(user, DimLike)]
-        track = self._rewriter.after_value(value).insert(Track(value, scope, owner))
+        with_extent = "outside" in self._questions(value)
+        track = self._rewriter.after_value(value).insert(Track(value, scope, owner, with_extent))
         track.loc = value.owner.loc if value.owner else None
         for user in users:
             self._rewriter.replace_operand(user, value, track.result)

@@ -33,6 +33,7 @@ class Track(_Relabelling, name="tilery.track"):
 
     scope = OptionalOperand(INDEX)
     owner = Attr(kinds.STRING.where(f"one of {', '.join(OWNERS)}", OWNERS.__contains__))
+    with_extent = Attr(kinds.UNIT, False)  # without it, no memref reaches outside this memory
     format = "$source $owner (`in` $scope^)? attr-dict `:` type($source)"
 
 
