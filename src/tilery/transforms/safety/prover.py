@@ -108,7 +108,7 @@ class Prover:
 
         def ways() -> Iterator[Condition]:
             least, greatest = slope.interval
-            signs = [sign for sign, matters in ((1, greatest > 0), (-1, least < 0)) if matters]
+            signs = [1] if least >= 0 else [-1] if greatest <= 0 else [1, -1]
             yield all_of(any_of(at_end(sign)) for sign in signs)
             if unknown.cases and not all(unknown.lows if sign > 0 else unknown.highs for sign in signs):
                 yield all_of(at(case.limit, facts + case.facts) for case in unknown.cases)
