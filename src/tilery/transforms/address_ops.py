@@ -49,6 +49,15 @@ class DropSnapshot(Op, name="tilery.drop_snapshot"):
     format = "$snapshot attr-dict `:` type($snapshot)"
 
 
+class ForgetStrides(Op, name="tilery.forget_strides"):
+    """The same memref. A vector is stored to it lane by lane in row-major order, whatever its layout."""
+
+    source = Operand(RANKED_MEMREF)
+    result = Result(like="source")
+    traits = Trait.PURE
+    format = "$source attr-dict `:` type($source)"
+
+
 def is_address_check(op: Operation) -> bool:
     """Whether the op asserts something of addresses, which no access to memory can change."""
     return isinstance(op, cf.Assert) and isinstance(op.arg.op, Apart | OneToOne)

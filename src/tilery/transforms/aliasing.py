@@ -26,7 +26,7 @@ from tilery.ir import (
 )
 
 NO_ALIAS = "llvm.noalias"
-TESTED = "tilery.operands_tested"  # on a structured op that runs only if its iterations may change places
+TESTED = "tilery.operands_tested"  # on an op that runs only if its writes may change places
 MAY_RACE = "tilery.may_race"  # on a module that came with parallel loops, until they have been looked at
 RACE_FREE = "tilery.race_free"  # in such a module, on a parallel loop that is known not to
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from tilery.codegen import buffers, overlap
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
-from tilery.transforms.address_ops import Apart, DropSnapshot, OneToOne, Snapshot
+from tilery.codegen.offsets import Offset, register
+from tilery.transforms.address_ops import Apart, DropSnapshot, ForgetStrides, OneToOne, Snapshot
 
 
 @emits(Apart)
@@ -26,3 +27,10 @@ def emit_snapshot(f: Function, op: Snapshot) -> Held:
 @emits(DropSnapshot)
 def emit_drop_snapshot(f: Function, op: DropSnapshot) -> None:
     buffers.free(f.code, f.any_buffer(op.snapshot))
+
+
+@emits(ForgetStrides)
+def emit_forget_strides(f: Function, op: ForgetStrides) -> Held:
+    buffer = f.buffer(op.source)
+    strides = (f.code.emit(f"freeze i64 {register(f.code, stride)}") for stride in buffer.strides)
+    return buffer._replace(strides=tuple(map(Offset.of, strides)))

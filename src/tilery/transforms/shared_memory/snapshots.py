@@ -36,7 +36,7 @@ def snapshot_softmax_inputs(root: Operation) -> None:
 
 
 def snapshot_borrowed_tensors(root: Operation) -> None:
-    """A `restrict writable` tensor is computed in its memref while other tensors are read from theirs.
+    """A tensor may be computed in a `restrict` memref while other tensors are read from theirs.
 
     That is so only if the next write to memory puts it there, and bufferization sees to the tensors that
     were made before the last such write, or are read after this one.
@@ -46,9 +46,12 @@ def snapshot_borrowed_tensors(root: Operation) -> None:
         if isinstance(op, bufferization.ToTensor):
             borrowers.append(op)
         elif isinstance(op, bufferization.MaterializeInDestination) and is_memref(op.dest.type):
-            for scratch in borrowers:
-                if scratch.restrict and scratch.writable and scratch.buffer is op.dest:
-                    scratch.writable = _make_room(op, borrowers, dominance)
+            scratches = [each for each in borrowers if each.writable and each.buffer is op.dest]
+            is_early = op.restrict or any(each.restrict for each in scratches)
+            if is_early and not _make_room(op, borrowers, dominance):
+                op.restrict = False
+                for each in scratches:
+                    each.writable = False
             borrowers = []
 
 

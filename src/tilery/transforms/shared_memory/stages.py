@@ -6,7 +6,7 @@ structured op before the schedules have run, since those name ops by number.
 
 from __future__ import annotations
 
-from tilery.dialects import linalg
+from tilery.dialects import linalg, vector
 from tilery.ir import UNIT, Operation
 from tilery.rewrite import Rewriter
 from tilery.transforms.aliasing import TESTED
@@ -22,7 +22,7 @@ from tilery.transforms.shared_memory.snapshots import (
     snapshot_copy_sources,
     snapshot_softmax_inputs,
 )
-from tilery.transforms.shared_memory.versions import add_in_order_version
+from tilery.transforms.shared_memory.versions import add_in_order_version, order_lanes
 
 _ON_OWN_MEMREFS = "tilery.may_overlap"  # on an op whose memrefs are the program's, and not bufferization's
 
@@ -39,6 +39,8 @@ def protect_shared_memory(module: Operation) -> None:
     order_racing_loops(module)
     snapshot_borrowed_tensors(module)
     snapshot_copy_sources(module)
+    for write in module.walk(vector.TransferWrite):
+        order_lanes(write)
     for op in module.walk(linalg.StructuredOp):
         if op.on_buffers:
             op.attrs[_ON_OWN_MEMREFS] = UNIT

@@ -1,16 +1,18 @@
-"""Chooses at run time between an op and plain loops that keep the order of its iterations."""
+"""Chooses at run time between an op and a version of it that keeps the order of its writes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.dialects import linalg, scf
-from tilery.ir import UNIT
+from tilery.dialects import linalg, scf, vector
+from tilery.ir import UNIT, MemRefType, strided_layout
 from tilery.rewrite import Rewriter
-from tilery.transforms.aliasing import TESTED
+from tilery.transforms.address_ops import ForgetStrides
+from tilery.transforms.aliasing import TESTED, is_one_to_one
 from tilery.transforms.linalg_to_loops import convert_to_loops
 from tilery.transforms.overlaps import find_overlap
-from tilery.transforms.shared_memory.requirements import requirements_of, test_all
+from tilery.transforms.shared_memory.requirements import Requirement, requirements_of, test_all
+from tilery.transforms.statements import statement_of
 
 
 def add_in_order_version(op: linalg.StructuredOp, fills: Sequence[linalg.Fill] = ()) -> None:
@@ -29,3 +31,19 @@ def add_in_order_version(op: linalg.StructuredOp, fills: Sequence[linalg.Fill] =
         convert_to_loops(in_order, in_order.clone(each))
         reordered.insert(each)
     op.attrs[TESTED] = UNIT
+
+
+def order_lanes(write: vector.TransferWrite) -> None:
+    """A vector is stored along the memref's contiguous axis, which matters if elements share an address."""
+    base, op = write.base, statement_of(write)
+    if not isinstance(base.type, MemRefType) or write.vector_type.rank < 2 or TESTED in write.attrs:
+        return
+    layout = strided_layout(base.type)
+    if layout is None or layout.strides[-1:] == (1,) or is_one_to_one(base):
+        return
+    rewriter = Rewriter().before(op)
+    branch = scf.If.build(rewriter, test_all(rewriter, op, [Requirement((base,))]), (), with_else=True)
+    any_order, in_order = (rewriter.before(region.block.terminator) for region in branch.regions)
+    write.attrs[TESTED] = UNIT
+    in_order.clone(op, {base: in_order.value(ForgetStrides(base))})
+    any_order.insert(op)
