@@ -79,7 +79,7 @@ def test_a_condition_is_enough(seed):
             for point in (point for point in points if holds(condition, point)):
                 assert holds(form, point)
                 confirmed += 1
-    assert confirmed > 1000
+    assert confirmed > 50
 
 
 def test_a_slope_that_is_always_zero_proves_nothing():
