@@ -28,6 +28,7 @@ from tilery.ir import (
     Value,
     VectorType,
     as_static,
+    is_memref,
     is_tensor,
     join_mixed,
     split_mixed,
@@ -165,6 +166,8 @@ class Checker:
             self.concatenation(op)
         elif op.name == "ub.unreachable":  # canonicalization takes a bare one at its word
             self.guard("eq", [0, 1], "was reached")
+        elif isinstance(op, arith.Select) and is_memref(op.result.type):
+            pass  # it picks one whole memref, whatever the other's sizes
         elif op.traits & Trait.ELEMENTWISE or isinstance(
             op, linalg.Softmax | bufferization.MaterializeInDestination
         ):
