@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilery.dialects import memref, vector
 from tilery.ir import Block, Effect, Operation, Trait, Value, all_effects, is_memref, same_index
 from tilery.rewrite import Rewriter
-from tilery.transforms.aliasing import are_distinct, root_of
+from tilery.transforms.aliasing import are_distinct, assume_one_to_one, root_of
 from tilery.transforms.statements import statement_of
 
 
@@ -37,6 +37,7 @@ def _forward(block: Block, rewriter: Rewriter) -> None:
         )
         if earlier is not None and isinstance(op, vector.Transfer) and _is_same_access(earlier, op):
             if isinstance(op, vector.TransferRead):
+                assume_one_to_one(op.base, op)
                 rewriter.replace(op, earlier.vector)
                 continue
             if earlier in unread:
