@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tilery.bufferize.uses import VIEWS, Read, Uses
 from tilery.dialects import arith, bufferization, linalg, memref, tensor
 from tilery.ir import Effect, Operation, Trait, Value, is_memref, is_tensor
+from tilery.transforms.address_ops import Snapshot
 from tilery.transforms.aliasing import root_of
 
 
@@ -44,7 +45,7 @@ def reach_of(op: bufferization.ToBuffer) -> Reach:
 
 
 def _memory_effects(op: Operation) -> set[Effect]:
-    effects = op.effects()
+    effects = () if isinstance(op, Snapshot) else op.effects()  # it only stands in for what is read next
     if effects is None:
         return set() if isinstance(op, tensor.ParallelInsertSlice) else {Effect.READ, Effect.WRITE}
     return {effect for effect, value in effects if value is not None and is_memref(value.type)}
