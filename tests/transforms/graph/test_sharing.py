@@ -8,7 +8,8 @@ import tilery
 from tilery import pipeline
 from tilery.codegen.target import AVX2
 from tilery.dialects import func
-from tilery.transforms.graph.sharing import share_equal_kernels
+from tilery.transforms.graph.sharing import share_equal_kernels, share_planned_kernels
+from tilery.transforms.kernels import build_planned_kernels
 
 
 def loops(*parts, check=""):
@@ -64,3 +65,24 @@ def test_layers_with_other_weights_add_no_arithmetic_to_the_code(threads):
     assert products(6) == products(3) > 0
     (x,) = random_arguments(layers(3))
     assert_same_results(compile_like(layers(2), threads=threads).main(x / 8), run(layers(2), x / 8))
+
+
+def test_a_kernel_that_reads_a_view_of_its_output_sees_the_fill():
+    whole, view = "memref<64x64xf32>", "memref<64x64xf32, strided<[64, 1], offset: ?>>"
+    plan = "{tilery.kernel = {order = [0, 1], registers = [1, 8], lanes = 1}}"
+    branches = "".join(
+        f"""%{name}_view = memref.cast %{name} : {whole} to {view}
+        scf.if %flag {{
+          linalg.fill {plan} ins(%two : f32) outs(%{name} : {whole})
+          linalg.square {plan} ins(%{name}_view : {view}) outs(%{name} : {whole})
+        }}\n"""
+        for name in "ab"
+    )
+    text = f"func.func @main(%a: {whole}, %b: {whole}, %two: f32, %flag: i1) {{ {branches} return }}"
+
+    def build(module):
+        share_planned_kernels(module)
+        build_planned_kernels(module)
+
+    ones = np.ones((64, 64), np.float32)
+    assert_preserves(text, build, args=[ones, ones, np.float32(2), True])

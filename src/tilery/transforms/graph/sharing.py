@@ -14,8 +14,9 @@ from tilery.dialects import bounds, func, linalg, memref, scf
 from tilery.dialects.shaped import CHECKED
 from tilery.ir import DYNAMIC, INDEX, Operation, Trait, Value, is_memref, types_of
 from tilery.rewrite import Rewriter
+from tilery.transforms.aliasing import memory_of
 from tilery.transforms.cse import fingerprint
-from tilery.transforms.kernels import PLAN, Plan
+from tilery.transforms.kernels import PLAN, Plan, obstacle
 from tilery.transforms.kernels.constants import constant_part
 from tilery.transforms.kernels.fills import leading_fills
 from tilery.transforms.kernels.marks import NUMBER, schedulable_ops
@@ -105,19 +106,19 @@ def _replace(kernel: Kernel, call: func.Call) -> None:
 
 
 def _planned_kernel(op: Operation) -> Kernel:
-    planned = [nested for nested in op.walk(linalg.StructuredOp) if PLAN in nested.attrs]
-    if (
-        not planned
-        or not isinstance(op, scf.If | linalg.StructuredOp)
-        or any(map(_packs_a_constant, planned))
-    ):
+    """Only one that will be built just as well, and as safely, without knowing where its inputs come from."""
+    planned = op.walk(linalg.StructuredOp) if isinstance(op, scf.If | linalg.StructuredOp) else []
+    if not planned or not all(PLAN in nested.attrs and _needs_only_its_plan(nested) for nested in planned):
         return ()
     if _is_in_a_loop(op):
         is_worth_a_call = _starts_threads(op) and not op.enclosing(scf.Forall)
     else:
         is_worth_a_call = any(map(_is_long, planned))
     kernel = [*leading_fills(op).values(), op] if isinstance(op, linalg.StructuredOp) else [op]
-    return kernel if is_worth_a_call and not any(map(_has_a_bound, inputs_of(kernel))) else ()
+    inputs = inputs_of(kernel)
+    memories = [memory_of(value) for value in inputs if is_memref(value.type)]
+    are_apart = len(set(memories)) == len(memories)
+    return kernel if is_worth_a_call and are_apart and not any(map(_has_a_bound, inputs)) else ()
 
 
 def _built_kernel(op: Operation) -> Kernel:
@@ -156,8 +157,10 @@ def _is_long(op: linalg.StructuredOp) -> bool:
     return DYNAMIC in sizes or math.prod(sizes) >= _FEWEST_ITERATIONS
 
 
-def _packs_a_constant(op: linalg.StructuredOp) -> bool:
-    return any(constant_part(op.inputs[position]) for position in Plan.of(op).packed)
+def _needs_only_its_plan(op: linalg.StructuredOp) -> bool:
+    plan = Plan.of(op)
+    packs_a_constant = any(constant_part(op.inputs[position]) for position in plan.packed)
+    return not packs_a_constant and obstacle(op, plan) is None
 
 
 def _has_a_bound(value: Value) -> bool:
