@@ -5,13 +5,15 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from support.kernels import compile_like, whole_numbers
-from support.running import assert_same_results, run
+from support.running import assert_preserves, assert_same_results, run
 
 import tilery
 from benchmarks.compile_time import KINDS
 from tilery import pipeline
 from tilery.autoschedule import choices
 from tilery.codegen.target import AVX2
+from tilery.dialects.bounds.solver import Solver
+from tilery.rewrite import canonicalize
 from tilery.transforms.kernels import nest
 
 
@@ -86,3 +88,10 @@ def test_no_function_grows_with_the_chain(kind):
 
     size = 4 * KINDS[kind].size
     assert longest(2 * size) < 1.3 * longest(size)
+
+
+def test_each_link_of_a_chain_of_extremes_takes_a_short_search(monkeypatch):
+    steps, original = [], Solver._least
+    monkeypatch.setattr(Solver, "_least", lambda *args: steps.append(1) or original(*args))
+    assert_preserves(KINDS["affine.min and max"].source(30), canonicalize, args=[5, 1000])
+    assert 0 < len(steps) < 30 * 1500

@@ -38,6 +38,8 @@ class Linear(NamedTuple):
         return self.plus(other.times(-1))
 
     def times(self, factor: int) -> Linear:
+        if factor == 1:
+            return self
         terms = {atom: weight * factor for atom, weight in self.terms.items()} if factor else {}
         return Linear(terms, self.constant * factor)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tilery.affine import Linear, dim
 
 _EFFORT = 200  # how many unknowns one query may replace
+_PRUNING_EFFORT = 40  # for tidying an extreme, where a tile's size takes about ten
 _UNBOUNDED = -(2**256)
 
 
@@ -50,6 +51,7 @@ class Solver:
         self._unknowns: list[Unknown] = []
         self._quotients: dict[object, Linear] = {}
         self._effort = 0
+        self._spent = 0  # by all queries
 
     def unknown(
         self, lows: Sequence[Limit] = (), highs: Sequence[Limit] = (), cases: Sequence[Linear] = ()
@@ -61,7 +63,10 @@ class Solver:
 
     def extreme(self, sign: int, forms: Sequence[Linear]) -> Linear:
         """The least of the forms if `sign` is 1, and the greatest if it is -1."""
-        forms = [forms[i] for i in self.deciding(sign, forms)]
+        if (
+            self._spent < _PRUNING_EFFORT
+        ):  # or else each link of a long chain of extremes would spend it again
+            forms = [forms[i] for i in self.deciding(sign, forms)]
         limits = [Limit(form) for form in forms]
         if len(forms) == 1:
             return forms[0]
@@ -71,7 +76,8 @@ class Solver:
         """The positions that are left once each form that another always beats is dropped."""
         kept = list(range(len(forms)))
         for i in sorted(kept, key=lambda i: (not forms[i].terms, -i)):
-            if any(j != i and self.least(forms[i].minus(forms[j]).times(sign)) >= 0 for j in kept):
+            margins = (forms[i].minus(forms[j]).times(sign) for j in kept if j != i)
+            if any(self.least(margin, _PRUNING_EFFORT) >= 0 for margin in margins):
                 kept.remove(i)
         return kept
 
@@ -88,9 +94,9 @@ class Solver:
             self._quotients[key] = self.unknown([low], [Limit.at_most(rest, divisor)])
         return whole.plus(self._quotients[key])
 
-    def least(self, form: Linear) -> int:
+    def least(self, form: Linear, effort: int = _EFFORT) -> int:
         """A number that the form is never below."""
-        self._effort = _EFFORT
+        self._effort = effort
         return self._least(form)
 
     def greatest(self, form: Linear) -> int:
@@ -102,12 +108,15 @@ class Solver:
         self._effort -= 1
         if self._effort < 0:
             return _UNBOUNDED
+        self._spent += 1
         common = math.gcd(*form.terms.values())
         terms = {atom: weight // common for atom, weight in form.terms.items()}
         latest = max(terms, key=lambda atom: atom.value)
         weight, rest, unknown = terms.pop(latest), Linear(terms), self._unknowns[latest.value]
-        best = min((self._least(rest.plus(case.times(weight))) for case in unknown.cases), default=_UNBOUNDED)
         *limits, widest = unknown.lows if weight > 0 else unknown.highs
+        # The limits of an extreme are its cases, and the best of them is no worse than the worst.
+        cases = () if limits else unknown.cases
+        best = min((self._least(rest.plus(case.times(weight))) for case in cases), default=_UNBOUNDED)
         for limit in limits if limits or unknown.cases else (widest,):
             scaled = self._least(rest.times(limit.divisor).plus(limit.form.times(weight)))
             best = max(best, -(-scaled // limit.divisor)) if scaled > _UNBOUNDED else best
