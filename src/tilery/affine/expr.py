@@ -33,6 +33,7 @@ class Expr:
         "has_dims",
         "kind",
         "lhs",
+        "may_fault",
         "rhs",
         "size",
         "symbol_positions",
@@ -45,6 +46,7 @@ class Expr:
     depth: int
     size: int  # the number of nodes
     has_dims: bool
+    may_fault: bool  # whether some divisor isn't known to be positive
     dim_positions: frozenset[int]  # of those that it uses
     symbol_positions: frozenset[int]
 
@@ -132,11 +134,6 @@ class Expr:
         return self.kind in (Kind.MOD, Kind.FLOORDIV, Kind.CEILDIV)
 
     @property
-    def may_fault(self) -> bool:
-        """Whether some divisor isn't known to be positive."""
-        return any(n.is_division and not (n.rhs.is_constant and n.rhs.value > 0) for n in self.walk())
-
-    @property
     def is_affine(self) -> bool:
         """Whether MLIR can spell it: no divisor has dimensions, nor do both sides of a product."""
         return not any(
@@ -194,7 +191,7 @@ def _leaf(kind: Kind, value: int) -> Expr:
     if expr is None:
         expr = Expr()
         expr.kind, expr.value, expr.depth, expr.has_dims = kind, int(value), 0, kind is Kind.DIM
-        expr.size = 1
+        expr.size, expr.may_fault = 1, False
         expr.dim_positions = frozenset([expr.value]) if kind is Kind.DIM else _NONE
         expr.symbol_positions = frozenset([expr.value]) if kind is Kind.SYMBOL else _NONE
         expr = _interned.setdefault((kind, value), expr)
@@ -213,6 +210,8 @@ def _node(kind: Kind, lhs: Expr, rhs: Expr) -> Expr:
         expr.kind, expr.lhs, expr.rhs, expr.value = kind, lhs, rhs, 0
         expr.depth, expr.has_dims = 1 + max(lhs.depth, rhs.depth), lhs.has_dims or rhs.has_dims
         expr.size = 1 + lhs.size + rhs.size
+        is_risky = expr.is_division and not (rhs.is_constant and rhs.value > 0)
+        expr.may_fault = is_risky or lhs.may_fault or rhs.may_fault
         expr.dim_positions = _union(lhs.dim_positions, rhs.dim_positions)
         expr.symbol_positions = _union(lhs.symbol_positions, rhs.symbol_positions)
         expr = _interned.setdefault((kind, lhs, rhs), expr)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from tilery.ir.attributes import DenseArray, int_array
@@ -36,7 +37,7 @@ class Segment(Field):
     position: int
     span: slice | None  # None where the op records the sizes in an attribute
 
-    @property
+    @cached_property
     def sizes_attribute(self) -> str:
         return f"{self.sort[:-1]}SegmentSizes"
 

@@ -192,7 +192,10 @@ class Operation:
 
     def contains(self, other: Operation) -> bool:
         """Whether `other` is this op or is nested in it."""
-        return other is self or (bool(self.regions) and any(op is self for op in other.ancestors()))
+        op: Operation | None = other
+        while op is not self and op is not None and self.regions:
+            op = op.parent_op
+        return op is self
 
     def is_before(self, other: Operation) -> bool:
         """Compares two ops of one block."""
@@ -211,7 +214,13 @@ class Operation:
             op = stack.pop()
             found.append(op)
             if op.regions:
-                nested = [child for region in op.regions for block in region.blocks for child in block]
+                nested = []
+                for region in op.regions:
+                    for block in region.blocks:
+                        child = block.first
+                        while child is not None:  # twice as quick as the block's iterator
+                            nested.append(child)
+                            child = child.next
                 stack += nested if post_order else reversed(nested)
         if post_order:
             found.reverse()
