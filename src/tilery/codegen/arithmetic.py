@@ -31,13 +31,15 @@ class Site:
         return constant(value, self.element, self.count)
 
     def binary(self, opcode: str, a: str, b: str) -> str:
+        if opcode == "mul" and self.element.bits > wide_integers.WIDEST_PLAIN_PRODUCT:
+            return wide_integers.multiply(self.code, self.element, self.count, a, b)
         return self.code.pure(f"{opcode} {self.type} {a}, {b}")
 
     def select(self, condition: str, a: str, b: str) -> str:
         return lanes.select(self.code, self.element, self.count, condition, a, b)
 
     def convert(self, opcode: str, value: str, target: Type) -> str:
-        return self.code.pure(f"{opcode} {self.type} {value} to {llvm_type(target, self.count)}")
+        return lanes.convert(self.code, opcode, value, self.element, target, self.count)
 
     def intrinsic(
         self, name: str, *arguments: str, extra: Sequence[tuple[str, str]] = (), flags: str = ""

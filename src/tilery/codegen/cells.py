@@ -20,12 +20,15 @@ from tilery.ir import DYNAMIC, I8, I64, FunctionType, MemRefType, Type, VectorTy
 Held = str | Vec | Buffer | Unranked
 """What stands for a value during code generation. A scalar is an LLVM operand."""
 
+_WIDEST_LANE = 8192  # bits: the most that a window reads at a time
 _POINTERS = 16  # bytes: a buffer's block and base
 
 
 def check_type(type: Type) -> None:
     if isinstance(type, VectorType) and type.scalable:
         raise Unsupported(f"scalable vectors, such as {type}, can't be compiled")
+    if isinstance(type, VectorType) and type.element.bits > _WIDEST_LANE:
+        raise Unsupported(f"a vector's lanes can have at most {_WIDEST_LANE} bits, unlike those of {type}")
 
 
 def size_of(type: Type) -> int:

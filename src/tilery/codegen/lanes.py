@@ -145,12 +145,20 @@ def select(code: Code, element: Type, count: int, condition: str, a: str, b: str
     return code.pure(f"select <{count} x i1> {condition}, {type} {a}, {type} {b}")
 
 
+def convert(code: Code, opcode: str, value: str, source: Type, target: Type, count: int) -> str:
+    # On AArch64, LLVM aborts on turning a vector of i48 into f16, even by way of other types.
+    if count > 1 and opcode != "trunc" and source.bits > 16 and source.bits.bit_count() > 1:
+        scalars = (part(code, source, value, count, lane, 1) for lane in range(count))
+        return pack(code, target, [convert(code, opcode, scalar, source, target, 1) for scalar in scalars])
+    return code.pure(f"{opcode} {llvm_type(source, count)} {value} to {llvm_type(target, count)}")
+
+
 def resize(code: Code, value: str, source: Type, target: Type, count: int, *, signed: bool) -> str:
     """An integer at another width."""
     if source.bits == target.bits:
         return value
     opcode = "trunc" if target.bits < source.bits else "sext" if signed else "zext"
-    return code.pure(f"{opcode} {llvm_type(source, count)} {value} to {llvm_type(target, count)}")
+    return convert(code, opcode, value, source, target, count)
 
 
 def to_memory(code: Code, element: Type, count: int, value: str) -> str:

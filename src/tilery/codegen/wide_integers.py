@@ -1,6 +1,7 @@
-"""Between floats and integers of more than 64 bits, by way of functions that each width has once.
+"""What LLVM can't do with integers of more than 64 bits, as functions that each width has once.
 
-LLVM aborts on such conversions for some processors, and for others calls helpers that a system may lack.
+On conversions to and from floats it aborts for some processors, and for others calls helpers that a system
+may lack. It writes a product out in full, which takes minutes for thousands of bits.
 """
 
 from __future__ import annotations
@@ -10,6 +11,8 @@ from string import Template
 from tilery.codegen import lanes
 from tilery.codegen.writer import Code
 from tilery.ir import F64, I64, Type
+
+WIDEST_PLAIN_PRODUCT = 512  # bits
 
 # The last of the leading bits is set if any after it is, so that they round as the whole would.
 _SPLIT = Template("""
@@ -62,6 +65,25 @@ define internal $T @truncate_to_$T(double %value) noinline {
   ret $T %result
 }""")
 
+_MULTIPLY = Template("""
+define internal $T @multiply_$T($T %a, $T %b) noinline {
+entry:
+  br label %step
+step:
+  %sum = phi $T [0, %entry], [%grown, %step]
+  %term = phi $T [%a, %entry], [%doubled, %step]
+  %rest = phi $T [%b, %entry], [%halved, %step]
+  %is_odd = trunc $T %rest to i1
+  %addend = select i1 %is_odd, $T %term, $T 0
+  %grown = add $T %sum, %addend
+  %doubled = shl $T %term, 1
+  %halved = lshr $T %rest, 1
+  %is_done = icmp eq $T %halved, 0
+  br i1 %is_done, label %done, label %step
+done:
+  ret $T %grown
+}""")
+
 
 def split(code: Code, element: Type, count: int, value: str, *, signed: bool) -> tuple[str, str]:
     """Each lane as an unsigned i64 times an f64, which is a power of two with the lane's sign."""
@@ -80,6 +102,14 @@ def truncate(code: Code, element: Type, count: int, doubles: str) -> str:
     type = lanes.llvm_type(element)
     code.unit.define(_TRUNCATE.substitute(T=type))
     calls = (f"call {type} @truncate_to_{type}(double {x})" for x in _each_lane(code, F64, count, doubles))
+    return lanes.pack(code, element, list(map(code.pure, calls)))
+
+
+def multiply(code: Code, element: Type, count: int, a: str, b: str) -> str:
+    type = lanes.llvm_type(element)
+    code.unit.define(_MULTIPLY.substitute(T=type))
+    pairs = zip(_each_lane(code, element, count, a), _each_lane(code, element, count, b))
+    calls = (f"call {type} @multiply_{type}({type} {x}, {type} {y})" for x, y in pairs)
     return lanes.pack(code, element, list(map(code.pure, calls)))
 
 

@@ -1,4 +1,4 @@
-"""Conversions between floats and integers of more than 64 bits, against the interpreter's exact ones."""
+"""Integers of more than 64 bits, against the interpreter's exact arithmetic."""
 
 import random
 
@@ -70,3 +70,28 @@ def test_floats_round_toward_zero(op, bits, element):
     assert_identical(
         elementwise([element], "i64", body), values.astype(dtype), np.zeros(len(values), np.int64)
     )
+
+
+@pytest.mark.parametrize("bits", [513, 2048])
+def test_long_products(bits):
+    wide, rng = f"i{bits}", np.random.default_rng(bits)
+    body = f"""%a = arith.extsi %x0 : i64 to {wide}
+        %b = arith.extsi %x1 : i64 to {wide}
+        %factor = arith.constant {3 ** (bits // 2)} : {wide}
+        %ab = arith.muli %a, %b : {wide}
+        %product = arith.muli %ab, %factor : {wide}
+        %by = arith.constant {bits - 64} : {wide}
+        %top = arith.shrui %product, %by : {wide}
+        %mixed = arith.xori %top, %product : {wide}
+        %r = arith.trunci %mixed : {wide} to i64"""
+    assert_identical(elementwise(["i64", "i64"], "i64", body), *rng.integers(-(2**63), 2**63, (3, 20)))
+
+
+def test_vectors_of_vast_lanes_are_refused():
+    with pytest.raises(tilery.Error, match="at most 8192 bits"):
+        compiled("""func.func @f(%bytes: memref<4096xi8>, %i: index) {
+          %m = memref.view %bytes[%i][] : memref<4096xi8> to memref<2xi9000>
+          %v = vector.load %m[%i] : memref<2xi9000>, vector<2xi9000>
+          vector.print %v : vector<2xi9000>
+          return
+        }""")
