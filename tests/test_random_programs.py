@@ -19,7 +19,7 @@ from fuzz.programs.__main__ import main
 from fuzz.programs.cases import Case, Failure
 from fuzz.programs.families import seeds_of, start_case
 from fuzz.programs.fences import fenced
-from fuzz.programs.memrefs.calls import Call, View
+from fuzz.programs.memrefs.calls import OVERLAPS, Call, View
 from fuzz.programs.memrefs.verdict import run_compiled
 from fuzz.programs.sums import bounds
 from fuzz.programs.text import dtype_of
@@ -34,6 +34,23 @@ def test_compiled_code_agrees_with_the_interpreter(first):
         sum(len(getattr(report, part)) for report in reports) for part in ("applied", "refused")
     )
     assert applied > 4 * refused > 0
+
+
+@pytest.mark.parametrize("first", [0, 175])
+def test_compiled_code_on_memrefs_gives_the_interpreters_answer_or_fault(first):
+    reports = campaign.run_seeds(seeds_of(["memrefs"], first, 75), optimize_every=10)
+    assert [(report.seed, report.failure) for report in reports if report.failure] == []
+    features = {feature for report in reports for feature in report.features}
+    assert {f"arguments: {placement}" for placement in OVERLAPS} <= features
+    assert {"fault: out of bounds", "fault: use after free", "fault: write to a constant"} <= features
+
+
+@pytest.mark.parametrize("first", [0, 175])
+def test_long_and_narrow_sums_are_accurate(first):
+    reports = campaign.run_seeds(seeds_of(["sums"], first, 50), optimize_every=10)
+    assert [(report.seed, report.failure) for report in reports if report.failure] == []
+    features = {feature for report in reports for feature in report.features}
+    assert {"f16", "bf16", "f32", "f64", "dynamic sizes", "on memrefs", "user's schedule"} <= features
 
 
 def test_a_wrong_result_is_found_and_saved(monkeypatch, tmp_path):
