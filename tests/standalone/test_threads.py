@@ -1,4 +1,4 @@
-"""A library under threads with small stacks, and forks."""
+"""A library under threads with small stacks, forks, and changes of the rounding direction."""
 
 import shutil
 import subprocess
@@ -24,9 +24,15 @@ func.func @bump(%identity: {T}) -> {T} {{
   %x3 = linalg.matmul ins(%x2, %identity : {T}, {T}) outs(%one : {T}) -> {T}
   ml_program.global_store @count = %x3 : {T}
   return %x3 : {T}
+}}
+func.func @nudge(%x: tensor<1000000xf32>) -> tensor<1000000xf32> {{
+  %tiny = arith.constant dense<1.0e-30> : tensor<1000000xf32>
+  %y = arith.addf %x, %tiny : tensor<1000000xf32>
+  return %y : tensor<1000000xf32>
 }}"""
 PROGRAM = r"""
 #include <assert.h>
+#include <fenv.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -46,11 +52,22 @@ static float bump(void) {
 }
 
 static void *bump_often(void *unused) {
-  for (int i = 0; i < 500; i++) bump();
+  for (int i = 0; i < 100; i++) bump();
   return unused;
 }
 
+static void check_rounding(int direction) {
+  static float ones[1000000];
+  float *sums;
+  for (int i = 0; i < 1000000; i++) ones[i] = 1;
+  fesetround(direction);
+  assert(k_nudge(ones, &sums) == 0);
+  for (int i = 0; i < 1000000; i++) assert((sums[i] > 1) == (direction == FE_UPWARD));
+  k_free(sums);
+}
+
 int main(void) {
+  for (int i = 0; i < 10; i++) check_rounding(i % 2 ? FE_TONEAREST : FE_UPWARD);
   for (int i = 0; i < 88; i++) identity[89 * i] = 1;
   bump();
   pthread_t threads[4];
@@ -68,10 +85,17 @@ int main(void) {
 }"""
 
 
-def test_threads_with_small_stacks_take_turns_with_a_global(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("flags", "compiler", "emulator"),
+    [([], "cc", []), (["--cpu", "neoverse-n1"], "aarch64-linux-gnu-gcc", ["qemu-aarch64"])],
+    ids=["host", "aarch64"],
+)
+def test_a_library_is_right_under_any_thread(flags, compiler, emulator, tmp_path, monkeypatch):
+    if not all(map(shutil.which, [compiler, *emulator])):
+        pytest.skip("needs a cross compiler and QEMU")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "k.mlir").write_text(SOURCE)
     (tmp_path / "main.c").write_text(PROGRAM)
-    assert main(["build", "k.mlir", "-o", "k.o"]) == 0
-    subprocess.run(["cc", "main.c", "k.o", "-pthread", "-lm", "-o", "main"], check=True)
-    assert subprocess.run(["./main"], capture_output=True, timeout=100, check=True).stdout == b"2002"
+    assert main(["build", "k.mlir", "-o", "k.o", "--threads", "2", *flags]) == 0
+    subprocess.run([compiler, "-static", "main.c", "k.o", "-pthread", "-lm", "-o", "main"], check=True)
+    assert subprocess.check_output([*emulator, "./main"], timeout=100) == b"402"
