@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without bytecode, each process spends half a second compiling Python.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-einsum bench-examples bench-models bench-opt bench-tuning
+.PHONY: demo test lint bench bench-einsum bench-examples bench-memrefs bench-models bench-opt bench-tuning
 .PHONY: conformance fuzz-parser fuzz-programs reference test-integration clean
 
 demo: .venv/.installed
@@ -30,6 +30,9 @@ bench: .venv/.installed-bench
 bench-examples: .venv/.installed
 	$(BIN)/python -m benchmarks.examples
 	$(BIN)/python -m benchmarks.tutorial
+
+bench-memrefs: .venv/.installed
+	$(BIN)/python -m benchmarks.memref_nests $(ARGS)
 
 bench-einsum: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.einsum $(ARGS)
