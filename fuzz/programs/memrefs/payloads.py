@@ -18,7 +18,6 @@ from fuzz.programs.steps import kinds_named
 from tilery.dialects.builtin import Module
 from tilery.interpreter.comparison import Outcome
 from tilery.ir import Error, Operation
-from tilery.rewrite import canonicalize
 from tilery.transforms.dce import eliminate_dead_code
 
 _WRITERS = {
@@ -86,11 +85,9 @@ class Statements(Payload):
         try:
             reference = CallReference(module, call)
         except Error as fault:
-            kind = next((name for words, name in _FAULTS.items() if words in fault.message), "wrong sizes")
-            self.features.add(f"fault: {kind}")
-            if not isinstance(outcome, Error) and not (
-                case.steps and _is_in_dead_code(module, call, outcome)
-            ):
+            kind = next((name for words, name in _FAULTS.items() if words in fault.message), None)
+            self.features.add(f"fault: {kind or 'wrong sizes'}")
+            if not isinstance(outcome, Error) and not (kind and _is_erased_by_steps(case, call, outcome)):
                 raise Failure(f"missed fault: {fault.message}") from None
             return None
         if not isinstance(outcome, Error):
@@ -115,11 +112,10 @@ class Statements(Payload):
             yield replace(self, text=str(module))
 
 
-def _is_in_dead_code(module: Module, call: Call, outcome: Outcome) -> bool:
-    """A step may erase a view that nothing uses, and its fault with it."""
-    canonicalize(pruned := module.clone())
+def _is_erased_by_steps(case: Case, call: Call, outcome: Outcome) -> bool:
+    """A step may erase a dead op or fold a view into its users, and the fault goes with it."""
     try:
-        return CallReference(pruned, call).difference(outcome) is None
+        return bool(case.steps) and CallReference(case.scheduled(), call).difference(outcome) is None
     except Error:
         return False
 
