@@ -7,20 +7,17 @@ import sys
 
 from tilery.ir import Error
 
+_PYTHON = "64-bit CPython"
 _SYSTEMS = ("linux", "darwin")
 _PROCESSORS = ("x86_64", "amd64", "aarch64", "arm64")
 
 
 def require_supported(processor: str | None = None) -> None:
     """`processor` is the one that LLVM sees. It differs from the system's under some emulators."""
-    python, bits = platform.python_implementation(), sys.maxsize.bit_length() + 1
-    processor = processor or platform.machine()
-    if (
-        (python, bits) != ("CPython", 64)
-        or sys.platform not in _SYSTEMS
-        or processor.lower() not in _PROCESSORS
-    ):
+    python = f"{sys.maxsize.bit_length() + 1}-bit {platform.python_implementation()}"
+    processor = (processor or platform.machine()).lower()
+    if python != _PYTHON or sys.platform not in _SYSTEMS or processor not in _PROCESSORS:
         raise Error(
-            f"compiling is not supported on this platform ({bits}-bit {python}, {sys.platform}, {processor}): "
-            "it needs 64-bit CPython on Linux or macOS, on x86-64 or AArch64"
+            f"compiling is not supported on this platform ({sys.platform}, {processor}, {python}): "
+            f"it needs Linux or macOS, x86-64 or AArch64, and {_PYTHON}"
         )
