@@ -6,6 +6,7 @@ from support.memory_safety import Both, hot_guards
 
 import tilery
 from benchmarks.memref_nests import NESTS, arguments_for, source_of
+from tilery.dialects import scf
 from tilery.transforms.guards import Guard
 from tilery.transforms.safety import insert_memory_checks, request_memory_checks
 
@@ -69,6 +70,26 @@ def test_an_indirect_sum_in_memory_sees_its_own_stores(count):
     m, places = np.arange(1, 5, dtype=np.int32), np.array([2, 1, 1, 0, 3, 1, 2, 4], np.int32)
     assert bool(both.fault(m, places, count, 1)) == (count == 8)
     assert bool(both.fault(m, places, count, 2**40)) == (count > 0)
+
+
+@pytest.mark.parametrize("type", ["i8", "i64"])
+@pytest.mark.parametrize(
+    ("predicate", "advance"), [("slt", "addi"), ("sle", "addi"), ("sgt", "subi"), ("sge", "subi")]
+)
+def test_a_while_loop_that_counts_is_tested_once(type, predicate, advance):
+    source = f"""func.func @f(%m: {ROW}, %first: {type}, %end: {type}) {{
+      %v = arith.constant 1 : i32  %step = arith.constant 3 : {type}
+      %r = scf.while (%i = %first) : ({type}) -> {type} {{
+        %runs = arith.cmpi {predicate}, %i, %end : {type}  scf.condition(%runs) %i : {type}
+      }} do {{ ^bb0(%j: {type}):
+        %k = arith.index_cast %j : {type} to index  memref.store %v, %m[%k] : {ROW}
+        %next = arith.{advance} %j, %step : {type}  scf.yield %next : {type}
+      }} return }}"""
+    assert [len(loop.walk(Guard)) for loop in checked(source).walk(scf.While)] == [0, 1]
+    both, ends = Both(source), [-128, -1, 0, 5, 8, 125, 126, 127]
+    faults = [both.fault(np.zeros(size, np.int32), a, b) for size in (8, 128) for a in ends for b in ends]
+    assert any(faults)
+    assert not all(faults)
 
 
 class RandomNest:

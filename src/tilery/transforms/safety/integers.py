@@ -335,6 +335,8 @@ class Integers:
 
     def _argument(self, value: Value) -> Polynomial | None:
         loop, bits = value.owner, value.type.bits
+        if isinstance(loop, scf.While) and value.block is loop.after.block:
+            return self._while_counter(value, loop)
         if loop is None or value.index >= _rank(loop):
             return None
         lower, uppers, step = self._range(loop, value.index)
@@ -352,6 +354,29 @@ class Integers:
         least = _interval(lower, bits)[0]
         greatest = min(_interval(upper, bits)[1] for upper in uppers) - 1
         return self._named(value, (least, max(least, greatest)), lows=lows, highs=highs)
+
+    def _while_counter(self, value: Value, loop: scf.While) -> Polynomial | None:
+        """A value that goes by a constant step towards the fixed end that the loop's condition sets."""
+        condition, *forwarded = loop.before.block.terminator.operands
+        tested, test, bits = forwarded[value.index], condition.defined_by(arith.CmpI), value.type.bits
+        if tested not in loop.before.block.args or test is None or test.lhs is not tested:
+            return None
+        advance = loop.after.block.terminator.operands[tested.index].op
+        if not isinstance(advance, arith.AddI | arith.SubI) or advance.lhs is not value:
+            return None
+        step = (constant_int(advance.rhs) or 0) * (1 if isinstance(advance, arith.AddI) else -1)
+        shortfalls = {"slt": 1, "sle": 0} if step > 0 else {"sgt": -1, "sge": 0}
+        first, end = self.of(loop.inits[tested.index]), self.of(test.rhs)
+        if test.predicate not in shortfalls or any(u.depth > depth_of(loop.block) for u in end.unknowns):
+            return None
+        last = end - shortfalls[test.predicate]
+        never_wraps = (*fits(first, bits), *fits(end, bits), *fits(last + step, bits))
+        start, stop = [Limit(first, never_wraps)], [Limit(last, fits(end, bits))]
+        return (
+            self._named(value, lows=start, highs=stop)
+            if step > 0
+            else self._named(value, lows=stop, highs=start)
+        )
 
     def _entry_facts(self, holder: Operation, block: Block) -> list[Fact]:
         is_first = block.parent is holder.regions[0]

@@ -118,14 +118,18 @@ def _touched(op: Operation) -> dict[Value, bool]:
     return touched
 
 
-def _users_through_views(value: Value) -> list[Operation]:
-    users, views = [], [value]
-    for view in views:
-        for user in view.users:
-            if isinstance(user, _VIEWS) and user.operands[0] is view:
-                views.append(user.results[0])
-            else:
+def _final_users(value: Value) -> list[Operation]:
+    """The users of the memref, of its views and of the selects that may pick it, apart from those."""
+    users, aliases, seen = [], [value], {value}
+    for alias in aliases:
+        for user in alias.users:
+            if not (
+                isinstance(user, arith.Select) or (isinstance(user, _VIEWS) and user.operands[0] is alias)
+            ):
                 users.append(user)
+            elif user.results[0] not in seen:
+                seen.add(user.results[0])
+                aliases.append(user.results[0])
     return users
 
 
@@ -140,7 +144,7 @@ def _is_orderly(free: Operation) -> bool:
     root = root_of(free.operands[0])
     if not isinstance(root.op, _ON_THE_HEAP) or root.block is not free.block:
         return False
-    for user in _users_through_views(root):
+    for user in _final_users(root):
         holder = free.block.ancestor_of(user)
         if user is not free and (holder is None or not holder.is_before(free) or _passes_on(user)):
             return False
@@ -239,7 +243,7 @@ class _Tracker:
             mark_tracked_results(function, positions)
 
     def _scope_of(self, value: Value) -> Value | None:
-        if not any(map(_passes_on, _users_through_views(value))):
+        if not any(map(_passes_on, _final_users(value))):
             return None
         assert value.op is not None
         holder = next(op for op in value.op.ancestors() if isinstance(op, func.Func | memref.AllocaScope))
