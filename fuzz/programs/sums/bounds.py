@@ -46,9 +46,7 @@ def of_sum(terms: Any, dtype: np.dtype[Any]) -> Bound:
     pairwise = np.ascontiguousarray(terms, _accumulator(dtype)).sum(-1)
     magnitude = abs(terms).sum(-1)
     bound = _like_numpy(np.ascontiguousarray(terms).sum(-1), pairwise, magnitude, dtype)
-    if dtype.itemsize == 2:  # these round once in any order
-        return bound
-    return bound._replace(drift=terms.shape[-1] * np.finfo(dtype).eps / 2 * magnitude)
+    return bound._replace(drift=terms.shape[-1] * np.finfo(_accumulator(dtype)).eps / 2 * magnitude)
 
 
 def of_scan(terms: Any, axis: int, dtype: np.dtype[Any]) -> Bound:
@@ -62,7 +60,7 @@ def of_softmax(x: Any, axis: int, dtype: np.dtype[Any]) -> Bound:
     total = of_sum(powers, dtype)
     share = np.max(total.room / total.exact) + _SOFTMAX_ULPS * float(float_info(dtype).eps)
     exact = np.moveaxis(powers / np.expand_dims(total.exact, -1), -1, axis)
-    return rounded_once(Bound(exact, share * exact, np.max(total.drift / total.exact) * exact), dtype)
+    return rounded_once(Bound(exact, share * exact), dtype)
 
 
 def of_product(exact: Any, count: int, dtype: np.dtype[Any]) -> Bound:

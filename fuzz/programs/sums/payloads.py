@@ -83,8 +83,9 @@ def start_case(rng: random.Random) -> Case:
         total, bounds = draft.consumed(total, bounds)
     text = draft.text([] if draft.on_memrefs else [total])
     output = int(total.name.removeprefix("%arg")) if draft.on_memrefs else None
-    # A scan has become other ops by the time that a schedule sees it.
-    steps_to_try = 0 if is_scan else rng.choice([0, 0, 0, 0, 1, 1, 2, 3])
+    # A schedule sees a scan only as other ops, and each tile of a softmax sums a whole row.
+    takes_steps = writer not in (reductions.scan, reductions.softmax)
+    steps_to_try = rng.choice([0, 0, 0, 0, 1, 1, 2, 3]) if takes_steps else 0
     kinds = kinds_named(_STEPS_ON_MEMREFS if draft.on_memrefs else _STEPS_ON_TENSORS)
     return Case(
         Reduction(text, draft.arguments, draft.longest, draft.features, bounds, output),
