@@ -11,9 +11,13 @@ import tilery
 from benchmarks.compile_time import KINDS
 from tilery import pipeline
 from tilery.autoschedule import choices
+from tilery.bufferize import bufferize, empties
 from tilery.codegen.target import AVX2
+from tilery.dialects import func
 from tilery.dialects.bounds.solver import Solver
-from tilery.rewrite import canonicalize
+from tilery.rewrite import Listener, Rewriter, canonicalize
+from tilery.transforms.guards import Guard, insert_guards
+from tilery.transforms.inline import inline_calls
 from tilery.transforms.kernels import nest
 
 
@@ -95,3 +99,34 @@ def test_each_link_of_a_chain_of_extremes_takes_a_short_search(monkeypatch):
     monkeypatch.setattr(Solver, "_least", lambda *args: steps.append(1) or original(*args))
     assert_preserves(KINDS["affine.min and max"].source(30), canonicalize, args=[5, 1000])
     assert 0 < len(steps) < 30 * 1500
+
+
+def test_a_chain_of_calls_is_inlined_into_its_head_but_not_into_every_link():
+    text = KINDS["functions"].source(100)
+    module = assert_preserves(text, inline_calls, entry="f100", args=whole_numbers((2, 3)))
+    assert len(module.walk()) < 7 * len(tilery.parse(text).walk())
+    assert not module.walk(func.Func)[-1].walk(func.Call)
+
+
+def test_a_chain_of_pads_moves_each_guard_a_few_times():
+    class GuardMoves(Listener):
+        count = 0
+
+        def inserted(self, op):
+            self.count += isinstance(op, Guard)
+
+    def moves(size):
+        module, listener = tilery.parse(KINDS["pads"].source(size)), GuardMoves()
+        insert_guards(module)
+        bufferize(module, Rewriter([listener]))
+        return listener.count
+
+    assert 0 < moves(240) < 2.2 * moves(120)
+
+
+def test_a_chain_of_pads_that_ends_in_copies_keeps_its_elements(monkeypatch):
+    monkeypatch.setattr(empties, "_FREE_MOVES", 0)
+    monkeypatch.setattr(empties, "_GUARDS_MOVED_PER_EMPTY", 4)
+    text = KINDS["pads"].source(12)
+    arguments = [np.ones(3, np.float32), 2, *np.arange(12, dtype=np.float32)]
+    assert_same_results(compile_like(text).f(*arguments), run(text, *arguments))

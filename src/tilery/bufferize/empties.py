@@ -12,6 +12,9 @@ from tilery.rewrite import Rewriter
 from tilery.transforms.guards import Guard
 from tilery.transforms.statements import statement_of
 
+# Along a chain of pads, each empty tensor moves the guards of all the later ones again. A copy ends that.
+_FREE_MOVES, _GUARDS_MOVED_PER_EMPTY = 4096, 32
+
 
 def updated_operand(value: Value) -> Value | None:
     """The tensor whose buffer the value would like to have."""
@@ -33,6 +36,7 @@ class Elimination:
         self.undefined: list[Value] = []
         self._seen: set[Value] = set()
         self._earlier_dests: dict[Operation, Value] = {}  # how far back insertions have been followed
+        self._spare_moves = _FREE_MOVES
 
     def run(self, root: Operation, *, into_loops: bool = False) -> None:
         """An outer destination goes first, so that the inner ones become parts of it."""
@@ -84,6 +88,10 @@ class Elimination:
         while op is not None and op is not end:
             guards += [op] if isinstance(op, Guard) else []
             op = op.next
+        self._spare_moves += _GUARDS_MOVED_PER_EMPTY
+        if len(guards) > self._spare_moves:
+            return False
+        self._spare_moves -= len(guards)
         checked = [value for guard in guards for value in guard.operands]
         if not make_available(self.rewriter, [*values, *checked], empty, _is_cheap):
             return False
