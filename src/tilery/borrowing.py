@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import gc
-import os
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import ContextDecorator, suppress
 
-from tilery.forking import fork_postponed
+from tilery.forking import fork_postponed, in_each_child
 
 Undo = Callable[[], None]
 
@@ -21,7 +20,7 @@ class Borrowed(ContextDecorator):
         self._change = change
         self._undo: Undo | None = None
         self._borrowers: list[int] = []
-        os.register_at_fork(after_in_child=self._forget_other_threads)
+        in_each_child(self._forget_other_threads)
 
     def __enter__(self) -> None:
         with fork_postponed:

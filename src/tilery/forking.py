@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from types import FrameType
@@ -33,6 +34,11 @@ _fork = _Fork()
 def hold_while_forking(lock: AbstractContextManager[Any]) -> None:
     """A fork will wait for the lock, which is then free in both processes."""
     _locks.append(lock)
+
+
+def in_each_child(reset: Callable[[], object]) -> None:
+    if hasattr(os, "fork"):  # Windows has none
+        os.register_at_fork(after_in_child=reset)
 
 
 def _before_fork() -> None:
@@ -88,4 +94,5 @@ def _unlock_cached_properties() -> None:
             vars(member)["lock"] = threading.RLock()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_release, after_in_child=_after_fork_in_child)
+if hasattr(os, "fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_release, after_in_child=_after_fork_in_child)

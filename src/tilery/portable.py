@@ -8,6 +8,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from tilery import forking
+
 if TYPE_CHECKING:
     from tilery.arrays.program import Program
     from tilery.dialects.builtin import Module
@@ -25,7 +27,7 @@ def _forget_other_threads() -> None:
     _lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_forget_other_threads)
+forking.in_each_child(_forget_other_threads)
 
 
 class Recipe:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from weakref import WeakSet
@@ -54,4 +53,4 @@ def _forget_other_threads() -> None:
 
 
 forking.hold_while_forking(_Pause())
-os.register_at_fork(after_in_child=_forget_other_threads)
+forking.in_each_child(_forget_other_threads)

@@ -1,5 +1,10 @@
 """Compiles LLVM IR, loads it and calls it. The only importer of llvmlite."""
 
+from tilery import platforms
+
+platforms.require_supported()  # elsewhere, the imports below may fail in any way
+
+# ruff: noqa: E402
 from tilery.runtime.compiler import assembly, compile_object
 from tilery.runtime.host import available_cpus, host_target
 from tilery.runtime.loader import load

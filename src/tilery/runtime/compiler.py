@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import pickle
+import re
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
@@ -22,6 +24,7 @@ Output = TypeVar("Output")
 
 _LONG_TEXT = 1 << 19  # LLVM needs a second or more for this much; a child starts in a quarter of that
 _SMALL_STACK = 1 << 19  # LLVM recurses, and would overflow a thread's stack of less than this
+_ODD_LANES = re.compile(r" x i(?!(?:1|8|16|32|64)>)\d+>")  # so rare that LLVM has bugs there, which abort
 _CHILD = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from tilery.runtime import compiler; "
     "sys.stdout.buffer.write(pickle.dumps(compiler._object_code(*pickle.load(sys.stdin.buffer))))"
@@ -36,7 +39,8 @@ def compile_object(llvm: str, target: Target, *, optimize: bool = True) -> bytes
     key = cache.key("object", llvm, target.triple, target.cpu, target.features, versions, str(optimize))
     code = cache.get(key)
     if code is None:
-        needs_child = len(llvm) >= _LONG_TEXT or 0 < host.thread_stack()[1] < _SMALL_STACK
+        is_risky = _ODD_LANES.search(llvm) or 0 < host.thread_stack()[1] < _SMALL_STACK
+        needs_child = is_risky or len(llvm) >= _LONG_TEXT
         code = (_object_code_from_child if needs_child else _object_code)(llvm, target, optimize)
         cache.put(key, code)
     return code
@@ -64,9 +68,12 @@ def _answer_of_child(request: bytes) -> bytes:
         child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
     with child:
         try:
-            return child.communicate(request)[0]
+            answer = child.communicate(request)[0]
         finally:
             child.kill()
+    if -child.returncode in (signal.SIGABRT, signal.SIGSEGV):  # here, it would end this process
+        raise Error("internal error: LLVM crashes on the generated code")
+    return answer
 
 
 def assembly(llvm: str, target: Target) -> str:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from llvmlite import binding
 
+from tilery import platforms
 from tilery.codegen.target import AVX2, AVX512, KIB, MIB, NEON, SSE, Target
 
 # What generated code leaves for libm, the runtime and a call back into Python.
@@ -26,6 +27,7 @@ libc = ctypes.CDLL(None)
 
 @functools.cache
 def host_target() -> Target:
+    platforms.require_supported(binding.get_process_triple().partition("-")[0])
     try:
         features = dict(binding.get_host_cpu_features())
     except RuntimeError:  # on some systems LLVM knows only the processor's name

@@ -7,13 +7,12 @@ then all are. A shape that runs on dynamic code gets its own once it has taken a
 from __future__ import annotations
 
 import math
-import os
 import threading
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from tilery import api
+from tilery import api, forking
 from tilery.frontends.einsum.form import Form, Sizes
 
 Kernel = Callable[..., Any]
@@ -31,7 +30,7 @@ def _forget_other_threads() -> None:
     _choosing = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_forget_other_threads)
+forking.in_each_child(_forget_other_threads)
 
 
 @lru_cache(maxsize=512)
