@@ -87,9 +87,11 @@ class Statements(Payload):
         except Error as fault:
             kind = next((name for words, name in _FAULTS.items() if words in fault.message), None)
             self.features.add(f"fault: {kind or 'wrong sizes'}")
-            if not isinstance(outcome, Error) and not (kind and _is_erased_by_steps(case, call, outcome)):
-                raise Failure(f"missed fault: {fault.message}") from None
-            return None
+            # The sizes of a structured op are checked before any step, so no step can erase that fault.
+            may_be_erased = kind is not None or fault.message.startswith("'memref.")
+            if isinstance(outcome, Error) or (may_be_erased and _is_erased_by_steps(case, call, outcome)):
+                return None
+            raise Failure(f"missed fault: {fault.message}") from None
         if not isinstance(outcome, Error):
             if difference := reference.difference(outcome):
                 raise Failure(f"wrong answer: {difference}")
