@@ -21,5 +21,5 @@ def assign(target: Array, source: Array) -> None:
     """Reads all of the source, and then writes its elements in row-major order."""
     if repeats_addresses(target):
         target.flat[:] = np.array(source).ravel()
-    else:
-        target[...] = source
+    else:  # NumPy makes no copy of its own for rows that overlap with different strides
+        target[...] = source.copy() if np.may_share_memory(source, target) else source
