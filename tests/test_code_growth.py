@@ -37,7 +37,7 @@ def arithmetic_in(llvm):
         ("dynamic layers", 4),
         ("adds on memrefs", 4),
         ("matmuls on memrefs", 4),
-        ("dynamic elementwise", 16),
+        ("dynamic elementwise", 36),
     ],
 )
 def test_more_equal_ops_add_no_arithmetic(kind, size):
@@ -66,8 +66,8 @@ def test_shared_versions_of_a_matmul_give_the_product(threads):
 
 
 def test_shared_tiles_give_the_sum():
-    arrays = whole_numbers(*[(70, 67)] * 17)
-    assert_same_results(compile_like(KINDS["dynamic elementwise"].source(16)).f(*arrays), sum(arrays))
+    arrays = whole_numbers(*[(70, 67)] * 37)
+    assert_same_results(compile_like(KINDS["dynamic elementwise"].source(36)).f(*arrays), sum(arrays))
 
 
 def test_a_shared_kernel_reports_sizes_that_differ_at_its_own_line():

@@ -24,7 +24,7 @@ from tilery.transforms.loops.outline import can_become_a_call, copy_to_function,
 
 _FEWEST_OPS = 16  # a smaller loop is no more code than a call
 _FEWEST_ITERATIONS = 1024  # a call would slow a shorter kernel down
-_FEWEST_TILES = 12
+_FEWEST_TILES = 32  # calls slow such a loop down by up to a tenth
 _HOLDERS = (scf.If, scf.For, scf.While, scf.Forall)
 
 Kernel = Sequence[Operation]  # an op, after the fills that it takes over
