@@ -37,7 +37,7 @@ def arithmetic_in(llvm):
         ("dynamic layers", 4),
         ("adds on memrefs", 4),
         ("matmuls on memrefs", 4),
-        ("dynamic elementwise", 36),
+        ("dynamic elementwise", 72),
     ],
 )
 def test_more_equal_ops_add_no_arithmetic(kind, size):

@@ -16,6 +16,7 @@ from tilery.transforms.graph.roles import batch_loops
 Loops = dict[int, int]  # for some parallel loops of a group's root, the loop of a member that runs along it
 
 _FEWEST_ROWS = 32  # of a tile that packs another operand for itself
+_MOST_MEMBERS = 24  # more save little memory traffic, and make one huge function for LLVM
 
 
 class Group(NamedTuple):
@@ -89,6 +90,8 @@ def _members(root: Nest, free: Mapping[Operation, Nest], threads: int) -> dict[O
     members: dict[Operation, Loops] = {root.op: {loop: loop for loop in root.parallel}}
     shared, contraction = set(root.parallel), None
     for nest in _producers(root, free, members):
+        if len(members) >= _MOST_MEMBERS:
+            break
         op, loops = nest.op, _loops_in(nest, members, shared)
         if loops is None:
             continue
