@@ -13,11 +13,9 @@ from tilery import pipeline
 from tilery.autoschedule import choices
 from tilery.bufferize import bufferize, empties
 from tilery.codegen.target import AVX2
-from tilery.dialects import func
 from tilery.dialects.bounds.solver import Solver
 from tilery.rewrite import Listener, Rewriter, canonicalize
 from tilery.transforms.guards import Guard, insert_guards
-from tilery.transforms.inline import inline_calls
 from tilery.transforms.kernels import nest
 
 
@@ -99,13 +97,6 @@ def test_each_link_of_a_chain_of_extremes_takes_a_short_search(monkeypatch):
     monkeypatch.setattr(Solver, "_least", lambda *args: steps.append(1) or original(*args))
     assert_preserves(KINDS["affine.min and max"].source(30), canonicalize, args=[5, 1000])
     assert 0 < len(steps) < 30 * 1500
-
-
-def test_a_chain_of_calls_is_inlined_into_its_head_but_not_into_every_link():
-    text = KINDS["functions"].source(100)
-    module = assert_preserves(text, inline_calls, entry="f100", args=whole_numbers((2, 3)))
-    assert len(module.walk()) < 7 * len(tilery.parse(text).walk())
-    assert not module.walk(func.Func)[-1].walk(func.Call)
 
 
 def test_a_chain_of_pads_moves_each_guard_a_few_times():

@@ -68,6 +68,7 @@ class Options:
     undefined: int = 0  # 0: zeros or the wrapped result; odd: large numbers; even: negative ones
     rounding_noise: int = 0  # if not 0, seeds an error of about one ulp in each rounded float
     exact_casts: bool = False  # whether `arith.truncf` is spared that error
+    pairwise_sums: bool = False  # whether a structured op's sum is accurate, rather than in order
     max_steps: float = math.inf  # for one call; an op is a step, and so are a few hundred elements
 
 

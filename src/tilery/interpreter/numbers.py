@@ -157,6 +157,8 @@ def _with_drift(total: Any, terms: Any) -> Any:
 
 def fold(m: Machine, name: str, start: Any, terms: Any, type: Type) -> Any:
     """Combines `start` with each of `terms` in turn, along their first axis."""
+    if name == "addf" and m.options.pairwise_sums:
+        return start + np.ascontiguousarray(np.moveaxis(terms, 0, -1)).sum(-1)
     if len(terms) < 3 or terms.size > 256 * len(terms):
         for term in terms:
             start = combine(m, name, start, term, type)

@@ -13,8 +13,6 @@ from tilery.rewrite import Rewriter
 
 # A module may grow by this many ops, and by this many times its size.
 _FREE_GROWTH, _GROWTH_FACTOR = 10_000, 4
-# Callees get less of that: in a chain of them, each would hold all the later ones.
-_CALLEES_FREE_GROWTH, _CALLEES_GROWTH_FACTOR = 1000, 2
 
 _CallGraph = dict[func.Func, list[func.Func]]
 
@@ -41,8 +39,6 @@ def _inline_in(module: builtin.Module, rewriter: Rewriter, erase_unused: bool) -
     ops = module.walk()
     references = Counter(_referred_names(ops))
     budget = _FREE_GROWTH + _GROWTH_FACTOR * len(ops)
-    callees = {callee for called in graph.values() for callee in called}
-    callees_budget = _CALLEES_FREE_GROWTH + _CALLEES_GROWTH_FACTOR * len(ops)
     # Callers go first, so that a body is copied as it was written, once for each place where it ends up.
     for function in (function for group in components for function in group):
         if erase_unused and function.sym_visibility == "private" and not references[function.sym_name]:
@@ -50,8 +46,7 @@ def _inline_in(module: builtin.Module, rewriter: Rewriter, erase_unused: bool) -
             rewriter.erase(function)
             continue
         calls = _calls(function)
-        is_limited = function in callees and not erase_unused
-        while calls and budget > 0 and (callees_budget > 0 or not is_limited):
+        while calls and budget > 0:
             call = calls.pop()
             if call.function not in recursive and _can_inline(call):
                 references[call.callee] -= 1
@@ -61,8 +56,6 @@ def _inline_in(module: builtin.Module, rewriter: Rewriter, erase_unused: bool) -
                     op for op in copied if isinstance(op, func.Call) and op.enclosing(func.Func) is function
                 )
                 budget -= len(copied) + 1
-                if is_limited:
-                    callees_budget -= len(copied) + 1
 
 
 def _calls(function: func.Func) -> list[func.Call]:

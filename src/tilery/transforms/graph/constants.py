@@ -11,8 +11,6 @@ from tilery.ir import Block, DenseElements, DenseResource, Error, Operation, Val
 from tilery.ir.attributes import storage_bytes
 from tilery.rewrite import Rewriter
 from tilery.transforms.graph.roles import free_ops, only_moves_data
-from tilery.transforms.reductions import revisiting_loops
-from tilery.transforms.sums.blocks import TERMS_PER_BLOCK, summed_results
 from tilery.transforms.sums.policy import SERIAL_FLOATS, require_accurate_sums, wants_accurate_sums
 from tilery.transforms.sums.widening import widen_accumulators
 
@@ -30,7 +28,7 @@ def fold_constant_subgraphs(root: Operation) -> None:
     """
     rewriter = Rewriter()
     for op in free_ops(root):
-        if op.parent is None or only_moves_data(op) or not _is_foldable(op) or _is_long_f64_sum(op):
+        if op.parent is None or only_moves_data(op) or not _is_foldable(op):
             continue
         recipe = _recipe(op)
         values = _evaluate(recipe) if recipe and _is_worth_it(op, recipe) else None
@@ -54,16 +52,6 @@ def _is_foldable(op: linalg.StructuredOp) -> bool:
         all(value.type.is_static for value in op.operands if linalg.is_array(value))
         and all(each is ir.I1 or each.bits in (8, 16, 32, 64) for each in elements)
         and all(isinstance(nested, cf.Assert) or ir.is_effect_free(nested) for nested in op.body.block)
-    )
-
-
-def _is_long_f64_sum(op: linalg.StructuredOp) -> bool:
-    """There is no wider type to fold it in."""
-    sizes = op.static_loop_sizes
-    return any(
-        op.init_args[i].type is ir.F64
-        and math.prod(sizes[loop] for loop in revisiting_loops(op, i)) > TERMS_PER_BLOCK
-        for i in summed_results(op)
     )
 
 
@@ -113,12 +101,13 @@ def _evaluate(recipe: list[Operation]) -> list[DenseElements] | None:
     inside.insert(func.Return(copies[-1].results))
     module = builtin.Module(body=Block())
     module.body.block.insert(func.Func("fold", ir.FunctionType((), types), body=body))
-    if wants_accurate_sums(recipe[-1]):  # the interpreter adds in order
+    if is_accurate := wants_accurate_sums(recipe[-1]):
         require_accurate_sums(module)
         widen_accumulators(inside, copies[-1], SERIAL_FLOATS, ir.F64)
     steps = _STEPS_PER_OP * len(recipe) + sum(_iterations(recipe)) // _ITERATIONS_PER_STEP
+    options = interpreter.Options(max_steps=steps, pairwise_sums=is_accurate)
     try:
-        arrays = interpreter.load(module, interpreter.Options(max_steps=steps))["fold"]()
+        arrays = interpreter.load(module, options)["fold"]()
     except Error:
         return None
     return [
