@@ -55,6 +55,7 @@ def main() -> int:
         batch = run_seeds(waiting[start : start + _BATCH], options.workers, options.optimize_every)
         reports |= {report.seed: report for report in batch}
         if options.log:
+            options.log.parent.mkdir(parents=True, exist_ok=True)
             with options.log.open("a") as log:
                 log.write("".join(f"\n{json.dumps(report)}" for report in batch))
         for report in (report for report in batch if report.failure):
