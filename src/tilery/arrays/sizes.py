@@ -22,6 +22,7 @@ from tilery.ir import DYNAMIC, Trait, Value
 Node = Hashable  # an int, an index Value, (shaped Value, axis), or (op, loop)
 
 _ATTEMPTS = 12
+_LONGEST_STEP = 256
 _KEEP_SHAPE = (
     "cast bitcast memory_space_cast copy softmax to_tensor to_buffer clone materialize_in_destination"
 )
@@ -31,6 +32,8 @@ class Sizes:
     def __init__(self, function: Func, choose: Callable[[int, int], int], sizes: tuple[int, int]) -> None:
         """`choose(least, greatest)` draws a number. Free sizes lie in the range `sizes` if they can."""
         self._draw, self._range = choose, sizes
+        self._steps: list[int] = []
+        self._multiple = 1  # free sizes are rounded up to this
         self._subscripts: list[Subscript] = []
         self._passed: dict[Value, Value] = {}
         self._indices = subscripts.Indices(self._passed)
@@ -71,17 +74,22 @@ class Sizes:
             self._pending.setdefault(self._find(node), []).append(formula)
 
     def _solve(self) -> None:
-        """A static size may be too small for the free ones, so they shrink until no subscript is outside."""
+        """Draws again until no subscript is outside, or else keeps the best draw.
+
+        A loop may need a whole number of steps, and a static size may be too small for the free ones.
+        """
         attempts = []
         for _ in range(_ATTEMPTS):
-            self._start_over()
-            misses = sum(map(self._is_outside, self._subscripts))
-            if not misses:
-                return
-            attempts.append((misses, self._range, self._solved))
+            for multiple in dict.fromkeys((1, min(math.lcm(*self._steps), _LONGEST_STEP))):
+                self._multiple = multiple
+                self._start_over()
+                misses = sum(map(self._is_outside, self._subscripts))
+                if not misses:
+                    return
+                attempts.append((misses, self._range, self._multiple, self._solved))
             self._range = max(self._range[0] // 2, 1), max(self._range[1] * 2 // 3, 1)
         self._start_over()
-        _, self._range, self._solved = min(attempts, key=lambda attempt: attempt[0])
+        _, self._range, self._multiple, self._solved = min(attempts, key=lambda attempt: attempt[0])
 
     def shape(self, value: Value) -> list[int]:
         return [self._size(node) for node in _axes(value)]
@@ -101,7 +109,7 @@ class Sizes:
         return self._size(node)
 
     def _choose(self) -> int:
-        return self._draw(*self._range)
+        return -(-self._draw(*self._range) // self._multiple) * self._multiple
 
     def _computed(self, value: Value) -> int:
         numbers = [number for (number,) in self._indices.evaluate([value], self._given)]
@@ -168,6 +176,9 @@ class Sizes:
         if hasattr(op, "inits"):
             self._join_shapes(op.inits, op.results)
             self._join_shapes(op.inits, getattr(op, "iter_args", ()))
+        if op.dialect in ("scf", "affine"):
+            steps = [op.step] if op.name == "affine.for" else getattr(op, "steps", ())
+            self._steps += (n for n in map(ir.constant_int, steps) if n and 0 < n <= _LONGEST_STEP)
         if op.dialect == "scf":
             self._least += [(step, 1) for step in getattr(op, "steps", ())]
         if op.dialect == "linalg" and hasattr(op, "iterator_types"):
