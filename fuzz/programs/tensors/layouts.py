@@ -6,7 +6,9 @@ import math
 from collections.abc import Sequence
 
 from fuzz.programs.tensors.draft import Draft, Tensor
-from fuzz.programs.text import Dim, listed, tensor_type
+from fuzz.programs.text import Dim, listed, tensor_type, volume
+
+_LARGEST_TILE = 4096  # elements; each piece of a tiled unpack copies the whole tiles that it touches
 
 
 def _moved(draft: Draft, text: str, x: Tensor, dims: Sequence[Dim], *others: Tensor) -> Tensor:
@@ -53,6 +55,8 @@ def unpack(draft: Draft, x: Tensor) -> Tensor:
         return pack(draft, x)
     rank = len(x.dims) - rng.randint(1, len(x.dims) // 2)
     tiles = x.dims[rank:]
+    if volume(tiles) > _LARGEST_TILE:
+        return pack(draft, x)
     axes = rng.sample(range(rank), len(tiles))
     order = draft.shuffled(range(rank)) if draft.chance(0.5) else list(range(rank))
     dims = [x.dims[order.index(axis)] for axis in range(rank)]
