@@ -16,7 +16,7 @@ from tilery.codegen.target import AVX2
 from tilery.dialects.bounds.solver import Solver
 from tilery.rewrite import Listener, Rewriter, canonicalize
 from tilery.transforms.guards import Guard, insert_guards
-from tilery.transforms.kernels import nest
+from tilery.transforms.kernels import build
 
 
 def llvm_of(kind, size, threads=4):
@@ -42,7 +42,7 @@ def test_more_equal_ops_add_no_arithmetic(kind, size):
     assert arithmetic_in(llvm_of(kind, 2 * size)) == arithmetic_in(llvm_of(kind, size)) > 0
 
 
-@pytest.mark.parametrize(("module", "name"), [(choices, "plan_kernel"), (nest, "build_kernel")])
+@pytest.mark.parametrize(("module", "name"), [(choices, "plan_kernel"), (build, "build_kernel")])
 def test_equal_ops_are_planned_and_built_once(monkeypatch, module, name):
     calls, original = [], getattr(module, name)
     monkeypatch.setattr(module, name, lambda *args, **more: calls.append(1) or original(*args, **more))

@@ -119,7 +119,7 @@ def lower(module: Module, options: Options, watcher: Watcher | None = None) -> G
     add_unmasked_versions(module)
     stage("building kernels")
     share_planned_kernels(module)
-    build_planned_kernels(module, strict=options.strict)
+    build_planned_kernels(module)
     add_in_blocks(module)
     linalg_to_loops(module)
     lower_affine_control(module)

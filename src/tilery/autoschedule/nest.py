@@ -12,9 +12,8 @@ from tilery.codegen.target import Target
 from tilery.dialects import arith, bounds, linalg, scf, tensor
 from tilery.dialects.slices import Slice
 from tilery.ir import BF16, DYNAMIC, F16, FloatType, Operation, Value
-from tilery.transforms.kernels.checks import accumulations_of
 from tilery.transforms.kernels.marks import ASSUMED, SIZES
-from tilery.transforms.reductions import revisiting_loops
+from tilery.transforms.reductions import accumulations_of, revisiting_loops
 
 UNKNOWN_SIZE = 1024
 _UNKNOWN_VOLUME = 2**20

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from tilery import ir
 from tilery.dialects import arith, linalg, vector
 from tilery.dialects import math as math_dialect
-from tilery.ir import Attribute, Operation, Type, Value
+from tilery.ir import Attribute, Operation, Refusal, Type, Value
 from tilery.rewrite import Rewriter
 
 # By op: the kind of combination, in the vector dialect's words.
@@ -133,6 +134,13 @@ def accumulation(op: linalg.StructuredOp, result_index: int) -> Accumulation:
     if first is None:
         raise op.refusal(f"result #{result_index} is not accumulated: nothing is combined with it")
     return Accumulation(_KINDS[type(first)], list(chain))
+
+
+def accumulations_of(op: linalg.StructuredOp) -> list[Accumulation] | None:
+    """None unless every result may be accumulated in any order."""
+    with suppress(Refusal):
+        return [accumulation(op, i) for i in range(len(op.inits))]
+    return None
 
 
 def reduction_combiner(op: linalg.StructuredOp, result_index: int) -> Combiner:

@@ -17,9 +17,9 @@ from tilery.rewrite import Rewriter
 from tilery.transforms.aliasing import memory_of
 from tilery.transforms.cse import fingerprint
 from tilery.transforms.kernels import PLAN, Plan, obstacle
-from tilery.transforms.kernels.constants import constant_part
 from tilery.transforms.kernels.fills import leading_fills
 from tilery.transforms.kernels.marks import NUMBER, schedulable_ops
+from tilery.transforms.layout.constant_panels import constant_part
 from tilery.transforms.loops.outline import can_become_a_call, copy_to_function, inputs_of
 
 _FEWEST_OPS = 16  # a smaller loop is no more code than a call

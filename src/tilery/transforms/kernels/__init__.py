@@ -3,8 +3,8 @@
 The plan is an attribute, so a schedule can set it on tensors, before bufferization.
 """
 
+from tilery.transforms.kernels.build import build_kernel, build_planned_kernels
 from tilery.transforms.kernels.checks import check_kernel, obstacle, review_plans
-from tilery.transforms.kernels.nest import build_kernel, build_planned_kernels
 from tilery.transforms.kernels.plan import PLAN, Plan
 
 __all__ = [

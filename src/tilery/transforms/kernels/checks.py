@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 
+from tilery.affine import Linear
 from tilery.dialects import linalg
-from tilery.ir import Diagnostic, Operation, Refusal
+from tilery.ir import Diagnostic, Operation, Refusal, is_memref
 from tilery.transforms.kernels.plan import PLAN, Plan
 from tilery.transforms.overlaps import check_no_overlap
-from tilery.transforms.reductions import Accumulation, accumulation, revisiting_loops
-from tilery.transforms.vectorize.accesses import check_inputs
+from tilery.transforms.reductions import accumulations_of, revisiting_loops
+from tilery.transforms.vectorize.accesses import axes_of, check_inputs
 from tilery.transforms.vectorize.body import check_body
-
-
-def accumulations_of(op: linalg.StructuredOp) -> list[Accumulation] | None:
-    """None unless every result may be accumulated in any order."""
-    with suppress(Refusal):
-        return [accumulation(op, i) for i in range(len(op.inits))]
-    return None
 
 
 def check_kernel(op: linalg.StructuredOp) -> None:
@@ -37,6 +30,8 @@ def check_kernel(op: linalg.StructuredOp) -> None:
 def check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
     check_kernel(op)
     check_inputs(op, [(size, False) for size in plan.registers])
+    if plan.threads or plan.cache:
+        _check_tiles_of_inputs(op, plan)
     reduced = revisiting_loops(op, 0)
     nested = [loop for loop in plan.order if loop in reduced]
     blocked = [loop for loop in reduced[1:] if plan.cache and plan.cache[loop]]
@@ -48,6 +43,17 @@ def check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
     for position in plan.packed:
         if plan.lanes not in op.indexing_maps[position].used_dims() or not op.reads(position):
             raise op.refusal(f"input #{position} is packed, but isn't read along the lanes")
+
+
+def _check_tiles_of_inputs(op: linalg.StructuredOp, plan: Plan) -> None:
+    """A tile looks up what no slice follows, and has to gather it unless the lanes are neighbours."""
+    for operand, map in zip(op.inputs, op.input_maps):
+        if is_memref(operand.type) and operand.type.layout is not None:
+            terms = (term for expr in map.results for term in Linear.of(expr).terms.items())
+            can_slice = all(atom.is_dim and weight > 0 for atom, weight in terms)
+            axes = axes_of(map, [(size, False) for size in plan.registers]) or ()
+            if not can_slice and any(axis.stride != 1 for axis in axes):
+                raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")
 
 
 def obstacle(op: linalg.StructuredOp, plan: Plan) -> str | None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from tilery.affine import is_permutation
+from tilery.affine import invert_permutation, is_permutation
 from tilery.dialects import linalg
 from tilery.ir import Attribute, DictAttr, Error
 from tilery.syntax import kinds
@@ -30,6 +31,22 @@ class Plan:
     # For dynamic sizes: the first loop's thread tiles merge into so many, of at least so many iterations.
     tasks: int = 0
     least_task: int = 0
+
+    def permuted(self, former: Sequence[int]) -> Plan:
+        """For the op whose loop i was loop `former[i]`."""
+        new = invert_permutation(former)
+
+        def moved(sizes: tuple[int, ...]) -> tuple[int, ...]:
+            return tuple(sizes[loop] for loop in former) if sizes else ()
+
+        return replace(
+            self,
+            order=tuple(new[loop] for loop in self.order),
+            lanes=new[self.lanes],
+            registers=moved(self.registers),
+            threads=moved(self.threads),
+            cache=moved(self.cache),
+        )
 
     def attribute(self) -> Attribute:
         given = [field.name for field in fields(self) if getattr(self, field.name) != field.default]

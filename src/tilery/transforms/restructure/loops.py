@@ -77,6 +77,14 @@ def interchange(rewriter: Rewriter, op: linalg.StructuredOp, order: Sequence[int
     if not is_permutation(order, op.num_loops):
         raise op.refusal(f"the op has {plural(op.num_loops, 'loop')}, which {list(order)} doesn't permute")
     reorders = StructuredTiling(op).check_sequence(dict.fromkeys(order, 1))
+    new = permute_loops(rewriter, op, order)
+    if reorders:
+        allow_reordered_accumulation(new)
+    return new
+
+
+def permute_loops(rewriter: Rewriter, op: linalg.StructuredOp, order: Sequence[int]) -> linalg.Generic:
+    """`interchange`, for a caller that knows the new order to be right."""
     former = AffineMap.projection(op.num_loops, invert_permutation(order))
     maps = [indexing.compose(former) for indexing in op.indexing_maps]
     new = generic_like(
@@ -84,8 +92,6 @@ def interchange(rewriter: Rewriter, op: linalg.StructuredOp, order: Sequence[int
     )
     new.attrs |= op.extra_attrs
     reindex(rewriter, new, index_at(former.results))
-    if reorders:
-        allow_reordered_accumulation(new)
     rewriter.replace(op, new)
     return new
 

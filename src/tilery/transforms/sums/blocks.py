@@ -56,10 +56,12 @@ def most_terms(loops: Sequence[SummedLoop]) -> float:
     return 0 if 0 in counts else math.prod(counts)
 
 
-def terms_per_block(rewriter: Rewriter, op: linalg.StructuredOp, extents: Sequence[Index]) -> Index:
+def terms_per_block(rewriter: Rewriter, op: linalg.StructuredOp) -> Index:
     """Twice as many in a short contraction, whose speed is bound by the arithmetic that blocks add to."""
     if not is_contraction(op):
         return TERMS_PER_BLOCK
+    sizes = op.loop_sizes(rewriter)
+    extents = [sizes[loop] for loop in op.reduction_dims]
     is_short = arith.CmpI(
         "sle", *arith.as_values(rewriter, [affine.product(rewriter, extents), _SHORT_CONTRACTION])
     )

@@ -40,10 +40,8 @@ def _add_in_blocks(rewriter: Rewriter, op: linalg.StructuredOp, summed: Sequence
     transfer_after_each_block(rewriter, [loop for loop in tiled.loops if isinstance(loop, scf.For)], outputs)
 
 
-def transfer_after_each_block(
-    rewriter: Rewriter, loops: Sequence[scf.For], outputs: Sequence[Value]
-) -> Rewriter:
-    """Takes nested loops whose body adds a block of terms to the outputs, and returns the end of that work.
+def transfer_after_each_block(rewriter: Rewriter, loops: Sequence[scf.For], outputs: Sequence[Value]) -> None:
+    """Takes nested loops whose body adds a block of terms to the outputs.
 
     After each block their values move into totals on the side, and after the last the totals move back. If
     there turns out to be just one block, nothing is moved and the totals take no memory.
@@ -73,7 +71,6 @@ def transfer_after_each_block(
         maps, iterators = [AffineMap.identity(rank)] * 2, [linalg.PARALLEL] * rank
         linalg.generic(rewriter.before(moves), [], [output, totals], maps, iterators, move)
         after.insert(memref.Dealloc(totals))
-    return rewriter.before(branch)
 
 
 def _for_all(rewriter: Rewriter, predicate: str, pairs: Sequence[tuple[Index, Index]]) -> Value:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from tilery.affine import dim, symbol
+from tilery.affine import Linear, dim, symbol
 from tilery.dialects import affine, scf
-from tilery.ir import Index, constant_int
+from tilery.ir import Index, Value, constant_int
 
 _DEPTH = 8
 
@@ -27,3 +27,36 @@ def known_divisor(index: Index, depth: int = _DEPTH) -> int:
         symbols = [symbol(i) * divisor for i, divisor in enumerate(divisors[count:])]
         return math.gcd(*(expr.replace(loops, symbols).known_divisor() for expr in owner.map.results))
     return 1
+
+
+def known_remainder(index: Index, divisor: int) -> int | None:
+    """The one remainder other than 0 that the index can leave; 0 if there is none, and None if unknown.
+
+    The size of a tile has one, if the loop's size is static: all tiles but the last are full.
+    """
+    remainders = _remainders(index, divisor, _DEPTH)
+    return None if remainders is None or len(remainders - {0}) > 1 else max(remainders)
+
+
+def _remainders(index: Index, divisor: int, depth: int) -> set[int] | None:
+    if (constant := constant_int(index)) is not None:
+        return {constant % divisor}
+    if known_divisor(index) % divisor == 0:
+        return {0}
+    op = index.op if isinstance(index, Value) else None
+    if not depth or not isinstance(op, affine.Apply | affine.Min | affine.Max):
+        return None
+    found: set[int] = set()
+    for expr in op.map.results:
+        form = Linear.of(expr)
+        sums = {form.constant % divisor}
+        for atom, weight in form.terms.items():
+            if weight % divisor == 0:
+                continue
+            operand = None if atom.depth else op.operands[op.map.used_inputs(atom)[0]]
+            parts = None if operand is None else _remainders(operand, divisor, depth - 1)
+            if parts is None:
+                return None
+            sums = {(total + weight * part) % divisor for total in sums for part in parts}
+        found |= sums
+    return found

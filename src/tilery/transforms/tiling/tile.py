@@ -14,7 +14,6 @@ from tilery.transforms.sums.widening import accumulations_to_widen, widen_accumu
 from tilery.transforms.tiling.interface import Tiling
 from tilery.transforms.tiling.nests import (
     Cut,
-    Nest,
     check_mapping,
     parallel_nest,
     plan_cuts,
@@ -53,8 +52,6 @@ def tile_using_for(
     tiling = tiling_of(op)
     cuts = in_nest_order(tiling, plan_cuts(tiling, tile_sizes), interchange)
     reorders = tiling.check_sequence(real_cuts(tiling, cuts))
-    if not cuts:
-        return Tiled(op, [])
     if (depth := _first_cut_of_a_narrow_sum(op, cuts)) == 0:
         widen_accumulators(rewriter, op)
     elif depth:  # inside the other loops, the wide accumulators are just a tile, and producers can still fuse
@@ -66,10 +63,7 @@ def tile_using_for(
         first = tile_using_for(rewriter, op, next(stages), interchange)
         second = tile_using_for(rewriter, first.op, next(stages), interchange)
         return Tiled(second.op, [*first.loops, *second.loops])
-    rewriter = rewriter.before(op)
-    tiled = _fill(
-        tiling, sequential_nest(rewriter, tiling.sizes(rewriter), cuts, tiling.destinations(rewriter))
-    )
+    tiled = cut_into_tiles(rewriter, op, cuts)
     if reorders and isinstance(tiled.op, linalg.StructuredOp):
         allow_reordered_accumulation(tiled.op)
     return tiled
@@ -97,14 +91,26 @@ def tile_using_forall(
     cuts = in_nest_order(tiling, cuts, interchange)
     tiling.check_parallel(list(real_cuts(tiling, cuts)))
     check_mapping(op, cuts, mapping)
+    return cut_into_tiles(rewriter, op, cuts, in_parallel=True, mapping=mapping)
+
+
+def cut_into_tiles(
+    rewriter: Rewriter,
+    op: Operation,
+    cuts: Sequence[Cut],
+    *,
+    in_parallel: bool = False,
+    mapping: Sequence[Attribute] | None = None,
+) -> Tiled:
+    """Builds the loops and the tile, for a caller that has checked the cuts."""
     if not cuts:
         return Tiled(op, [])
-    rewriter = rewriter.before(op)
-    nest = parallel_nest(rewriter, tiling.sizes(rewriter), cuts, tiling.destinations(rewriter), mapping)
-    return _fill(tiling, nest)
-
-
-def _fill(tiling: Tiling[Any], nest: Nest) -> Tiled:
+    tiling, here = tiling_of(op), rewriter.before(op)
+    sizes, destinations = tiling.sizes(here), tiling.destinations(here)
+    if in_parallel:
+        nest = parallel_nest(here, sizes, cuts, destinations, mapping)
+    else:
+        nest = sequential_nest(here, sizes, cuts, destinations)
     tile = tiling.tile(nest.inside, nest.box, nest.carried)
     nest.inside.replace(tiling.op, nest.finish(tile.values, tile.places))
     return Tiled(tile.op, nest.loops)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilery.affine import AffineMap, Expr, Linear, dim, symbol
+from tilery.affine import AffineMap, Expr, Kind, Linear, const, dim, symbol
 from tilery.dialects import affine, arith, bounds, linalg, vector
 from tilery.dialects.vector import Extent
 from tilery.ir import I1, Index, MemRefType, Op, Value
+from tilery.transforms.tiling.multiples import known_divisor
 from tilery.transforms.vectorize import gathers
 from tilery.transforms.vectorize.space import UNIT, Space
 
@@ -89,9 +91,27 @@ class Access:
     def through(space: Space, base: Value, map: AffineMap) -> Access | None:
         axes = axes_of(map, space.lanes)
         if axes is None:
-            return None
+            return Access._within_panels(space, base, map)
         start = affine.apply_map(space.rewriter, map, space.origin)
         return Access(space, base, axes, start, safe=map.is_projected_permutation())
+
+    @staticmethod
+    def _within_panels(space: Space, base: Value, map: AffineMap) -> Access | None:
+        """For a map that ends in `d mod width`, where the lanes of loop d all lie in one such period."""
+        last = map.results[-1]
+        if last.kind is not Kind.MOD or not last.lhs.is_dim or not last.rhs.is_constant:
+            return None
+        loop, width = last.lhs.value, last.rhs.value
+        if math.gcd(known_divisor(space.origin[loop]), width) < space.lanes[loop][0] or space.lanes[loop][1]:
+            return None
+        others = [const(0) if expr is last.lhs // width else expr for expr in map.results[:-1]]
+        axes = axes_of(map.with_results([*others, last.lhs]), space.lanes)
+        if axes is None:
+            return None
+        start = affine.apply_map(space.rewriter, map, space.origin)
+        if base.type.shape[-1] >= width and space.partial[loop] and space.has_points is None:
+            space = space.with_all_lanes(loop)  # they are all in bounds, and a masked read can be slow
+        return Access(space, base, axes, start)
 
     @staticmethod
     def following(space: Space, base: Value, map: AffineMap) -> Access:

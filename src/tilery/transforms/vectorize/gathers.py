@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery.affine import Expr, Kind
-from tilery.dialects import arith, tensor, vector
-from tilery.ir import INDEX, Value
+from tilery.dialects import arith, memref, tensor, vector
+from tilery.ir import INDEX, Value, constant_int
 from tilery.transforms.vectorize.space import Space
 
 _ARITHMETIC = {
@@ -47,6 +47,14 @@ def in_bounds(space: Space, base: Value, indices: Sequence[Value]) -> Value:
     return inside
 
 
+def _is_tile(base: Value) -> bool:
+    """Whether it is a box in another memref, and not row-major itself."""
+    view = base.defined_by(memref.SubView)
+    if view is None or base.type.layout is None:
+        return False
+    return view.source.type.rank == base.type.rank and all(constant_int(n) == 1 for n in view.mixed_strides)
+
+
 def gather(
     space: Space,
     base: Value,
@@ -56,18 +64,24 @@ def gather(
     padding: Value | None = None,
     checked: bool = False,
 ) -> Value:
-    """The element at each lane's indices, from a tensor or a row-major memref of rank 1 or more.
+    """The element at each lane's indices, from a tensor, or from a row-major memref or a tile of one.
 
     With `checked`, an index outside its own dimension is a fault even if the offset falls inside the whole.
     """
     rewriter = space.rewriter
+    inside = in_bounds(space, base, indices) if checked and (len(indices) > 1 or _is_tile(base)) else None
+    while _is_tile(base):
+        assert isinstance(base.op, memref.SubView)
+        origin = map(space.splat, arith.as_values(rewriter, base.op.mixed_offsets))
+        indices = [rewriter.value(arith.AddI(space.splat(i), first)) for i, first in zip(indices, origin)]
+        base = base.op.source
     offsets = space.splat(indices[0])
     for d, index in enumerate(indices[1:], 1):
         size = space.splat(arith.as_value(rewriter, tensor.dim(rewriter, base, d)))
         offsets = rewriter.value(arith.AddI(rewriter.value(arith.MulI(offsets, size)), space.splat(index)))
-    if checked and len(indices) > 1:
+    if inside is not None:
         outside = arith.constant(rewriter, -1, offsets.type)
-        offsets = rewriter.value(arith.Select(in_bounds(space, base, indices), offsets, outside))
+        offsets = rewriter.value(arith.Select(inside, offsets, outside))
     others = space.splat(padding) if padding else arith.constant(rewriter, 0, space.type(base.type.element))
     start = [arith.constant(rewriter, 0)] * len(indices)
     return rewriter.value(vector.Gather(base, start, offsets, mask or space.lanes_in_use(), others))

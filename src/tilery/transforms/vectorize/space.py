@@ -97,6 +97,8 @@ class Space:
         sizes: Sequence[Index],
         whole: Sequence[int] = (),
         origin: Sequence[Index] | None = None,
+        *,
+        may_be_empty: bool = True,
     ) -> None:
         self.rewriter, self.lanes, self.sizes = rewriter, list(lanes), list(sizes)
         self.dims = tuple(range(len(lanes)))
@@ -105,11 +107,18 @@ class Space:
             d not in whole and (scalable or not bounds.prove_le(count, sizes[d]))
             for d, (count, scalable) in enumerate(lanes)
         ]
+        self.may_be_empty = may_be_empty
         self._masks: dict[tuple[int, ...], Value] = {}
 
     @staticmethod
     def covering(rewriter: Rewriter, value: Value, lanes: Sequence[Extent]) -> Space:
         return Space(rewriter, lanes, tensor.sizes(rewriter, value))
+
+    def with_all_lanes(self, d: int) -> Space:
+        """The same space, but with every lane of one dimension in use."""
+        sizes = [self.lanes[d][0] if other == d else size for other, size in enumerate(self.sizes)]
+        whole = [other for other in self.dims if other == d or not self.partial[other]]
+        return Space(self.rewriter, self.lanes, sizes, whole, self.origin, may_be_empty=self.may_be_empty)
 
     def type(self, element: Type, dims: Iterable[int] | None = None) -> VectorType:
         return vector.vector_of((self.lanes[d] for d in (self.dims if dims is None else dims)), element)
@@ -129,6 +138,8 @@ class Space:
     @cached_property
     def has_points(self) -> Value | None:
         """Whether any lane is in use; None if that is proved."""
+        if not self.may_be_empty:
+            return None
         return ordered(self.rewriter, [(1, self.sizes[d]) for d in self.dims if self.partial[d]])
 
     def splat(self, value: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Sums in blocks whose running values are in a kernel's registers."""
+"""Sums in blocks whose running values are in registers."""
 
 from __future__ import annotations
 
@@ -7,23 +7,23 @@ from collections.abc import Callable, Sequence
 from tilery.dialects import arith, scf
 from tilery.ir import Value, types_of
 from tilery.rewrite import Rewriter
-from tilery.transforms.kernels.sweep import Stretch, narrowed
 from tilery.transforms.sums.blocks import Blocks, transfer
+from tilery.transforms.tiling.peeling import Segment
 
-Accumulate = Callable[[Rewriter, dict[int, Stretch], Sequence[Value]], Sequence[Value]]
-"""Builds the loops over some stretches of the reduced loops, which update the accumulators."""
+Accumulate = Callable[[Rewriter, Sequence[Segment], Sequence[Value]], Sequence[Value]]
+"""Builds the loops over some segments of the reduced loops, which update the accumulators."""
 
 
 def accumulate_in_blocks(
     rewriter: Rewriter,
     blocks: Blocks,
-    box: dict[int, Stretch],
+    segments: Sequence[Segment],
     starts: Sequence[Value],
     summed: Sequence[int],
     accumulate: Accumulate,
 ) -> list[Value]:
     """The accumulators that are `summed` move into totals between blocks. The others just carry on."""
-    count = len(starts)
+    count, whole = len(starts), {segment.loop: segment for segment in segments}
 
     def transfer_all(here: Rewriter, state: Sequence[Value]) -> list[Value]:
         accumulators, totals = list(state[:count]), list(state[count:])
@@ -34,19 +34,19 @@ def accumulate_in_blocks(
         return [*accumulators, *totals]
 
     def nest(
-        here: Rewriter, loops: Sequence[int], block: dict[int, Stretch], state: Sequence[Value]
+        here: Rewriter, loops: Sequence[int], block: dict[int, Segment], state: Sequence[Value]
     ) -> Sequence[Value]:
         if loops:
             loop, size = loops[0], blocks.sizes[loops[0]]
 
             def body(inside: Rewriter, start: Value, carried: list[Value]) -> Sequence[Value]:
                 return nest(
-                    inside, loops[1:], {**block, loop: narrowed(inside, box[loop], start, size)}, carried
+                    inside, loops[1:], {**block, loop: whole[loop].part(inside, start, size)}, carried
                 )
 
-            return scf.loop(here, (box[loop].start, box[loop].stop, size), state, body)
-        updated = [*accumulate(here, block, state[:count]), *state[count:]]
-        ends = [arith.compare(here, "eq", block[loop].stop, box[loop].stop) for loop in blocks.sizes]
+            return scf.loop(here, (whole[loop].start, whole[loop].stop, size), state, body)
+        updated = [*accumulate(here, list(block.values()), state[:count]), *state[count:]]
+        ends = [arith.compare(here, "eq", block[loop].stop, whole[loop].stop) for loop in blocks.sizes]
         is_last = arith.all_of(here, ends)
         assert is_last is not None
         return scf.branch(
@@ -54,7 +54,7 @@ def accumulate_in_blocks(
         )
 
     totals = [arith.constant(rewriter, 0, starts[i].type) for i in summed]
-    state = nest(rewriter, list(blocks.sizes), box, [*starts, *totals])
+    state = nest(rewriter, list(blocks.sizes), whole, [*starts, *totals])
     results = list(state[:count])
     for i, total in zip(summed, state[count:]):
         results[i] = rewriter.value(arith.AddF(total, results[i]))

@@ -35,11 +35,11 @@ def constant_part(value: Value) -> ConstantPart | None:
 
 
 def packed_global(
-    rewriter: Rewriter, definition: memref.Global, axes: Sequence[int], steps: Sequence[int], lanes: int
+    rewriter: Rewriter, definition: memref.Global, axes: Sequence[int], lanes: int, width: int
 ) -> Value:
-    """The constant with just these `axes`, in this order, each padded to a multiple of its step.
+    """The constant with just these `axes`, in this order.
 
-    The axis at position `lanes` is cut into panels of a step, whose lanes become the last axis.
+    The axis at position `lanes` is padded and cut into panels of that width, whose lanes come last.
     """
     import numpy as np
 
@@ -47,16 +47,16 @@ def packed_global(
 
     table, initial = definition.parent_op, definition.initial_value
     assert table is not None and initial is not None
-    name = f"{definition.sym_name}.packed.{'_'.join(map(str, [*axes, *steps, lanes]))}"
+    name = f"{definition.sym_name}.packed.{'_'.join(map(str, [*axes, lanes, width]))}"
     packed = symbol_in(table, name)
     if not isinstance(packed, memref.Global):
         array = to_array(initial)
         array = array.transpose([*axes, *(axis for axis in range(array.ndim) if axis not in axes)])
         for _ in range(array.ndim - len(axes)):
             array = array[..., 0]
-        padding = [(0, -size % step) for size, step in zip(array.shape, steps)]
+        padding = [(0, -size % width if axis == lanes else 0) for axis, size in enumerate(array.shape)]
         array = np.pad(array, padding) if any(high for _, high in padding) else array
-        panels = (array.shape[lanes] // steps[lanes], steps[lanes])
+        panels = (array.shape[lanes] // width, width)
         array = np.moveaxis(
             array.reshape(*array.shape[:lanes], *panels, *array.shape[lanes + 1 :]), lanes + 1, -1
         )
