@@ -6,9 +6,9 @@ from statistics import geometric_mean
 import tilery
 from benchmarks.race.kernels import kernels
 from benchmarks.race.lap import arguments_for
-from tilery import pipeline
+from tilery.driver import pipeline
 from tilery.timing import duration_text
-from tilery.tuning import Search
+from tilery.tools.tuning import Search
 
 
 def main():

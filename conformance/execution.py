@@ -23,7 +23,7 @@ from tilery.interpreter.comparison import Reference, observe
 from tilery.ir import Error, verify
 from tilery.rewrite import canonicalize
 from tilery.schedule import apply_schedule, remove_schedule
-from tilery.transforms.cse import eliminate_common_subexpressions
+from tilery.transforms.cleanup.cse import eliminate_common_subexpressions
 
 _MOST_ELEMENTS = 2**22
 _SIZES = ((2, 6), (8, 8), (16, 40))  # the ranges tried for dynamic sizes, until the function runs

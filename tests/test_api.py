@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.compiling import error_of
-from support.scheduling import schedule_of
+from helpers.compiling import error_of
+from helpers.scheduling import schedule_of
 
 import tilery
 from tilery.dialects.builtin import Module

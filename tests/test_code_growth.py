@@ -4,19 +4,19 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from support.kernels import compile_like, whole_numbers
-from support.running import assert_preserves, assert_same_results, run
+from helpers.kernels import compile_like, whole_numbers
+from helpers.running import assert_preserves, assert_same_results, run
 
 import tilery
 from benchmarks.compile_time import KINDS
-from tilery import pipeline
 from tilery.autoschedule import choices
 from tilery.bufferize import bufferize, empties
-from tilery.codegen.target import AVX2
 from tilery.dialects.bounds.solver import Solver
+from tilery.driver import pipeline
+from tilery.lowering.guards import Guard, insert_guards
 from tilery.rewrite import Listener, Rewriter, canonicalize
-from tilery.transforms.guards import Guard, insert_guards
-from tilery.transforms.kernels import build
+from tilery.target.processor import AVX2
+from tilery.transforms.structured.kernel import build
 
 
 def llvm_of(kind, size, threads=4):

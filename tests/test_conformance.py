@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from support.oracle import ROOT, needs_mlir
+from helpers.oracle import ROOT, needs_mlir
 
 FUNCTION = """func.func @f(%x: tensor<6xf32>) -> tensor<6xf32> {
   %r = linalg.exp ins(%x : tensor<6xf32>) outs(%x : tensor<6xf32>) -> tensor<6xf32>

@@ -10,7 +10,7 @@ import shlex
 import shutil
 
 import pytest
-from support.oracle import ROOT
+from helpers.oracle import ROOT
 
 from tilery.cli.main import main
 

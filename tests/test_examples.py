@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from support.kernels import whole_numbers
-from support.oracle import ROOT, mlir_opt, needs_mlir
+from helpers.kernels import whole_numbers
+from helpers.oracle import ROOT, mlir_opt, needs_mlir
 
 import tilery
 from tilery.schedule import apply_schedule

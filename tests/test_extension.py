@@ -6,9 +6,9 @@ import sys
 
 import numpy as np
 import pytest
-from support.oracle import ROOT
-from support.running import run
-from support.scheduling import assert_refused, scheduled
+from helpers.oracle import ROOT
+from helpers.running import run
+from helpers.scheduling import assert_refused, scheduled
 
 import tilery
 from tilery.schedule import apply_schedule

@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 import tilery
-from tilery import progress, runtime
+from tilery import runtime
 from tilery.cli.main import main
 from tilery.runtime import compiler
+from tilery.support import progress
 
 runners = pytest.mark.parametrize("runner", [tilery.interpret, tilery.compile])
 

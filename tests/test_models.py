@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.oracle import SHARED, needs_shared
-from support.running import assert_same_results, random_arguments
-from support.text import assert_round_trips
+from helpers.oracle import SHARED, needs_shared
+from helpers.running import assert_same_results, random_arguments
+from helpers.text import assert_round_trips
 
 import tilery
 

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support.oracle import SHARED, needs_shared
+from helpers.oracle import SHARED, needs_shared
 
 import tilery
 from tilery.arrays.dtypes import numpy_dtype

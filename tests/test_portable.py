@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.optional import optional_package
-from support.oracle import ROOT
+from helpers.optional import optional_package
+from helpers.oracle import ROOT
 
 import tilery
 from tilery import runtime

@@ -1,7 +1,7 @@
 """The cache never serves what an earlier version of someone's extension made."""
 
 import pytest
-from support.processes import output_of
+from helpers.processes import output_of
 
 SCRIPT = """
 import tilery
@@ -59,5 +59,5 @@ def test_none_of_tilerys_own_code_counts_as_an_extension():
                 importlib.import_module(module.name)
         import numpy as np
         tilery.einsum("ij,jk", np.ones((50, 50)), np.ones((50, 50)))
-        print(tilery.extensions.passes, tilery.extensions.rules)"""
+        print(tilery.support.extensions.passes, tilery.support.extensions.rules)"""
     assert output_of(script, TILERY_CACHE="off") == "set() set()\n"

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from support.oracle import ROOT
+from helpers.oracle import ROOT
 
 
 def test_the_reference_is_current():

@@ -10,7 +10,7 @@ from pathlib import Path
 from tilery.cli.files import write_atomically
 from tilery.dialects import transform
 from tilery.ir import Op, registry
-from tilery.schedule.passes import PASSES, Pass
+from tilery.passes import PASSES, Pass
 from tilery.schedule.state import STEPS
 from tilery.schedule.wiring import PATTERN_SETS
 

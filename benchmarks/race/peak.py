@@ -2,7 +2,7 @@
 
 import json
 
-from tilery.report.peaks import measure_peaks
+from tilery.tools.report.peaks import measure_peaks
 
 if __name__ == "__main__":
     peaks = measure_peaks(seconds=3)

@@ -11,11 +11,12 @@ from typing import Any
 
 import tilery
 from fuzz.programs.steps import ANY, Kind, random_step
-from tilery import pipeline, runtime
-from tilery.codegen.target import AVX2, AVX512, NEON, Target
+from tilery import runtime
 from tilery.dialects.builtin import Module
+from tilery.driver import pipeline
 from tilery.ir import Error, Refusal, verify
 from tilery.schedule import apply_schedule
+from tilery.target.processor import AVX2, AVX512, NEON, Target
 
 _MOST_OPS = 400  # a schedule that has made this many takes no further step
 _SHAPES = {"avx2": AVX2, "avx512": AVX512, "neon": NEON}

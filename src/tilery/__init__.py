@@ -12,9 +12,9 @@ from tilery.version import __version__
 _HOMES = {"Schedule": "schedule.builder", "check": "checking", "einsum": "frontends.einsum"}
 
 if TYPE_CHECKING:
-    from tilery.checking import check
     from tilery.frontends.einsum import einsum
     from tilery.schedule.builder import Schedule
+    from tilery.tools.checking import check
 else:
 
     def __getattr__(name):

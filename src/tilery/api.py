@@ -10,7 +10,7 @@ from tilery.dialects.builtin import Module
 from tilery.dialects.reader import collector_paused, read_module
 from tilery.ir import Error, Source, verify
 from tilery.portable import PortableFunction, Recipe
-from tilery.progress import showing_progress, stage
+from tilery.support.progress import showing_progress, stage
 from tilery.syntax import limits
 from tilery.syntax.sources import decode_source, read_source, text_source
 
@@ -98,7 +98,7 @@ def compile(
 def _compiled(recipe: Recipe) -> Program:
     from dataclasses import replace
 
-    from tilery import pipeline, program_cache
+    from tilery.driver import pipeline, program_cache
 
     options = pipeline.Options.for_host(**recipe.options)
     texts = [each for each in recipe.sources if isinstance(each, Source)]

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tilery import forking
+from tilery.support import forking
 
 if TYPE_CHECKING:
     from tilery.arrays.program import Program

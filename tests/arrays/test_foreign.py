@@ -5,8 +5,8 @@ import weakref
 
 import numpy as np
 import pytest
+from helpers.optional import optional_package
 from ml_dtypes import bfloat16
-from support.optional import optional_package
 
 import tilery
 from tilery.arrays.foreign import from_dlpack

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.running import random_arguments, run
+from helpers.running import random_arguments, run
 
 from tilery.ir import Error
 

@@ -1,7 +1,7 @@
 """Random arguments for programs whose loops are written out."""
 
 import pytest
-from support.running import random_arguments, run
+from helpers.running import random_arguments, run
 
 PRELUDE = """
   %c0 = arith.constant 0 : index

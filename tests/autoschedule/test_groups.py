@@ -1,14 +1,14 @@
 import pytest
-from support.graphs import Graph, kernels_in
-from support.kernels import automatic_schedule, compile_like
-from support.running import assert_preserves, assert_same_results, random_arguments, run
+from helpers.graphs import Graph, kernels_in
+from helpers.kernels import automatic_schedule, compile_like
+from helpers.running import assert_preserves, assert_same_results, random_arguments, run
 
 import tilery
-from tilery import pipeline
+from tilery.analysis.graph_roles import is_contraction
 from tilery.autoschedule import schedule_automatically
-from tilery.codegen.target import AVX2
 from tilery.dialects import scf
-from tilery.transforms.graph.roles import is_contraction
+from tilery.driver import pipeline
+from tilery.target.processor import AVX2
 
 
 def attention(batch, length, heads):

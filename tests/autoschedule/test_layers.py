@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from support.kernels import compile_like, whole_numbers
+from helpers.kernels import compile_like, whole_numbers
 
 import tilery
-from tilery import pipeline
-from tilery.codegen.target import AVX2, AVX512
+from tilery.driver import pipeline
+from tilery.target.processor import AVX2, AVX512
 
 
 def tensor(shape):

@@ -3,15 +3,16 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from support.kernels import automatic_schedule, compile_like, whole_numbers
-from support.oracle import ROOT, mlir_opt, needs_mlir
+from helpers.kernels import automatic_schedule, compile_like, whole_numbers
+from helpers.oracle import ROOT, mlir_opt, needs_mlir
 
 import tilery
 from benchmarks.race import kernels
 from benchmarks.race.lap import arguments_for, is_right
-from tilery import pipeline, runtime
-from tilery.codegen.target import AVX2, AVX512, NEON
-from tilery.transforms.restructure.loops import generalize_named_ops
+from tilery import runtime
+from tilery.driver import pipeline
+from tilery.target.processor import AVX2, AVX512, NEON
+from tilery.transforms.structured.loop_order import generalize_named_ops
 
 KERNELS = [
     kernels.matmul("Dense", 131, 211, 1100),

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support.buffers import bufferized, count, outcome_and_leftovers
-from support.oracle import mlir_opt, needs_mlir
-from support.running import assert_preserves, random_arguments
-from support.single_ops import returning
-from support.tensor_programs import random_tensor_program, with_dynamic_sizes
+from helpers.buffers import bufferized, count, outcome_and_leftovers
+from helpers.oracle import mlir_opt, needs_mlir
+from helpers.running import assert_preserves, random_arguments
+from helpers.single_ops import returning
+from helpers.tensor_programs import random_tensor_program, with_dynamic_sizes
 
 from tilery.bufferize import bufferize
 from tilery.dialects import memref, scf

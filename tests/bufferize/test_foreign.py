@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support.buffers import bufferized
-from support.running import assert_preserves
+from helpers.buffers import bufferized
+from helpers.running import assert_preserves
 
 from tilery.bufferize import bufferize
-from tilery.transforms.cse import eliminate_common_subexpressions
+from tilery.transforms.cleanup.cse import eliminate_common_subexpressions
 
 T, M = "tensor<4x4xi32>", "memref<4x4xi32>"
 SNAPSHOT = f"%t = bufferization.to_tensor %m : {M} to {T}"

@@ -1,9 +1,9 @@
 """What is copied, and what is not."""
 
 import pytest
-from support.buffers import bufferized, count
-from support.scheduling import scheduled
-from support.single_ops import returning
+from helpers.buffers import bufferized, count
+from helpers.scheduling import scheduled
+from helpers.single_ops import returning
 
 from tilery.dialects import memref
 

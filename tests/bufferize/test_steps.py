@@ -1,16 +1,16 @@
 """The schedule steps and passes on buffers."""
 
 import pytest
-from support.buffers import count
-from support.running import assert_preserves
-from support.scheduling import apply_steps, assert_refused
-from support.single_ops import returning
-from support.text import op_names
+from helpers.buffers import count
+from helpers.running import assert_preserves
+from helpers.scheduling import apply_steps, assert_refused
+from helpers.single_ops import returning
+from helpers.text import op_names
 
 from tilery.dialects import linalg, memref, scf
 from tilery.dialects.reader import read_module
 from tilery.ir import Error
-from tilery.schedule.pipeline import Pipeline, parse_pass, run_pipeline
+from tilery.passes.runner import Pipeline, parse_pass, run_pipeline
 
 OP, V, H, M = "!transform.any_op", "tensor<8xf32>", "tensor<4xf32>", "memref<4x8xf32>"
 TYPES = {"v": V, "w": V, "h": H, "m": M, "x": "vector<4xf32>"}

@@ -4,11 +4,11 @@ import subprocess
 from html.parser import HTMLParser
 
 import pytest
-from support.explaining import COPYING, TILED, matmul, schedule
+from helpers.explaining import COPYING, TILED, matmul, schedule
 
 from tilery.cli import explain
 from tilery.cli.main import main
-from tilery.report.peaks import Peaks
+from tilery.tools.report.peaks import Peaks
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = "</title></pre><img src=x><script>document.title='run'</script>&amp;"

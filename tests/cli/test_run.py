@@ -8,7 +8,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from support.scheduling import schedule_of
+from helpers.scheduling import schedule_of
 
 from tilery.cli.main import main
 

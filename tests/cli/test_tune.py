@@ -6,14 +6,14 @@ import time
 
 import numpy as np
 import pytest
-from support.explaining import matmul, schedule
-from support.kernels import whole_numbers
+from helpers.explaining import matmul, schedule
+from helpers.kernels import whole_numbers
 
 import tilery
-from tilery import progress
 from tilery.cli.main import main
 from tilery.cli.tune import duration
-from tilery.tuning import Search, search
+from tilery.support import progress
+from tilery.tools.tuning import Search, search
 
 TEXT = matmul(12, 20, 16)
 

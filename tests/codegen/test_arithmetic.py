@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from support.compiling import TARGETS, compiled, generated
+from helpers.compiling import TARGETS, compiled, generated
 
 import tilery
 from tilery import interpreter, runtime

@@ -5,14 +5,14 @@ import random
 
 import numpy as np
 import pytest
-from support.compiling import compiled, error_of, generated
-from support.running import assert_same_results
-from support.scheduling import schedule_of
+from helpers.compiling import compiled, error_of, generated
+from helpers.running import assert_same_results
+from helpers.scheduling import schedule_of
 
 import tilery
 from fuzz.programs.fences import fenced
 from tilery import runtime
-from tilery.transforms.guards import Guard, insert_guards
+from tilery.lowering.guards import Guard, insert_guards
 
 LEAST, GREATEST = -(2**63), 2**63 - 1
 EXTREMES = [

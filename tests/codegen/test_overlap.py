@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 import pytest
-from support.compiling import compiled
-from support.sharing import random_view, strided, view
+from helpers.compiling import compiled
+from helpers.sharing import random_view, strided, view
 
-import tilery.transforms.address_ops  # noqa: F401
+import tilery.dialects.tilery.addresses  # noqa: F401
 
 
 def bytes_of(array):

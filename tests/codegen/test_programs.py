@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import shapes
-from support.compiling import assert_agrees, compiled, error_of
-from support.running import assert_same_results
-from support.tensor_programs import random_tensor_program
+from helpers import shapes
+from helpers.compiling import assert_agrees, compiled, error_of
+from helpers.running import assert_same_results
+from helpers.tensor_programs import random_tensor_program
 
 import tilery
 

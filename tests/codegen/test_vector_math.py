@@ -10,9 +10,9 @@ import pytest
 from tilery import runtime
 from tilery.arrays.signature import Parameter, Signature
 from tilery.codegen.abi import Entry, NativeModule
-from tilery.codegen.target import AVX2, AVX512, NEON
 from tilery.codegen.vector_math import definition
 from tilery.codegen.vector_math.coefficients import COEFFICIENTS
+from tilery.target.processor import AVX2, AVX512, NEON
 from tools.coefficients import fit, problems
 
 NAMES = ["exp", "log", "tanh", "erf", "rsqrt", "sin", "cos", "pow"]

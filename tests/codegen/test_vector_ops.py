@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support.compiling import compiled
+from helpers.compiling import compiled
 
 import tilery
 

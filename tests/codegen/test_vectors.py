@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 import pytest
-from support.compiling import TARGETS, assert_agrees, compiled, generated
-from support.running import random_arguments
+from helpers.compiling import TARGETS, assert_agrees, compiled, generated
+from helpers.running import random_arguments
 
 from fuzz.programs.fences import fenced
 from tilery import runtime

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from support.compiling import compiled
+from helpers.compiling import compiled
 
 import tilery
 from tilery.arrays.dtypes import dtype_of, float_info

@@ -3,9 +3,9 @@
 import random
 
 import pytest
-from support.oracle import needs_mlir
-from support.running import run
-from support.text import (
+from helpers.oracle import needs_mlir
+from helpers.running import run
+from helpers.text import (
     assert_mlir_reads_the_same,
     assert_rejected,
     assert_round_trips,

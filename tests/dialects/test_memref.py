@@ -1,7 +1,7 @@
 import pytest
-from support.oracle import needs_mlir, run_mlir_opt
-from support.single_ops import in_function
-from support.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
+from helpers.oracle import needs_mlir, run_mlir_opt
+from helpers.single_ops import in_function
+from helpers.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
 
 GAPPY = "memref<4x8xf32, strided<[16, 1], offset: ?>>"
 TYPES = {

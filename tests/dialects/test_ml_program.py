@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from support.oracle import needs_mlir
-from support.running import assert_same_results
-from support.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
+from helpers.oracle import needs_mlir
+from helpers.running import assert_same_results
+from helpers.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
 
 import tilery
-from tilery.schedule.pipeline import parse_pipeline, run_pipeline
+from tilery.passes.runner import parse_pipeline, run_pipeline
 
 COUNTER = """
 ml_program.global private mutable @total(dense<[1, 2]> : tensor<2xi32>) : tensor<2xi32>

@@ -1,9 +1,9 @@
 """Each former spelling reads as the same IR as today's."""
 
 import pytest
-from support.oracle import SHARED, mlir_opt, needs_mlir, needs_shared
-from support.running import assert_preserves
-from support.text import assert_rejected
+from helpers.oracle import SHARED, mlir_opt, needs_mlir, needs_shared
+from helpers.running import assert_preserves
+from helpers.text import assert_rejected
 
 from tilery.dialects.reader import read_module
 from tilery.schedule import apply_schedule

@@ -1,8 +1,8 @@
 """The syntax and the verifiers of PDL's ranges."""
 
 import pytest
-from support.oracle import needs_mlir
-from support.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
+from helpers.oracle import needs_mlir
+from helpers.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
 
 
 def rewriting(lines):

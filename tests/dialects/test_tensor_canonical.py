@@ -1,10 +1,10 @@
 """The canonical forms of tensors and memrefs: what is left of each program, which must compute the same."""
 
 import pytest
-from support.running import assert_preserves
-from support.single_ops import returning
-from support.tensor_programs import random_tensor_program
-from support.text import canonicalized, op_names
+from helpers.running import assert_preserves
+from helpers.single_ops import returning
+from helpers.tensor_programs import random_tensor_program
+from helpers.text import canonicalized, op_names
 
 from tilery.rewrite import canonicalize
 

@@ -5,10 +5,10 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 import pytest
-from support.text import assert_rejected, assert_round_trips
+from helpers.text import assert_rejected, assert_round_trips
 
 import tilery
-from tilery.schedule.pipeline import parse_pipeline, run_pipeline
+from tilery.passes.runner import parse_pipeline, run_pipeline
 
 
 def function(op, ins, outs, body=""):

@@ -1,6 +1,6 @@
 import pytest
-from support.oracle import needs_mlir, run_mlir_opt
-from support.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
+from helpers.oracle import needs_mlir, run_mlir_opt
+from helpers.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
 
 from tilery.dialects import pdl, transform
 from tilery.ir import registry

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from support.optional import optional_package
+from helpers.optional import optional_package
 
 from tilery import api
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
-from support.running import run
+from helpers.running import run
 
 from tilery.arrays.dtypes import dtype_of
 from tilery.ir import Error, IntegerType, wrap_signed

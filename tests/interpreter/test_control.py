@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.running import run
+from helpers.running import run
 
 from tilery import interpreter
 from tilery.dialects.reader import read_module

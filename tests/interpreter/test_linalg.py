@@ -3,7 +3,7 @@ import random
 
 import numpy as np
 import pytest
-from support.running import outcome, random_arguments, run
+from helpers.running import outcome, random_arguments, run
 
 from tilery.interpreter import linalg
 from tilery.ir import Error

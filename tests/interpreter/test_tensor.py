@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.running import run
+from helpers.running import run
 
 from tilery.interpreter.machine import Machine
 from tilery.ir import Error

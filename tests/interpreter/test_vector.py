@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.oracle import mlir_opt, needs_mlir
-from support.running import run
+from helpers.oracle import mlir_opt, needs_mlir
+from helpers.running import run
 
 from tilery.ir import Error
 

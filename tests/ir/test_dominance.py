@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from support.text import assert_rejected
+from helpers.text import assert_rejected
 
 from tilery.dialects import arith, cf, func
 from tilery.dialects.reader import read_module

@@ -4,7 +4,7 @@ import math
 import random
 
 import pytest
-from support.text import assert_rejected
+from helpers.text import assert_rejected
 
 from tilery import ir
 from tilery.dialects import arith, func

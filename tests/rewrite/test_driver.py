@@ -1,8 +1,8 @@
 """The rewriter and the driver."""
 
 import pytest
-from support.running import run
-from support.text import canonicalized, op_names
+from helpers.running import run
+from helpers.text import canonicalized, op_names
 
 from tilery import ir
 from tilery.dialects import arith, tensor

@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tilery.codegen.target import AVX2, NEON
 from tilery.runtime import cache, compile_object, compiler
+from tilery.target.processor import AVX2, NEON
 
 KEY = cache.key("a")
 

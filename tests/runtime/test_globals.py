@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.processes import in_child
+from helpers.processes import in_child
 
 import tilery
 

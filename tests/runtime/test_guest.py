@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers.processes import in_child, output_of
 from runtime.native_programs import parallel_loop
-from support.processes import in_child, output_of
 
 import tilery
 from tilery import runtime
@@ -80,7 +80,7 @@ def test_a_child_forked_while_a_thread_compiles_can_compile(monkeypatch):
 def test_a_child_forked_during_the_first_compile_can_compile(delay):
     script = f"""if True:
         import threading, time, tilery
-        from support.processes import in_child
+        from helpers.processes import in_child
         source = "func.func @f(%x: i32) -> i32 {{ %y = arith.muli %x, %x : i32 return %y : i32 }}"
         def check():
             assert tilery.compile(source).f(3) == 9

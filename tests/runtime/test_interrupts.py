@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from support.processes import in_child
+from helpers.processes import in_child
 
 import tilery
 from tilery import runtime

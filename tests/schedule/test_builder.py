@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from support.oracle import mlir_opt, needs_mlir
-from support.running import assert_preserves
+from helpers.oracle import mlir_opt, needs_mlir
+from helpers.running import assert_preserves
 
 import tilery
 from tilery.schedule import apply_schedule

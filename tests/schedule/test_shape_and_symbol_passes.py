@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from support.running import run
-from support.text import op_names
+from helpers.running import run
+from helpers.text import op_names
 
 from tilery.dialects.reader import read_module
 from tilery.ir import Error, verify
-from tilery.schedule.passes import PASSES
+from tilery.passes import PASSES
 
 TEXT = """
 func.func @main(%t: tensor<*xf32>) -> index {

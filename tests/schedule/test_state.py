@@ -1,8 +1,8 @@
 """Handles, failures, and the mechanisms that steps are written with."""
 
 import pytest
-from support.oracle import SHARED, needs_shared
-from support.scheduling import assert_refused, schedule_of, scheduled
+from helpers.oracle import SHARED, needs_shared
+from helpers.scheduling import assert_refused, schedule_of, scheduled
 
 from tilery.dialects import transform
 from tilery.dialects.reader import read_module

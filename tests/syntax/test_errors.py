@@ -3,13 +3,13 @@
 import random
 
 import pytest
-from support.text import assert_rejected, canonicalized, op_names
+from helpers.text import assert_rejected, canonicalized, op_names
 
 from tilery.dialects.reader import read_module
 from tilery.ir import Error, Source
 from tilery.syntax import limits, print_ir
-from tilery.transforms.cse import eliminate_common_subexpressions
-from tilery.transforms.dce import eliminate_dead_code
+from tilery.transforms.cleanup.cse import eliminate_common_subexpressions
+from tilery.transforms.cleanup.dce import eliminate_dead_code
 
 PROGRAM = """func.func @f(%x: i32, %t: tensor<4x?xf32>) -> i32 {
   %c = arith.constant dense<[1, 2]> : vector<2xi8>

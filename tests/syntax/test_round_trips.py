@@ -3,8 +3,8 @@
 import random
 
 import pytest
-from support.oracle import needs_mlir
-from support.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
+from helpers.oracle import needs_mlir
+from helpers.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
 
 from tilery import ir
 from tilery.dialects.reader import read_module

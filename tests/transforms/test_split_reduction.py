@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support.oracle import SHARED, filecheck, mlir_opt, needs_mlir, needs_shared
-from support.running import assert_preserves
-from support.scheduling import apply_steps, assert_refused
-from support.structured import generic, random_program, refusal_of, share_applied, transformed
+from helpers.oracle import SHARED, filecheck, mlir_opt, needs_mlir, needs_shared
+from helpers.running import assert_preserves
+from helpers.scheduling import apply_steps, assert_refused
+from helpers.structured import generic, random_program, refusal_of, share_applied, transformed
 
 from tilery.dialects import linalg
 from tilery.dialects.reader import read_module

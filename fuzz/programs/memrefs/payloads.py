@@ -18,7 +18,7 @@ from fuzz.programs.steps import kinds_named
 from tilery.dialects.builtin import Module
 from tilery.interpreter.comparison import Outcome
 from tilery.ir import Error, Operation
-from tilery.transforms.dce import eliminate_dead_code
+from tilery.transforms.cleanup.dce import eliminate_dead_code
 
 _WRITERS = {
     structured.generic: 4,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tilery.autoschedule.nest import Nest, Stream
 from tilery.autoschedule.registers import Tile, must_pack, ranked_tiles
-from tilery.transforms.kernels import Plan
+from tilery.transforms.structured.kernel import Plan
 
 LEAST_CYCLES_FOR_THREADS = 8000  # a few times what a fork and a join take
 _TASKS_PER_THREAD = 8  # so that a thread that is held up delays the others little

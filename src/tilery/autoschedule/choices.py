@@ -8,7 +8,7 @@ from functools import cached_property
 from tilery.autoschedule.blocking import plan_kernel
 from tilery.autoschedule.nest import Nest
 from tilery.autoschedule.splitting import split_factor
-from tilery.transforms.kernels import Plan
+from tilery.transforms.structured.kernel import Plan
 
 
 class Choices:

@@ -6,12 +6,12 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from tilery.analysis.graph_roles import batch_loops
 from tilery.autoschedule.blocking import LEAST_CYCLES_FOR_THREADS, even_tile, plan_kernel, task_sizes
 from tilery.autoschedule.nest import Nest
 from tilery.autoschedule.registers import choose_tile
 from tilery.dialects import linalg, tensor
 from tilery.ir import Operation, program_order
-from tilery.transforms.graph.roles import batch_loops
 
 Loops = dict[int, int]  # for some parallel loops of a group's root, the loop of a member that runs along it
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tilery.affine import AffineMap, Linear
-from tilery.codegen.target import Target
+from tilery.analysis.reductions import accumulations_of, revisiting_loops
 from tilery.dialects import arith, bounds, linalg, scf, tensor
 from tilery.dialects.slices import Slice
 from tilery.ir import BF16, DYNAMIC, F16, FloatType, Operation, Value
-from tilery.transforms.kernels.marks import ASSUMED, SIZES
-from tilery.transforms.reductions import accumulations_of, revisiting_loops
+from tilery.target.processor import Target
+from tilery.transforms.structured.marks import ASSUMED, SIZES
 
 UNKNOWN_SIZE = 1024
 _UNKNOWN_VOLUME = 2**20

@@ -15,7 +15,7 @@ from tilery.autoschedule.splitting import can_split
 from tilery.autoschedule.variants import another_group_tile, another_plan
 from tilery.dialects import func, scf
 from tilery.ir import Location, as_static
-from tilery.transforms.kernels import Plan
+from tilery.transforms.structured.kernel import Plan
 
 Choice = TypeVar("Choice")
 Revisions = Mapping[Hashable, Any]

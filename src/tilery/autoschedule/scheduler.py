@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from tilery.analysis.overlaps import find_overlap
 from tilery.autoschedule.choices import Choices
 from tilery.autoschedule.groups import find_groups
 from tilery.autoschedule.nest import Nest, is_on_one_thread
 from tilery.autoschedule.relayouts import schedule_relayout
 from tilery.autoschedule.script import Script
 from tilery.autoschedule.versions import versions_for
-from tilery.codegen.target import Target
 from tilery.dialects import linalg
 from tilery.ir import Operation, Refusal
-from tilery.transforms.kernels import PLAN, check_kernel, obstacle
-from tilery.transforms.kernels.marks import ASSUMED, GROUP, GROUP_TILE, NUMBER, SIZES, VERSIONS
-from tilery.transforms.kernels.versions import versions_attribute
-from tilery.transforms.overlaps import find_overlap
+from tilery.target.processor import Target
+from tilery.transforms.graph.versions import versions_attribute
+from tilery.transforms.structured.kernel import PLAN, check_kernel, obstacle
+from tilery.transforms.structured.marks import ASSUMED, GROUP, GROUP_TILE, NUMBER, SIZES, VERSIONS
 
 
 def schedule_automatically(

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from tilery.dialects import linalg
 from tilery.ir import Attribute, Operation
+from tilery.passes import kernels
 from tilery.rewrite import Rewriter
-from tilery.schedule.passes import kernels
-from tilery.transforms.kernels.marks import NUMBER
 from tilery.transforms.split_reduction import split_reduction
+from tilery.transforms.structured.marks import NUMBER
 from tilery.transforms.sums.widening import ADDED_CAST, widen_all_accumulators
 from tilery.transforms.tiling.tile import tile_using_for, tile_using_forall
-from tilery.transforms.vectorize import vectorize
+from tilery.transforms.vector.vectorize import vectorize
 
 _OP = "!transform.any_op"
 

@@ -10,7 +10,7 @@ from random import Random
 from tilery.autoschedule.blocking import plan_kernel, round_up
 from tilery.autoschedule.nest import Nest
 from tilery.autoschedule.registers import Tile
-from tilery.transforms.kernels import Plan, obstacle
+from tilery.transforms.structured.kernel import Plan, obstacle
 
 _SCALES = (1 / 8, 1 / 4, 1 / 2, 1 / 2, 2 / 3, 3 / 2, 2, 2, 4, 8)
 _USUAL_RANK = 8  # of another register tile, in the cost model's order

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from tilery.autoschedule.nest import Nest
-from tilery.transforms.kernels.versions import Version
+from tilery.transforms.graph.versions import Version
 
 _FEW_ROWS, _SHORT, _LONG = 64, 2048, 2**17
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import cached_property
 
+from tilery.analysis.statements import statement_of
 from tilery.bufferize.claims import Claims
 from tilery.bufferize.control import BRANCHING, LOOPS, ControlFlow, tensor_positions
 from tilery.bufferize.foreign import Foreign, Reach, reach_of
@@ -15,7 +16,6 @@ from tilery.bufferize.uses import VIEWS, Uses
 from tilery.dialects import arith, bufferization, cf, func, linalg, memref, scf, tensor, vector
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Block, MemRefType, Operation, Trait, Type, Value, is_memref, is_tensor, strided_layout
-from tilery.transforms.statements import statement_of
 
 _UPDATES = (tensor.Insert, vector.TransferWrite, vector.Scatter)
 _READERS = (tensor.Extract, tensor.Dim, tensor.Rank, vector.TransferRead, vector.Gather, vector.Yield)

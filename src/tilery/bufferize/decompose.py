@@ -11,14 +11,10 @@ from tilery.dialects.slices import without
 from tilery.dialects.tensor.canonical.dims import size_from_producers
 from tilery.ir import INDEX, Operation, Value, as_static, is_tensor
 from tilery.rewrite import Rewriter
-from tilery.transforms.destination_style import (
-    computed,
-    tabulated,
-    to_destination_style,
-)
-from tilery.transforms.layout.lower_pack import lower_pack, lower_unpack
-from tilery.transforms.restructure.softmax import decompose_softmax
-from tilery.transforms.views import empty_like
+from tilery.transforms.builders.destination_style import computed, tabulated, to_destination_style
+from tilery.transforms.builders.views import empty_like
+from tilery.transforms.structured.layout.lower_pack import lower_pack, lower_unpack
+from tilery.transforms.structured.softmax import decompose_softmax
 
 
 def decompose(root: Operation, rewriter: Rewriter) -> None:

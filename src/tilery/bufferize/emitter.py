@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery import ir
+from tilery.analysis.statements import statement_of
 from tilery.bufferize import buffers
 from tilery.bufferize.analysis import Analysis
 from tilery.bufferize.places import Buffer, Place
@@ -12,7 +13,6 @@ from tilery.dialects import arith, linalg, memref, scf
 from tilery.dialects.shaped import CHECKED
 from tilery.ir import Block, Operation, Trait, Type, Value, is_tensor
 from tilery.rewrite import Rewriter
-from tilery.transforms.statements import statement_of
 
 
 class Emitter:

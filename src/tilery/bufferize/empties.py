@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from tilery.analysis.statements import statement_of
 from tilery.bufferize.motion import is_available, is_index_arithmetic, make_available
 from tilery.bufferize.uses import VIEWS, overwrites_all
 from tilery.dialects import affine, bufferization, linalg, scf, tensor, vector
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Operation, Trait, Value, is_tensor
+from tilery.lowering.guards import Guard
 from tilery.rewrite import Rewriter
-from tilery.transforms.guards import Guard
-from tilery.transforms.statements import statement_of
 
 # Along a chain of pads, each empty tensor moves the guards of all the later ones again. A copy ends that.
 _FREE_MOVES, _GUARDS_MOVED_PER_EMPTY = 4096, 32

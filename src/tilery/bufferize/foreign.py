@@ -5,11 +5,11 @@ from __future__ import annotations
 from bisect import bisect_right
 from typing import NamedTuple
 
+from tilery.analysis.aliasing import root_of
 from tilery.bufferize.uses import VIEWS, Read, Uses
 from tilery.dialects import arith, bufferization, linalg, memref, tensor
+from tilery.dialects.tilery.addresses import Snapshot
 from tilery.ir import Effect, Operation, Trait, Value, is_memref, is_tensor
-from tilery.transforms.address_ops import Snapshot
-from tilery.transforms.aliasing import root_of
 
 
 class Reach(NamedTuple):

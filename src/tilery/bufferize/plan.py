@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from tilery.analysis.statements import statement_of
 from tilery.bufferize.boxes import Box, hull
 from tilery.bufferize.places import Buffer, Part, Place
 from tilery.bufferize.uses import Read, Uses
 from tilery.dialects import linalg, tensor
 from tilery.ir import Location, Operation, Type, Value
-from tilery.transforms.statements import statement_of
 
 # Past these, the search for a conflict gives up and assumes one, which keeps the analysis near linear.
 _MOST_READS_EXAMINED = 2000

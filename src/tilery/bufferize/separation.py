@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from tilery.analysis.statements import statement_of
 from tilery.bufferize.control import LOOPS
 from tilery.dialects import linalg, tensor
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.ir import Operation
 from tilery.rewrite import Rewriter
-from tilery.transforms.statements import statement_of
 
 
 def separate_fills(root: Operation, rewriter: Rewriter) -> None:

@@ -9,13 +9,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tilery import api, pipeline, runtime, standalone
+from tilery import api, runtime
 from tilery.cli import flags
 from tilery.cli.files import check_writable, is_same_file, write_together
 from tilery.cli.usage import UsageError
+from tilery.driver import pipeline
 from tilery.ir import Error
-from tilery.standalone.interface import BANNER
 from tilery.syntax.sources import read_source
+from tilery.tools import standalone
+from tilery.tools.standalone.interface import BANNER
 
 _KINDS = {".o": "object", ".so": "shared", ".ll": "llvm", ".s": "asm"}
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from tilery import api
 from tilery.arrays.functions import defined_functions
-from tilery.checking import check
 from tilery.cli import flags, invocation
 from tilery.cli.array_files import archive_file, archive_keys
 from tilery.cli.files import check_writable, write_atomically
 from tilery.syntax.sources import read_source
+from tilery.tools.checking import check
 
 
 def main(argv: Sequence[str]) -> int:

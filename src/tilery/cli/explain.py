@@ -8,18 +8,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilery import api, pipeline
+from tilery import api
 from tilery.cli import flags, invocation
 from tilery.cli.files import check_writable, write_atomically
+from tilery.driver import pipeline
 from tilery.ir import Error
-from tilery.progress import showing_progress, stage
-from tilery.report.explanation import Explanation
-from tilery.report.page import Timings, as_page
-from tilery.report.peaks import measure_peaks
-from tilery.report.probes import measure_kernels
-from tilery.report.terminal import as_text
+from tilery.support.progress import showing_progress, stage
 from tilery.syntax.sources import read_source
 from tilery.timing import silenced
+from tilery.tools.report.explanation import Explanation
+from tilery.tools.report.page import Timings, as_page
+from tilery.tools.report.peaks import measure_peaks
+from tilery.tools.report.probes import measure_kernels
+from tilery.tools.report.terminal import as_text
 
 _SECONDS = 0.5  # for timing the kernels, and twice as much for the machine's peaks
 _MOST_ARGUMENTS = 6  # that are described

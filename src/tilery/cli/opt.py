@@ -14,7 +14,7 @@ from tilery.dialects.reader import collector_paused, read_module
 from tilery.ir import Diagnostic, Error, Operation, Source
 from tilery.ir.diagnostics import handling_diagnostics
 from tilery.ir.registry import DIALECTS
-from tilery.schedule.pipeline import run_pipeline
+from tilery.passes.runner import run_pipeline
 from tilery.syntax import print_ir
 from tilery.syntax.sources import read_source
 from tilery.version import __version__

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tilery.cli.usage import UsageError
 from tilery.ir import Error, suggestion
-from tilery.schedule.passes import PASSES
-from tilery.schedule.pipeline import PassCall, Pipeline, parse_pass, parse_pipeline
+from tilery.passes import PASSES
+from tilery.passes.runner import PassCall, Pipeline, parse_pass, parse_pipeline
 
 
 class Flag(NamedTuple):

@@ -17,9 +17,9 @@ from statistics import median
 from tilery.cli import flags, invocation
 from tilery.cli.files import check_writable, write_atomically
 from tilery.ir import plural
-from tilery.progress import showing_progress, stage
+from tilery.support.progress import showing_progress, stage
 from tilery.timing import duration_text, silenced
-from tilery.tuning import Search
+from tilery.tools.tuning import Search
 
 _UNITS = {"ms": 1e-3, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600}
 _BAR_WIDTH = 20

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from itertools import combinations
 
+from tilery.analysis.aliasing import NO_ALIAS
 from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
 from tilery.codegen import abi, buffers, cells, lanes, overlap
 from tilery.codegen.buffers import Buffer, Unranked, load_word, store_word
@@ -18,7 +19,6 @@ from tilery.codegen.vectors.window import Window, address
 from tilery.codegen.writer import Code, Unit
 from tilery.dialects import func
 from tilery.ir import DYNAMIC, Type, VectorType
-from tilery.transforms.aliasing import NO_ALIAS
 
 
 def emit_entry(unit: Unit, function: func.Func, callee: str, signature: Signature) -> abi.Entry:

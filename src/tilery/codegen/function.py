@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from tilery import extensions
 from tilery.codegen import buffers, cells
 from tilery.codegen.buffers import Buffer, Unranked
 from tilery.codegen.cells import Held
@@ -18,6 +17,7 @@ from tilery.codegen.work import Work
 from tilery.codegen.writer import Code
 from tilery.dialects import func, vector
 from tilery.ir import Attribute, Block, Effect, Error, Index, Operation, Trait, Value, all_effects
+from tilery.support import extensions
 
 F = TypeVar("F", bound=Callable[..., Any])
 

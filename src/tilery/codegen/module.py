@@ -13,13 +13,13 @@ from tilery.codegen.function import Function
 from tilery.codegen.lanes import Unsupported
 from tilery.codegen.ops.control import emit_region
 from tilery.codegen.printouts import Printout
-from tilery.codegen.target import Target
 from tilery.codegen.turns import emit_in_turn
 from tilery.codegen.work import Work
 from tilery.codegen.writer import Code, Unit
 from tilery.dialects import func
 from tilery.dialects.stateful import stateful_functions
 from tilery.ir import Attribute, Error, Operation
+from tilery.target.processor import Target
 
 
 class Generated(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Any
 
 from tilery.codegen import abi
 from tilery.codegen.offsets import Offset, less, register
-from tilery.codegen.target import Target
 from tilery.ir import Location
+from tilery.target.processor import Target
 
 _STACK_BUDGET = 128 * 1024  # bytes of scratch memory in one frame; the rest goes on the heap
 

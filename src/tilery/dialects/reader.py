@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from contextlib import AbstractContextManager
 
-from tilery.borrowing import collector_off
 from tilery.dialects.builtin import Module
 from tilery.ir import Error, Operation, Source, lookup_op, verify
+from tilery.support.borrowing import collector_off
 from tilery.syntax import Parser, limits
 
 _PAYLOAD_OP_NAME = re.compile(r'"((?:arith|bufferization|linalg|math|memref|scf|std|tensor|vector)\.[\w.]+)"')

@@ -17,10 +17,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tilery import extensions, ir
+from tilery import ir
 from tilery.arrays.dtypes import Array, dtype_of, float_info
 from tilery.arrays.memory import PHYSICAL_MEMORY
 from tilery.ir import Block, Error, Index, Operation, Region, Trait, Type, Value
+from tilery.support import extensions
 
 Rule = Callable[[Any, "Machine"], Any]
 T = TypeVar("T")

@@ -6,9 +6,9 @@ import threading
 import time
 from weakref import WeakSet
 
-from tilery import forking
 from tilery.dialects.stateful import CALLED_AGAIN, TORN_BY_FORK
 from tilery.interpreter.machine import Fault
+from tilery.support import forking
 
 _programs: WeakSet[Turns] = WeakSet()
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, Generic, TypeVar
 
-from tilery import extensions
 from tilery.ir import Attribute, Operation, Region, Trait, Type, Value, registry
+from tilery.support import extensions
 
 F = TypeVar("F", bound=Callable[..., Any])
 Rule = TypeVar("Rule")

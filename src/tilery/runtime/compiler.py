@@ -15,10 +15,10 @@ from typing import Any, TypeVar
 import llvmlite
 from llvmlite import binding
 
-from tilery import forking
-from tilery.codegen.target import Target
 from tilery.ir.diagnostics import Error
 from tilery.runtime import cache, host
+from tilery.support import forking
+from tilery.target.processor import Target
 
 Output = TypeVar("Output")
 

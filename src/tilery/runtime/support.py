@@ -14,15 +14,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
-from tilery import forking
 from tilery.arrays.memory import PHYSICAL_MEMORY
 from tilery.arrays.signature import MAX_UNRANKED_RANK
 from tilery.codegen import abi
-from tilery.codegen.target import MIB, Target
 from tilery.ir.diagnostics import Error
 from tilery.runtime import host, tables
 from tilery.runtime.compiler import compile_object
 from tilery.runtime.linker import Library
+from tilery.support import forking
+from tilery.target.processor import MIB, Target
 
 MAX_THREADS = 512
 _WORKER_STACK = 64 * MIB

@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from tilery.passes import register_pass
     from tilery.schedule.entry import apply_schedule, find_schedule, remove_schedule
-    from tilery.schedule.passes import register_pass
     from tilery.schedule.state import State, applies
     from tilery.schedule.wiring import applies_to_each, pattern_set
 else:

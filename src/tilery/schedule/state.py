@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
-from tilery import extensions
 from tilery.dialects import transform
 from tilery.ir import (
     DYNAMIC,
@@ -27,8 +26,9 @@ from tilery.ir import (
 )
 from tilery.ir.verifier import UNFORESEEN
 from tilery.rewrite import Rewriter
-from tilery.schedule.catalog import Catalog
 from tilery.schedule.handles import Handles, Item, location_of
+from tilery.support import extensions
+from tilery.support.catalog import Catalog
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from types import UnionType
 from typing import Any, TypeVar, get_args
 
-from tilery import extensions
 from tilery.dialects import transform
 from tilery.ir import Attribute, Error, Op, Operation, Refusal, Value
 from tilery.rewrite import Patterns
-from tilery.schedule.catalog import Catalog
 from tilery.schedule.handles import Item
 from tilery.schedule.state import State, applies
+from tilery.support import extensions
+from tilery.support.catalog import Catalog
 
 F = TypeVar("F", bound=Callable[..., Any])
 Outcome = Item | Sequence[Item | Sequence[Item] | None] | None

@@ -6,12 +6,13 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tilery import extensions, ir
+from tilery import ir
 from tilery.ir import DYNAMIC, Attribute, Source, Type
 from tilery.ir.attributes import Resource
 from tilery.ir.float_formats import FLOAT_FORMATS
 from tilery.ir.interning import Interned
 from tilery.ir.registry import load_dialect
+from tilery.support import extensions
 from tilery.syntax import affine_parser, limits, numbers
 from tilery.syntax.lexer import Lexer
 from tilery.syntax.locations import skip_location

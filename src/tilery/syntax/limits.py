@@ -1,6 +1,6 @@
 """Bounds on what the parser accepts. They keep hostile text from taking unbounded time, memory or stack."""
 
-from tilery.borrowing import recursion_limit_of
+from tilery.support.borrowing import recursion_limit_of
 
 NESTING = 200  # regions, types, attributes, locations and brackets inside one another, through aliases too
 AFFINE_DEPTH = 500  # the height of an affine expression's tree; a sum of n terms has n - 1

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from tilery import ir
 from tilery.affine import AffineMap, Expr, dim, dims
+from tilery.analysis.partial_results import Merger, plan_mergers
+from tilery.analysis.reductions import allow_reordered_accumulation, revisiting_loops
+from tilery.analysis.selections import Selection
 from tilery.dialects import affine, arith, bufferization, linalg, tensor
 from tilery.ir import DYNAMIC, Attribute, Index, Operation, Refusal, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.loop_indices import loop_index, reindex
-from tilery.transforms.partial_results import Merger, plan_mergers
-from tilery.transforms.reductions import allow_reordered_accumulation, revisiting_loops
-from tilery.transforms.selections import Selection
+from tilery.transforms.builders.loop_indices import loop_index, reindex
 from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.tiling.interface import Span
 from tilery.transforms.tiling.structured import StructuredTiling

@@ -2,9 +2,9 @@ import random
 
 import numpy as np
 import pytest
-from support.oracle import needs_mlir
-from support.running import assert_preserves, run
-from support.text import (
+from helpers.oracle import needs_mlir
+from helpers.running import assert_preserves, run
+from helpers.text import (
     assert_mlir_reads_the_same,
     assert_rejected,
     assert_round_trips,
@@ -16,7 +16,7 @@ from tilery.dialects import affine
 from tilery.dialects.reader import read_module
 from tilery.ir import Refusal
 from tilery.rewrite import apply_patterns, canonicalize
-from tilery.transforms.lower_affine import lower_affine
+from tilery.transforms.loops.from_affine import lower_affine
 
 CONTROL = """func.func @f(%m: memref<8x8xi32>, %n: index) -> (i32, i32, index) {
   %zero = arith.constant 0 : i32

@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support.running import run
-from support.text import assert_rejected, canonicalized, op_names
+from helpers.running import run
+from helpers.text import assert_rejected, canonicalized, op_names
 
 from tilery import ir
 from tilery.dialects import arith

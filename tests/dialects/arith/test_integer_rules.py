@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support.running import run
-from support.text import canonicalized, op_names
+from helpers.running import run
+from helpers.text import canonicalized, op_names
 
 from tilery.dialects.reader import read_module
 from tilery.ir import Error, wrap_signed

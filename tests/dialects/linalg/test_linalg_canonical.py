@@ -2,9 +2,9 @@ import random
 
 import numpy as np
 import pytest
-from support.running import assert_preserves
-from support.structured import generic, last_op, random_program
-from support.text import canonicalized, op_names
+from helpers.running import assert_preserves
+from helpers.structured import generic, last_op, random_program
+from helpers.text import canonicalized, op_names
 
 from tilery.dialects import linalg
 from tilery.rewrite import Rewriter, canonicalize

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support.oracle import mlir_opt, needs_mlir
-from support.running import run
-from support.structured import generic, last_op
-from support.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
+from helpers.oracle import mlir_opt, needs_mlir
+from helpers.running import run
+from helpers.structured import generic, last_op
+from helpers.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
 
 from tilery.dialects import linalg
 from tilery.dialects.reader import read_module

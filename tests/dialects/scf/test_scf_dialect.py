@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from support.oracle import needs_mlir
-from support.running import assert_preserves
-from support.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips, op_names
+from helpers.oracle import needs_mlir
+from helpers.running import assert_preserves
+from helpers.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips, op_names
 
 from tilery.rewrite import canonicalize
 

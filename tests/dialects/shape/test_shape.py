@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 import pytest
-from support.oracle import needs_mlir
-from support.running import run
-from support.shapes import outcome, random_inputs, random_program
-from support.text import (
+from helpers.oracle import needs_mlir
+from helpers.running import run
+from helpers.shapes import outcome, random_inputs, random_program
+from helpers.text import (
     assert_mlir_reads_the_same,
     assert_rejected,
     assert_round_trips,

@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
-from support.running import assert_preserves
-from support.text import canonicalized, op_names
-from support.vectorizing import numbers, shaped
+from helpers.running import assert_preserves
+from helpers.text import canonicalized, op_names
+from helpers.vectorizing import numbers, shaped
 
 from tilery.dialects import vector
 from tilery.rewrite import canonicalize

@@ -1,8 +1,8 @@
 """Ops that MLIR's verifier accepts, but that have no meaning."""
 
 import pytest
-from support.running import random_arguments
-from support.vector_lowering import function
+from helpers.running import random_arguments
+from helpers.vector_lowering import function
 
 import tilery
 

@@ -1,8 +1,8 @@
 """The syntax and the verifiers of the vector dialect."""
 
 import pytest
-from support.oracle import needs_mlir, run_mlir_opt
-from support.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
+from helpers.oracle import needs_mlir, run_mlir_opt
+from helpers.text import assert_mlir_reads_the_same, assert_rejected, assert_round_trips
 
 ARGUMENTS = """%f: f32, %i: index, %z: vector<f32>, %v: vector<4xf32>, %w: vector<3xf32>, %a: vector<4x3xf32>,
   %s: vector<[4]xf32>, %n: vector<4xi32>, %k: vector<4xi1>, %kk: vector<4x3xi1>, %t: tensor<?x8xf32>,

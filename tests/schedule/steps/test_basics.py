@@ -1,6 +1,6 @@
 import pytest
-from support.running import assert_preserves
-from support.scheduling import apply_steps, schedule_of, scheduled
+from helpers.running import assert_preserves
+from helpers.scheduling import apply_steps, schedule_of, scheduled
 
 from tilery.dialects.reader import read_module
 from tilery.ir import F32, Error, IntegerAttr, TypeAttr

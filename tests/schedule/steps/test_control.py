@@ -1,7 +1,7 @@
 """Control flow, navigation and matching in schedules."""
 
 import pytest
-from support.scheduling import assert_refused, scheduled
+from helpers.scheduling import assert_refused, scheduled
 
 from tilery.ir import Error
 from tilery.ir.diagnostics import handling_diagnostics

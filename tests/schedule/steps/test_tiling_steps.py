@@ -1,6 +1,6 @@
 import pytest
-from support.running import assert_preserves
-from support.scheduling import apply_steps, assert_refused, scheduled
+from helpers.running import assert_preserves
+from helpers.scheduling import apply_steps, assert_refused, scheduled
 
 from tilery.dialects import linalg, scf
 

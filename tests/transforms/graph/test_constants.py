@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from support.graphs import Graph, kernels_in
-from support.running import assert_preserves, run
+from helpers.graphs import Graph, kernels_in
+from helpers.running import assert_preserves, run
 
 import tilery
 from tilery.transforms.graph.constants import fold_constant_subgraphs

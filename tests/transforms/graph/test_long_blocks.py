@@ -2,7 +2,7 @@ import random
 
 import numpy as np
 import pytest
-from support.running import assert_preserves, assert_same_results, outcome
+from helpers.running import assert_preserves, assert_same_results, outcome
 
 import tilery
 from tilery.dialects import func, scf

@@ -2,15 +2,15 @@ import random
 
 import numpy as np
 import pytest
-from support.graphs import Graph, kernels_in, random_graph
-from support.kernels import compile_like
-from support.running import assert_preserves, assert_same_results, random_arguments, run
-from support.structured import generic, last_op, refusal_of
+from helpers.graphs import Graph, kernels_in, random_graph
+from helpers.kernels import compile_like
+from helpers.running import assert_preserves, assert_same_results, random_arguments, run
+from helpers.structured import generic, last_op, refusal_of
 
 from tilery.dialects import linalg
 from tilery.dialects.shaped import Reassociating
+from tilery.passes.kernels import prepare
 from tilery.rewrite import Rewriter
-from tilery.schedule.passes.kernels import prepare
 from tilery.transforms.graph.regroup import merge_loops, split_loops
 from tilery.transforms.tiling.tile import tile_using_for
 

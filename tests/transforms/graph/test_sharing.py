@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
-from support.graphs import Graph
-from support.kernels import compile_like
-from support.running import assert_preserves, assert_same_results, random_arguments, run
+from helpers.graphs import Graph
+from helpers.kernels import compile_like
+from helpers.running import assert_preserves, assert_same_results, random_arguments, run
 
 import tilery
-from tilery import pipeline
-from tilery.codegen.target import AVX2
 from tilery.dialects import func
+from tilery.driver import pipeline
+from tilery.target.processor import AVX2
 from tilery.transforms.graph.sharing import share_equal_kernels, share_planned_kernels
-from tilery.transforms.kernels import build_planned_kernels
+from tilery.transforms.structured.kernel import build_planned_kernels
 
 
 def loops(*parts, check=""):

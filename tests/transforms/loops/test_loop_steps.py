@@ -3,9 +3,9 @@ import random
 
 import numpy as np
 import pytest
-from support.running import assert_preserves, run
-from support.scheduling import apply_steps, assert_refused, scheduled
-from support.text import op_names
+from helpers.running import assert_preserves, run
+from helpers.scheduling import apply_steps, assert_refused, scheduled
+from helpers.text import op_names
 
 from tilery.dialects import affine, scf
 from tilery.dialects.reader import read_module

@@ -4,21 +4,21 @@ import random
 
 import numpy as np
 import pytest
-from support.running import outcome
+from helpers.running import outcome
 
 from tilery.dialects import affine, scf
 from tilery.dialects.reader import read_module
 from tilery.ir import Error, Refusal, verify
 from tilery.rewrite import Rewriter, canonicalize
-from tilery.transforms.cse import eliminate_common_subexpressions
-from tilery.transforms.licm import hoist_all_invariants
+from tilery.transforms.cleanup.cse import eliminate_common_subexpressions
 from tilery.transforms.loops import convert
 from tilery.transforms.loops.coalesce import coalesce
 from tilery.transforms.loops.extremes import simplify_extremes
+from tilery.transforms.loops.from_affine import lower_affine
 from tilery.transforms.loops.fuse_sibling import fuse_sibling
+from tilery.transforms.loops.invariants import hoist_all_invariants
 from tilery.transforms.loops.peel import peel, peel_front
 from tilery.transforms.loops.unroll import unroll, unroll_and_jam
-from tilery.transforms.lower_affine import lower_affine
 
 MEMORY = "memref<32xindex>"
 CONSTANTS = {f"%c{i}": i for i in (-3, 0, 1, 2, 3, 5, 7)}

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.sums import DTYPES, compiled_for, einsum_text, error_of_einsum
+from helpers.sums import DTYPES, compiled_for, einsum_text, error_of_einsum
 
 LONG_SUMS = [
     ("k->", {"k": 3_000_001}),

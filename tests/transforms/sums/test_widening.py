@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
+from helpers.sums import DTYPES, compiled_for, einsum_text, error_of_einsum, relative_error
 from ml_dtypes import bfloat16, finfo
-from support.sums import DTYPES, compiled_for, einsum_text, error_of_einsum, relative_error
 
 import tilery
 

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support.running import assert_preserves
-from support.structured import last_op, random_program, refusal_of, share_applied, transformed
+from helpers.running import assert_preserves
+from helpers.structured import last_op, random_program, refusal_of, share_applied, transformed
 
 from tilery.dialects import linalg, tensor
 from tilery.dialects.reader import read_module

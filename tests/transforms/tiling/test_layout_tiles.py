@@ -3,8 +3,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support.running import assert_preserves
-from support.structured import refusal_of, transformed
+from helpers.running import assert_preserves
+from helpers.structured import refusal_of, transformed
 
 from tilery.dialects import linalg, tensor
 from tilery.rewrite import Rewriter

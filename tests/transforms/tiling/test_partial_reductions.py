@@ -2,7 +2,7 @@ import random
 from functools import partial
 
 import pytest
-from support.structured import generic, random_program, refusal_of, share_applied, transformed
+from helpers.structured import generic, random_program, refusal_of, share_applied, transformed
 
 from tilery.transforms.tiling.partial_reductions import tile_reduction_using_for, tile_reduction_using_forall
 

@@ -2,7 +2,7 @@ import random
 from functools import partial
 
 import pytest
-from support.structured import generic, last_op, random_program, refusal_of, share_applied, transformed
+from helpers.structured import generic, last_op, random_program, refusal_of, share_applied, transformed
 
 from tilery.dialects.reader import read_module
 from tilery.rewrite import Rewriter

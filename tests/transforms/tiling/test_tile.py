@@ -3,9 +3,9 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support.oracle import mlir_opt, needs_mlir
-from support.running import run
-from support.structured import generic, random_program, refusal_of, share_applied, transformed
+from helpers.oracle import mlir_opt, needs_mlir
+from helpers.running import run
+from helpers.structured import generic, random_program, refusal_of, share_applied, transformed
 
 from tilery.dialects import affine, tensor
 from tilery.transforms.tiling.tile import scalarize, tile_using_for, tile_using_forall

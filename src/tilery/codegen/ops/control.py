@@ -16,7 +16,7 @@ from tilery.codegen.writer import Code
 from tilery.dialects import cf, memref, scf, ub
 from tilery.ir import I64, INDEX, Block, Op, Region, Type, Value, types_of
 from tilery.ir.dominance import reverse_post_order
-from tilery.transforms.guards import Guard
+from tilery.lowering.guards import Guard
 
 STEP_FAULT = "a loop's step must be positive, but is {0}"
 

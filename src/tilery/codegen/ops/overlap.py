@@ -6,7 +6,7 @@ from tilery.codegen import buffers, overlap
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
 from tilery.codegen.offsets import Offset, register
-from tilery.transforms.address_ops import Apart, DropSnapshot, ForgetStrides, OneToOne, Snapshot
+from tilery.dialects.tilery.addresses import Apart, DropSnapshot, ForgetStrides, OneToOne, Snapshot
 
 
 @emits(Apart)

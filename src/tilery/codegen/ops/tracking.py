@@ -18,8 +18,8 @@ from tilery.codegen.offsets import ONE, Offset, register
 from tilery.codegen.ops.constants import constant_pointer
 from tilery.codegen.writer import Code
 from tilery.dialects import func
+from tilery.dialects.tilery.lifetimes import OWNERS, Ask, Leave, Release, Scope, Track, tracked_results
 from tilery.ir import I64, MemRefType
-from tilery.transforms.safety.ops import OWNERS, Ask, Leave, Release, Scope, Track, tracked_results
 
 
 class _Field(IntEnum):

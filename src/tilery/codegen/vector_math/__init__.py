@@ -6,9 +6,9 @@ import inspect
 from functools import cache
 from typing import NamedTuple
 
-from tilery.codegen.target import Target
 from tilery.codegen.vector_math.builder import FORMATS, Body
 from tilery.codegen.vector_math.functions import FUNCTIONS
+from tilery.target.processor import Target
 
 
 class Definition(NamedTuple):

@@ -12,8 +12,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from tilery import api, forking
+from tilery import api
 from tilery.frontends.einsum.form import Form, Sizes
+from tilery.support import forking
 
 Kernel = Callable[..., Any]
 

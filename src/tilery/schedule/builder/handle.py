@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tilery.dialects import transform
 from tilery.ir import UNIT, Block, Error, Op, Value
+from tilery.passes.runner import parse_pass
 from tilery.schedule.builder.caller import caller_location
 from tilery.schedule.builder.recorder import (
     Recorder,
@@ -17,7 +18,6 @@ from tilery.schedule.builder.recorder import (
     declared_op,
     plain,
 )
-from tilery.schedule.pipeline import parse_pass
 from tilery.schedule.steps.basics import REQUIRED_MATCH
 
 StepType = TypeVar("StepType", bound=transform.Step)

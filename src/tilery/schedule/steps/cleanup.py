@@ -15,13 +15,13 @@ from tilery.ir import (
     StringAttr,
     verify,
 )
+from tilery.passes.runner import Pipeline, parse_pass, run_pipeline
 from tilery.rewrite import CANONICAL, Patterns, apply_patterns
 from tilery.schedule import State, applies, applies_to_each, pattern_set
-from tilery.schedule.pipeline import Pipeline, parse_pass, run_pipeline
 from tilery.schedule.state import not_implemented
 from tilery.schedule.wiring import PATTERN_SETS, apply_to_each
-from tilery.transforms.cse import eliminate_common_subexpressions
-from tilery.transforms.dce import eliminate_dead_code
+from tilery.transforms.cleanup.cse import eliminate_common_subexpressions
+from tilery.transforms.cleanup.dce import eliminate_dead_code
 
 _MOST_ROUNDS_WITH_CSE = 50
 

@@ -21,12 +21,12 @@ from tilery.rewrite import Patterns
 from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
 from tilery.syntax import AttributeParser
-from tilery.transforms.layout import absorb, hoist_pad, lower_pack, nests, pack, packing_nest, pad
-from tilery.transforms.layout.loop_independent import make_loop_independent
-from tilery.transforms.layout.pack_transpose import pack_transpose
+from tilery.transforms.cleanup.tensor_forms import contents, slices
+from tilery.transforms.structured.layout import absorb, hoist_pad, lower_pack, nests, pack, packing_nest, pad
+from tilery.transforms.structured.layout.loop_independent import make_loop_independent
+from tilery.transforms.structured.layout.pack_transpose import pack_transpose
 from tilery.transforms.sums.policy import NARROW_FLOATS, wants_accurate_sums
-from tilery.transforms.tensor_forms import contents, slices
-from tilery.transforms.vector_forms import SLICES_INTO_TRANSFERS
+from tilery.transforms.vector.forms import SLICES_INTO_TRANSFERS
 
 
 def _padding_values(given: Sequence[Attribute], target: linalg.StructuredOp) -> list[Attribute]:

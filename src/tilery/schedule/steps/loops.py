@@ -11,11 +11,11 @@ from tilery.ir import INDEX, Operation, plural
 from tilery.rewrite import Patterns
 from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
-from tilery.transforms.licm import hoist_loop_invariants
 from tilery.transforms.loops import convert
 from tilery.transforms.loops.coalesce import coalesce
 from tilery.transforms.loops.extremes import simplify_extremes
 from tilery.transforms.loops.fuse_sibling import fuse_sibling
+from tilery.transforms.loops.invariants import hoist_loop_invariants
 from tilery.transforms.loops.outline import outline
 from tilery.transforms.loops.peel import peel, peel_front
 from tilery.transforms.loops.unroll import unroll, unroll_and_jam

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable
 
+from tilery.analysis.loop_roles import contraction_roles, convolution_roles
+from tilery.analysis.reductions import reduction_combiner
 from tilery.dialects import linalg, transform
 from tilery.ir import (
     AffineMapAttr,
@@ -20,8 +22,6 @@ from tilery.ir import (
 )
 from tilery.schedule import State, applies
 from tilery.schedule.handles import Item, location_of
-from tilery.transforms.loop_roles import contraction_roles, convolution_roles
-from tilery.transforms.reductions import reduction_combiner
 
 
 def _only(handle: Value, state: State) -> Item:

@@ -7,10 +7,11 @@ from tilery.ir import Operation
 from tilery.rewrite import Patterns
 from tilery.schedule.state import State
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
-from tilery.transforms import destination_style
-from tilery.transforms.restructure import convolutions, loops, operands, passes
-from tilery.transforms.restructure.softmax import decompose_softmax
-from tilery.transforms.restructure.specialize import specialize
+from tilery.transforms.builders import destination_style
+from tilery.transforms.structured import convolutions, operands, passes
+from tilery.transforms.structured import loop_order as loops
+from tilery.transforms.structured.softmax import decompose_softmax
+from tilery.transforms.structured.specialize import specialize
 
 
 @applies_to_each(transform.Generalize, linalg.StructuredOp)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from tilery.dialects import transform
 from tilery.rewrite import Patterns
 from tilery.schedule.wiring import pattern_set
-from tilery.transforms import vector_forms
-from tilery.transforms.vector_lowering import (
+from tilery.transforms.vector import forms as vector_forms
+from tilery.transforms.vector.lowering import (
     accesses,
     masks,
     narrow_integers,

@@ -7,9 +7,10 @@ from tilery.ir import Error, Operation, Trait, constant_int
 from tilery.rewrite import Patterns
 from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import applies_to_each, apply_to_each, pattern_set
-from tilery.transforms import hoisting, vector_forms
-from tilery.transforms.hoisting.loops import SequentialLoop
-from tilery.transforms.vectorize import vectorize, vectorize_children
+from tilery.transforms.loops import hoisting
+from tilery.transforms.loops.hoisting.loops import SequentialLoop
+from tilery.transforms.vector import forms as vector_forms
+from tilery.transforms.vector.vectorize import vectorize, vectorize_children
 
 _PATTERN_SETS: dict[type, Patterns] = {
     transform.ApplyVectorReductionToContractPatterns: vector_forms.REDUCTION_TO_CONTRACT,

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 
 from tilery import ir
+from tilery.analysis.graph_roles import free_ops, only_moves_data
 from tilery.dialects import arith, builtin, cf, func, linalg, tensor
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Block, DenseElements, DenseResource, Error, Operation, Value, captured_values, types_of
 from tilery.ir.attributes import storage_bytes
 from tilery.rewrite import Rewriter
-from tilery.transforms.graph.roles import free_ops, only_moves_data
 from tilery.transforms.sums.policy import SERIAL_FLOATS, require_accurate_sums, wants_accurate_sums
 from tilery.transforms.sums.widening import widen_accumulators
 

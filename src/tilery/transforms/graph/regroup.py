@@ -9,8 +9,8 @@ from tilery.affine import AffineMap, dim
 from tilery.dialects import linalg, tensor
 from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.restructure.loops import generic_like
-from tilery.transforms.views import collapsed, consecutive, expanded_like
+from tilery.transforms.builders.views import collapsed, consecutive, expanded_like
+from tilery.transforms.structured.loop_order import generic_like
 
 
 def _is_plain(op: linalg.StructuredOp, loop: int) -> bool:

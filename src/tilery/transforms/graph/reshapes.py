@@ -5,14 +5,14 @@ from __future__ import annotations
 from contextlib import suppress
 from itertools import pairwise
 
+from tilery.analysis.graph_roles import batch_loops, free_ops, is_contraction, is_free, only_moves_data
 from tilery.dialects import linalg, tensor
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import DYNAMIC, Operation, Refusal, Value, program_order
 from tilery.rewrite import Rewriter
+from tilery.transforms.builders.views import empty_like
 from tilery.transforms.graph.regroup import can_merge, merge_loops, split_loops
-from tilery.transforms.graph.roles import batch_loops, free_ops, is_contraction, is_free, only_moves_data
-from tilery.transforms.restructure.unit_dims import drop_from_pad, drop_unit_dims
-from tilery.transforms.views import empty_like
+from tilery.transforms.structured.unit_dims import drop_from_pad, drop_unit_dims
 
 
 def drop_all_unit_dims(root: Operation) -> None:

@@ -10,17 +10,17 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from tilery import ir
+from tilery.analysis.aliasing import memory_of
 from tilery.dialects import bounds, func, linalg, memref, scf
 from tilery.dialects.shaped import CHECKED
 from tilery.ir import DYNAMIC, INDEX, Operation, Trait, Value, is_memref, types_of
 from tilery.rewrite import Rewriter
-from tilery.transforms.aliasing import memory_of
-from tilery.transforms.cse import fingerprint
-from tilery.transforms.kernels import PLAN, Plan, obstacle
-from tilery.transforms.kernels.fills import leading_fills
-from tilery.transforms.kernels.marks import NUMBER, schedulable_ops
-from tilery.transforms.layout.constant_panels import constant_part
+from tilery.transforms.cleanup.cse import fingerprint
 from tilery.transforms.loops.outline import can_become_a_call, copy_to_function, inputs_of
+from tilery.transforms.structured.kernel import PLAN, Plan, obstacle
+from tilery.transforms.structured.kernel.fills import leading_fills
+from tilery.transforms.structured.layout.constant_panels import constant_part
+from tilery.transforms.structured.marks import NUMBER, schedulable_ops
 
 _FEWEST_OPS = 16  # a smaller loop is no more code than a call
 _FEWEST_ITERATIONS = 1024  # a call would slow a shorter kernel down

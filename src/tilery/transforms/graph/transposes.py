@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from tilery.analysis.graph_roles import free_ops, is_free, only_moves_data
 from tilery.dialects import linalg, tensor
 from tilery.ir import Operation
 from tilery.rewrite import Rewriter
-from tilery.transforms.graph.roles import free_ops, is_free, only_moves_data
-from tilery.transforms.restructure.loops import generic_like
-from tilery.transforms.views import empty_of_type
+from tilery.transforms.builders.views import empty_of_type
+from tilery.transforms.structured.loop_order import generic_like
 
 
 def write_transposed(root: Operation) -> None:

@@ -9,7 +9,7 @@ from tilery.dialects import affine, arith, scf
 from tilery.dialects.scf.iterations import inline_iteration, promote, runs_once
 from tilery.ir import Operation, constant_int
 from tilery.rewrite import Rewriter
-from tilery.transforms.lower_affine import lower_affine_control
+from tilery.transforms.loops.from_affine import lower_affine_control
 
 T = TypeVar("T")
 

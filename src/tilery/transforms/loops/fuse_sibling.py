@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tilery.analysis.dependences import Reordering, touches
 from tilery.dialects import bounds, scf
 from tilery.ir import Operation, captured_values, dominates
 from tilery.rewrite import Rewriter
-from tilery.transforms.loops.dependences import Reordering, touches
 
 
 def _check_ranges(target: scf.Loop, source: scf.Loop) -> None:

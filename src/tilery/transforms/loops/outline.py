@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tilery.analysis.statements import statement_of
 from tilery.dialects import func, vector
 from tilery.ir import (
     INDEX,
@@ -19,7 +20,6 @@ from tilery.ir import (
 )
 from tilery.ir.symbols import unused_symbol_name
 from tilery.rewrite import Rewriter
-from tilery.transforms.statements import statement_of
 
 
 def _feeds_an_affine_op(op: Operation) -> bool:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from tilery.analysis.dependences import Reordering, touches
 from tilery.dialects import scf
 from tilery.dialects.scf.iterations import promote
 from tilery.ir import Operation, Value, captured_values, is_effect_free
 from tilery.rewrite import Rewriter
 from tilery.transforms.loops import ranges
-from tilery.transforms.loops.dependences import Reordering, touches
 
 _MOST_OPS = 200_000
 Mapping = dict[Value, Value]

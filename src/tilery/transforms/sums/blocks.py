@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery.affine import dim
+from tilery.analysis.graph_roles import is_contraction
 from tilery.dialects import affine, arith, bounds, linalg
 from tilery.dialects import math as math_dialect
 from tilery.ir import DYNAMIC, Index, Value, as_static
 from tilery.rewrite import Rewriter
-from tilery.transforms.graph.roles import is_contraction
 from tilery.transforms.sums.policy import rounding_accumulations
 
 # Pairwise summation adds 16 terms in a row, and the error in the worst case is proportional to that count.

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from tilery.analysis.reductions import Accumulation, accumulation, revisiting_loops
 from tilery.dialects import linalg
 from tilery.ir import BF16, F16, F32, UNIT, FloatType, Operation, Refusal
-from tilery.transforms.reductions import Accumulation, accumulation, revisiting_loops
 
 ACCURATE_SUMS = "tilery.accurate_sums"
 NARROW_FLOATS = (F16, BF16)

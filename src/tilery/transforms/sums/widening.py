@@ -8,14 +8,14 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from tilery import ir
+from tilery.analysis.overlaps import find_overlap
+from tilery.analysis.reductions import Accumulation
 from tilery.dialects import arith, linalg, memref, tensor
 from tilery.ir import F32, Operation, Type, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.overlaps import find_overlap
-from tilery.transforms.reductions import Accumulation
-from tilery.transforms.shared_memory.versions import add_in_order_version
+from tilery.transforms.builders.in_order_versions import add_in_order_version
+from tilery.transforms.builders.views import empty_of_type
 from tilery.transforms.sums.policy import NARROW_FLOATS, rounding_accumulations, wants_accurate_sums
-from tilery.transforms.views import empty_of_type
 
 # On a cast of a tensor that widening added. It gets no number until a schedule has asked for the widening,
 # so that the numbers by which a schedule names the other ops stay the same.

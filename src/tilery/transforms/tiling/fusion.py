@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tilery import ir
+from tilery.analysis.statements import statement_of
 from tilery.dialects import linalg, scf, tensor
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Index, Operation, Refusal, Value, program_order
 from tilery.rewrite import Rewriter
-from tilery.transforms.statements import statement_of
-from tilery.transforms.tensor_forms.slices import SLICES_BEFORE_RESHAPES
+from tilery.transforms.cleanup.tensor_forms.slices import SLICES_BEFORE_RESHAPES
 from tilery.transforms.tiling.forms import Forms
 from tilery.transforms.tiling.nests import plan_cuts, real_cuts
 from tilery.transforms.tiling.producers import InitFusion, SliceFusion, check_recomputable, fuse_and_keep

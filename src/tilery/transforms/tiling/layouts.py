@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from tilery import ir
 from tilery.affine import dim, dims
+from tilery.analysis.overlaps import check_no_overlap
 from tilery.dialects import affine, arith, linalg, tensor
 from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.overlaps import check_no_overlap
 from tilery.transforms.tiling.interface import Box, Span, Tile, Tiling, sizes_of, slice_of
 
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from tilery import ir
 from tilery.affine import dim, dims
+from tilery.analysis.aliasing import MAY_RACE, RACE_FREE
+from tilery.analysis.multiples import known_divisor
 from tilery.dialects import affine, scf, tensor
 from tilery.ir import Attribute, Index, Operation, Value, plural
 from tilery.rewrite import Rewriter
-from tilery.transforms.aliasing import MAY_RACE, RACE_FREE
 from tilery.transforms.tiling.interface import Box, Span, Tiling, offsets_of, sizes_of
-from tilery.transforms.tiling.multiples import known_divisor
 
 
 class Cut(NamedTuple):

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery import ir
+from tilery.analysis.partial_results import Merger, plan_mergers
+from tilery.analysis.reductions import allow_reordered_accumulation
 from tilery.dialects import arith, linalg, scf, tensor
 from tilery.ir import Attribute, Block, Index, Operation, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.partial_results import Merger, plan_mergers
-from tilery.transforms.reductions import allow_reordered_accumulation
 from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.tiling.interface import Span, offsets_of, sizes_of, slice_of
 from tilery.transforms.tiling.nests import (

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from tilery import ir
 from tilery.affine import dim, dims
+from tilery.analysis.multiples import known_divisor
+from tilery.analysis.reductions import allow_reordered_accumulation
 from tilery.dialects import affine, linalg
 from tilery.ir import Index, Operation, plural
 from tilery.rewrite import Rewriter
-from tilery.transforms.reductions import allow_reordered_accumulation
 from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.tiling.interface import Span
-from tilery.transforms.tiling.multiples import known_divisor
 from tilery.transforms.tiling.nests import check_amount
 from tilery.transforms.tiling.registry import tiling_of
 

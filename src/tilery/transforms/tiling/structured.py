@@ -7,13 +7,13 @@ from functools import cache
 
 from tilery import ir
 from tilery.affine import AffineMap, Expr, Kind, Linear, const, dim, dims, symbol
+from tilery.analysis.overlaps import check_no_overlap
+from tilery.analysis.partial_results import plan_mergers
+from tilery.analysis.reductions import dependents, revisiting_loops
 from tilery.dialects import affine, arith, linalg, memref, tensor
 from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.loop_indices import loop_index, reindex
-from tilery.transforms.overlaps import check_no_overlap
-from tilery.transforms.partial_results import plan_mergers
-from tilery.transforms.reductions import dependents, revisiting_loops
+from tilery.transforms.builders.loop_indices import loop_index, reindex
 from tilery.transforms.tiling.interface import Box, Span, Tile, Tiling, offsets_of, sizes_of, slice_of
 
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tilery.affine import is_permutation
+from tilery.analysis.reductions import allow_reordered_accumulation, revisiting_loops
 from tilery.dialects import arith, linalg, scf, vector
 from tilery.ir import DYNAMIC, Attribute, Index, Operation, Refusal
 from tilery.rewrite import Rewriter
-from tilery.transforms.reductions import allow_reordered_accumulation, revisiting_loops
 from tilery.transforms.sums.widening import accumulations_to_widen, widen_accumulators
 from tilery.transforms.tiling.interface import Tiling
 from tilery.transforms.tiling.nests import (

@@ -1,0 +1,1 @@
+"""Tilery's own ops, which exist only between the passes of its pipeline."""

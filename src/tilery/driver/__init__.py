@@ -1,0 +1,1 @@
+"""The default pipeline, its options, and the cache of its results."""

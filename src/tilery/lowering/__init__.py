@@ -1,0 +1,1 @@
+"""Spells out what a program leaves implicit: its high-level ops, and the checks that keep it safe."""

@@ -1,0 +1,53 @@
+"""The passes through which a schedule reaches the automatic scheduler's own steps."""
+
+from __future__ import annotations
+
+from tilery.ir import Operation
+from tilery.passes import register_pass
+
+
+@register_pass("tilery-widen-accumulators")
+def widen_accumulators(root: Operation) -> None:
+    """Accumulates f16 and bf16 in f32, if the module has the attribute `tilery.accurate_sums`."""
+    from tilery.transforms.sums import widening
+
+    widening.widen_all_accumulators(root)
+    for op in root.walk():
+        op.attrs.pop(widening.ADDED_CAST, None)
+
+
+@register_pass("tilery-prepare")
+def prepare(root: Operation) -> None:
+    """Inlines calls, spells everything out as structured ops, fuses elementwise ones, and numbers them."""
+    from tilery.bufferize.decompose import decompose_tensor_ops
+    from tilery.lowering.shape import lower_all_shapes
+    from tilery.rewrite import Rewriter
+    from tilery.transforms.cleanup.inline import inline_calls
+    from tilery.transforms.graph import preparation
+    from tilery.transforms.graph.channels_last import put_channels_last
+    from tilery.transforms.graph.reshapes import drop_unit_dims_of_pads
+    from tilery.transforms.sums.widening import ADDED_CAST
+
+    lower_all_shapes(root)
+    inline_calls(root)
+    put_channels_last(root)
+    drop_unit_dims_of_pads(root)
+    decompose_tensor_ops(root, Rewriter(), keep=lambda op: ADDED_CAST in op.attrs)
+    preparation.prepare(root)
+
+
+@register_pass("tilery-fuse-groups")
+def fuse_groups(root: Operation) -> None:
+    """Tiles each op that has `tilery.group_tile`, and fuses the ops whose `tilery.group` is its number."""
+    from tilery.transforms.graph import groups
+
+    groups.fuse_groups(root)
+
+
+@register_pass("tilery-make-versions")
+def make_versions(root: Operation) -> None:
+    """Gives each op that has `tilery.versions` a copy for each range of sizes, chosen at run time."""
+    from tilery.transforms.graph import preparation, versions
+
+    versions.make_versions(root)
+    preparation.prepare(root)

@@ -1,0 +1,1 @@
+"""What the commands `check`, `tune`, `explain` and `build` do."""

@@ -1,0 +1,67 @@
+"""Compiles a module, and keeps what a reader would want to know of that."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from tilery.arrays.functions import defined_functions
+from tilery.bufferize import Copy
+from tilery.dialects import linalg
+from tilery.dialects.builtin import Module
+from tilery.driver import pipeline
+from tilery.ir import Location, Operation
+from tilery.schedule import remove_schedule
+from tilery.tools.report.kernels import kernels_of
+from tilery.tools.report.nests import Line, Outliner, title
+from tilery.tools.report.steps import StepRecorder
+
+
+class Kernel(NamedTuple):
+    title: str
+    location: Location | None
+    lines: list[Line]
+
+
+class Explanation(pipeline.Watcher):
+    """The automatic schedule is written out and replayed, so that its steps show like the user's."""
+
+    def __init__(self, module: Module, options: pipeline.Options, *, with_steps: bool = False) -> None:
+        self.module = module
+        self.schedule = pipeline.whole_schedule(module.clone(), options, watcher=pipeline.Warner())
+        self.options = replace(options, schedule=self.schedule, auto=False)
+        self.kernels: dict[str, list[Kernel]] = {}  # by function
+        self.copies: list[Copy] = []
+        self._payload = module.clone()
+        remove_schedule(self._payload, unmark=False)
+        self._recorder = StepRecorder(self._payload, self.schedule) if with_steps else None
+        self.generated = pipeline.lower(self._payload, self.options, self)
+        self.steps = self._recorder.steps if self._recorder else []
+
+    def before_schedule(self) -> None:
+        if self._recorder:
+            self._recorder.start()
+
+    def after_step(self, step: Operation) -> None:
+        if self._recorder:
+            self._recorder.after_step(step)
+
+    def after_bufferizing(self, copies: list[Copy]) -> None:
+        outliner, self.copies = Outliner(self.options.target, self.options.threads), copies
+        for name, function in defined_functions(self._payload).items():
+            self.kernels[name] = [
+                Kernel(title(ops), _location(ops), list(outliner.lines(ops))) for ops in kernels_of(function)
+            ]
+        if self._recorder:
+            self._recorder.record("bufferize", "// After the schedule: tensors become buffers.")
+
+    def after_lowering(self) -> None:
+        if self._recorder:
+            self._recorder.record("build kernels", "// Each structured op becomes loops, as its plan says.")
+
+
+def _location(ops: Sequence[Operation]) -> Location | None:
+    """That of the op which does most, as far as its number of loops tells."""
+    structured = [each for op in ops for each in op.walk(linalg.StructuredOp) if each.loc]
+    return max(structured, key=lambda op: (op.num_loops, len(op.reduction_dims)), default=ops[-1]).loc

@@ -1,0 +1,72 @@
+"""Measures what this machine's cores can do at most: FMAs on registers, and reads from caches and memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tilery import api, runtime
+from tilery.target.processor import MIB
+from tilery.timing import sample_times
+
+_FMA = "%next = vector.fma %sum, %factor, %factor : {vector}"
+_READ = "%x = vector.load %data[%task, %i] : {data}, {vector}\n%next = arith.addf %sum, %x : {vector}"
+_FMA_STEPS, _TASKS_PER_THREAD = 50_000, 4
+_ROUNDS = 5
+_MEMORY_BYTES = 256 * MIB
+
+
+class Peaks(NamedTuple):
+    flops: float  # a second, in f32
+    cache_bytes: float  # a second, from the last-level cache
+    memory_bytes: float
+
+
+def measure_peaks(threads: int | None = None, seconds: float = 1.0) -> Peaks:
+    """Each is the best of many runs, which take about `seconds` in all."""
+    threads, target = threads or runtime.available_cpus(), runtime.host_target()
+    width, tasks = target.vector_bytes // 4, threads * _TASKS_PER_THREAD
+
+    def loop(length: int, lanes: int, steps: int, update: str) -> Callable[[], object]:
+        main = api.compile(_loops(tasks, length, lanes, steps, update), threads=threads)["main"]
+        return partial(main, np.ones((tasks, length), np.float32))
+
+    def reading(size: int) -> tuple[int, Callable[[], object]]:
+        lanes = 8 * width
+        steps = max(size // tasks // (4 * lanes), 1)
+        return 4 * tasks * steps * lanes, loop(steps * lanes, lanes, steps, _READ)
+
+    lanes, beyond_l2 = target.vector_registers * 3 // 4 * width, 4 * threads * target.l2_bytes
+    trials = [
+        (2 * lanes * _FMA_STEPS * tasks, loop(lanes, lanes, _FMA_STEPS, _FMA)),
+        *map(reading, (beyond_l2, 2 * beyond_l2, _MEMORY_BYTES)),
+    ]
+    # They take turns, so that a spell in which another program has a core doesn't spoil all of one's runs.
+    turn = seconds / _ROUNDS / len(trials)
+    rates = [[amount / sample_times(call, turn, 1)[0] for amount, call in trials] for _ in range(_ROUNDS)]
+    flops, nearer, further, memory = map(max, zip(*rates))
+    return Peaks(flops, max(nearer, further), memory)
+
+
+def _loops(tasks: int, length: int, lanes: int, steps: int, update: str) -> str:
+    """A loop for each task, in which `update` computes %next from %sum and the task's row of %data."""
+    vector, data = f"vector<{lanes}xf32>", f"memref<{tasks}x{length}xf32>"
+    return f"""
+    func.func @main(%data: {data}) {{
+      %first = arith.constant 0 : index
+      %stride = arith.constant {lanes} : index
+      %end = arith.constant {steps * lanes} : index
+      scf.forall (%task) in ({tasks}) {{
+        %start = vector.load %data[%task, %first] : {data}, {vector}
+        %factor = arith.constant dense<0.5> : {vector}
+        %total = scf.for %i = %first to %end step %stride iter_args(%sum = %start) -> {vector} {{
+          {update.format(data=data, vector=vector)}
+          scf.yield %next : {vector}
+        }}
+        vector.store %total, %data[%task, %first] : {data}, {vector}
+      }}
+      return
+    }}"""

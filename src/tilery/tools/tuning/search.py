@@ -1,0 +1,139 @@
+"""Climbs from the automatic schedule: changes a decision or two, and keeps what proves to be faster."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from random import Random
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from tilery.autoschedule.revisions import Decision, RevisedChoices, Revisions
+from tilery.codegen.module import Generated
+from tilery.dialects.builtin import Module
+from tilery.driver import pipeline
+from tilery.interpreter.comparison import observe
+from tilery.ir import Error
+from tilery.timing import silenced
+from tilery.tools.tuning.answers import CompiledReference
+from tilery.tools.tuning.duel import Duel, Timer, duel, timer
+
+_ATTEMPTS = 300  # to find a variant that is new, before the search counts as finished
+_LEAST_FINAL_GAIN = 1.01
+_LONGEST_RESERVE = 0.25  # the share of the budget that may be kept for the last comparison
+
+
+@dataclass
+class Candidate:
+    schedule: Module
+    decisions: dict[Hashable, Decision]
+    timer: Timer
+
+    @property
+    def revisions(self) -> Revisions:
+        return {key: each.chosen for key, each in self.decisions.items() if each.chosen != each.proposed}
+
+
+class Search:
+    """At any moment, `best` is the default or has beaten it in a duel."""
+
+    def __init__(
+        self, module: Module, entry: str, arguments: Sequence[Any], options: pipeline.Options, seed: int = 0
+    ) -> None:
+        self._module, self._entry, self._options, self._random = module, entry, options, Random(seed)
+        # A function may update its memrefs, and the reference needs them as they were.
+        self._arguments = [each.copy("K") if isinstance(each, np.ndarray) else each for each in arguments]
+        self.tried = 0
+        self.rejected: list[str] = []  # why, for each candidate that failed or gave another answer
+        self.standing: Duel | None = None  # between the default and the best, if that is another
+        schedule, decisions = self._scheduled({})
+        generated = pipeline.lower(module.clone(), options, pipeline.Warner())
+        function = self._loaded(generated)
+        self._reference = CompiledReference(module, entry, arguments, function)
+        self.default = self.best = Candidate(schedule, decisions, self._timer(function))
+        self._seen: set[Hashable] = {frozenset(), hash(generated.native.llvm)}
+        with silenced():
+            started = time.perf_counter()
+            self.default_time = median(self.default.timer() for _ in range(3))
+            self._duel_seconds = 10 * (time.perf_counter() - started)
+
+    @property
+    def gain(self) -> float:
+        return self.standing.gain if self.standing else 1.0
+
+    def run(self, seconds: float, stop: Callable[[], bool] = bool) -> None:
+        """Searches until the time is up, nothing new is left, or `stop()` is true, which is asked often."""
+        end = time.perf_counter() + seconds
+        last_start = end - min(self._duel_seconds, seconds * _LONGEST_RESERVE)
+        with silenced():
+            while time.perf_counter() < last_start and not stop():
+                if not self.try_another(lambda: stop() or time.perf_counter() > end):
+                    break
+            self.measure_again(stop)
+
+    def try_another(self, stop: Callable[[], bool] = bool) -> bool:
+        """Whether there was a variant of the best whose code is new."""
+        while not stop() and (revisions := self._new_revisions()) is not None:
+            try:
+                schedule, decisions = self._scheduled(revisions)
+                generated = pipeline.lower(self._module.clone(), replace(self._options, schedule=schedule))
+                if not self._is_new(hash(generated.native.llvm)):
+                    continue
+                function = self._loaded(generated)
+                fault = self._reference.difference(observe(function, self._reference.args))
+                if not fault:
+                    self._challenge(Candidate(schedule, decisions, self._timer(function)), stop)
+            except Error as error:
+                fault = error.message
+            self.tried += 1
+            self.rejected += [fault] if fault else []
+            return True
+        return False
+
+    def _challenge(self, candidate: Candidate, stop: Callable[[], bool]) -> None:
+        if duel(self.best.timer, candidate.timer, stop=stop).is_won:
+            standing = duel(self.default.timer, candidate.timer, stop=stop)
+            if standing.is_won:
+                self.best, self.standing = candidate, standing
+
+    def measure_again(self, stop: Callable[[], bool] = bool) -> None:
+        """The duels that chose the best flatter it, so the gain that is reported comes from a new one."""
+        if self.best is not self.default:
+            last = duel(self.default.timer, self.best.timer, to_the_end=True, stop=stop)
+            if not stop():
+                holds = last.gain > _LEAST_FINAL_GAIN
+                self.best, self.standing = (self.best, last) if holds else (self.default, None)
+
+    def _new_revisions(self) -> Revisions | None:
+        decisions, random = self.best.decisions, self._random
+        keys, weights = list(decisions), [each.cycles for each in decisions.values()]
+        for attempt in range(_ATTEMPTS if decisions else 0):
+            (key,) = random.choices(keys, weights if attempt < _ATTEMPTS // 2 else None)
+            decision, choice = decisions[key], decisions[key].chosen
+            for _ in range(1 + (random.random() < 0.2) + attempt // 100):
+                choice = decision.vary(choice, random)
+            revisions = {**self.best.revisions, key: choice}
+            if choice == decision.proposed:
+                del revisions[key]
+            if choice != decision.chosen and self._is_new(frozenset(revisions.items())):
+                return revisions
+        return None
+
+    def _is_new(self, mark: Hashable) -> bool:
+        is_new = mark not in self._seen
+        self._seen.add(mark)
+        return is_new
+
+    def _scheduled(self, revisions: Revisions) -> tuple[Module, dict[Hashable, Decision]]:
+        choices = RevisedChoices(self._entry, revisions)
+        return pipeline.whole_schedule(self._module.clone(), self._options, choices), choices.decisions
+
+    def _loaded(self, generated: Generated) -> Callable[..., Any]:
+        return pipeline.load(generated, self._options)[self._entry]
+
+    def _timer(self, function: Callable[..., Any]) -> Timer:
+        return timer(partial(function, *self._arguments))

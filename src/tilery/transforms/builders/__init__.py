@@ -1,0 +1,1 @@
+"""Pieces of IR that several transformations build."""

@@ -1,0 +1,77 @@
+"""Which ops can be kernels, and which plans they can follow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tilery.affine import Linear
+from tilery.analysis.overlaps import check_no_overlap
+from tilery.analysis.reductions import accumulations_of, revisiting_loops
+from tilery.dialects import linalg
+from tilery.ir import Diagnostic, Operation, Refusal, is_memref
+from tilery.transforms.structured.kernel.plan import PLAN, Plan
+from tilery.transforms.vector.vectorize.accesses import axes_of, check_inputs
+from tilery.transforms.vector.vectorize.body import check_body
+
+
+def check_kernel(op: linalg.StructuredOp) -> None:
+    """Refuses an op that no plan suits."""
+    check_body(op)
+    if not op.num_loops or not op.inits:
+        raise op.refusal("the op has no loops, or no outputs")
+    for map in op.init_maps:
+        if (
+            not map.is_projected_permutation(allow_zeros=True)
+            or map.used_dims() != op.init_maps[0].used_dims()
+        ):
+            raise op.refusal("each output must be indexed by the same loops, and by nothing else")
+
+
+def check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
+    check_kernel(op)
+    check_inputs(op, [(size, False) for size in plan.registers])
+    if plan.threads or plan.cache:
+        _check_tiles_of_inputs(op, plan)
+    reduced = revisiting_loops(op, 0)
+    nested = [loop for loop in plan.order if loop in reduced]
+    blocked = [loop for loop in reduced[1:] if plan.cache and plan.cache[loop]]
+    reorders = nested != reduced or blocked or any(plan.registers[loop] > 1 for loop in reduced)
+    if reorders and accumulations_of(op) is None:
+        raise op.refusal("the plan reorders a reduction that isn't associative")
+    if any(plan.threads[loop] for loop in reduced if plan.threads):
+        raise op.refusal("the plan gives a reduced loop to the threads")
+    for position in plan.packed:
+        if plan.lanes not in op.indexing_maps[position].used_dims() or not op.reads(position):
+            raise op.refusal(f"input #{position} is packed, but isn't read along the lanes")
+
+
+def _check_tiles_of_inputs(op: linalg.StructuredOp, plan: Plan) -> None:
+    """A tile looks up what no slice follows, and has to gather it unless the lanes are neighbours."""
+    for operand, map in zip(op.inputs, op.input_maps):
+        if is_memref(operand.type) and operand.type.layout is not None:
+            terms = (term for expr in map.results for term in Linear.of(expr).terms.items())
+            can_slice = all(atom.is_dim and weight > 0 for atom, weight in terms)
+            axes = axes_of(map, [(size, False) for size in plan.registers]) or ()
+            if not can_slice and any(axis.stride != 1 for axis in axes):
+                raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")
+
+
+def obstacle(op: linalg.StructuredOp, plan: Plan) -> str | None:
+    """Why the op can't follow the plan, if it can't."""
+    try:
+        check_plan(op, plan)
+    except Refusal as refusal:
+        return refusal.message
+    return None
+
+
+def review_plans(root: Operation) -> Iterator[Diagnostic]:
+    """Refuses a plan that could change a result, and warns of one that the op can't follow."""
+    for op in root.walk(linalg.StructuredOp):
+        if PLAN in op.attrs:
+            if reason := obstacle(op, Plan.of(op)):
+                yield Diagnostic(
+                    "warning", f"'{op.name}' can't follow its plan, and runs as plain loops: {reason}", op.loc
+                )
+            else:
+                check_no_overlap(op)

@@ -1,0 +1,91 @@
+"""Patterns that rid a linalg.generic of operands, or of its dependence on them."""
+
+from __future__ import annotations
+
+from tilery import ir
+from tilery.analysis.reductions import dependents
+from tilery.dialects import arith, linalg, tensor
+from tilery.dialects.linalg.accesses import (
+    Access,
+    accesses,
+    drop_unnecessary_inputs,
+    sized_loops,
+    with_accesses,
+)
+from tilery.rewrite import Patterns, Rewriter
+from tilery.transforms.builders.views import empty_like
+
+UNNECESSARY_INPUTS = Patterns()
+UNIFORM_INPUTS = Patterns()
+OVERWRITTEN_INITS = Patterns()
+INITS_TO_INPUTS = Patterns()
+
+
+def writes_each_element_once(op: linalg.StructuredOp) -> bool:
+    return op.on_tensors and all(indexing.is_permutation for indexing in op.init_maps)
+
+
+@UNNECESSARY_INPUTS.on(linalg.Generic)
+def erase_unnecessary_inputs(op: linalg.Generic, rewriter: Rewriter) -> None:
+    drop_unnecessary_inputs(rewriter, op)
+
+
+@UNNECESSARY_INPUTS.on(linalg.Generic)
+def read_an_input_from_the_equal_init(op: linalg.Generic, rewriter: Rewriter) -> None:
+    inputs, inits = accesses(op)
+    initial = {access[:2]: access.argument for access in inits} if writes_each_element_once(op) else {}
+    for access in inputs:
+        rewriter.replace_uses(access.argument, initial.get(access[:2], access.argument))
+
+
+@UNNECESSARY_INPUTS.on(linalg.Generic)
+def erase_an_unused_result(op: linalg.Generic, rewriter: Rewriter) -> None:
+    inputs, inits = accesses(op)
+    for i, result in enumerate(op.results if len(op.results) > 1 else ()):
+        others, yielded = inits[:i] + inits[i + 1 :], op.yielded[:i] + op.yielded[i + 1 :]
+        if result.users or len(sized_loops(inputs + others)) < op.num_loops:
+            continue
+        chain = dependents([inits[i].argument])
+        if any(v is inits[i].argument or v.op in chain for v in yielded) or not all(map(ir.is_pure, chain)):
+            continue
+        op.body.block.terminator.set_operands(yielded)
+        for link in reversed(chain):
+            rewriter.erase(link)
+        results = list(with_accesses(rewriter, op, inputs, others).results)
+        rewriter.replace(op, [*results[:i], inits[i].value, *results[i:]])
+        return
+
+
+@UNIFORM_INPUTS.on(linalg.Generic)
+def use_the_one_value_of_an_input(op: linalg.Generic, rewriter: Rewriter) -> None:
+    """The body takes the value of a fill, or of a constant whose elements are all alike, directly."""
+    for value, _, argument in accesses(op)[0] if op.on_tensors else ():
+        if not argument.users:
+            continue
+        if fill := value.defined_by(linalg.Fill):
+            rewriter.replace_uses(argument, fill.value)
+        elif (number := ir.scalar_of(value.constant)) is not None and number.type is argument.type:
+            rewriter.replace_uses(argument, rewriter.value(arith.Constant(number)))
+
+
+@OVERWRITTEN_INITS.on(linalg.Generic)
+def overwrite_an_empty_tensor(op: linalg.Generic, rewriter: Rewriter) -> None:
+    """An init that is never read needn't be computed."""
+    for value, _, argument in accesses(op)[1] if writes_each_element_once(op) else ():
+        if not argument.users and not value.defined_by(tensor.Empty):
+            rewriter.set_operand(op, argument.index, empty_like(rewriter, value))
+
+
+@INITS_TO_INPUTS.on(linalg.Generic)
+def read_inits_as_inputs(op: linalg.Generic, rewriter: Rewriter) -> None:
+    """An op that reads its inits but reduces nothing becomes an elementwise one."""
+    inputs, inits = accesses(op)
+    if op.reduction_dims or not writes_each_element_once(op) or not any(arg.users for arg in op.init_args):
+        return
+    for i, init in enumerate(inits):
+        if init.argument.users:
+            inputs.append(init)
+            inits[i] = Access(
+                empty_like(rewriter, init.value), init.map, op.body.block.add_arg(init.argument.type)
+            )
+    rewriter.replace(op, with_accesses(rewriter, op, inputs, inits))

@@ -1,0 +1,1 @@
+"""Turns ops into ops on vectors, and those into simpler ones."""

@@ -1,0 +1,75 @@
+"""Lowers masks to rows, and rows to comparisons."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from tilery.dialects import affine, arith, bounds, tensor, vector
+from tilery.dialects.vector import Position, windows
+from tilery.ir import INDEX, DenseElements, Index, Value
+from tilery.rewrite import Patterns, Rewriter
+from tilery.transforms.vector.lowering.pieces import check_unrolling, replace_in_pieces
+
+MASKS_TO_ROWS = Patterns()
+MASKS_TO_COMPARISONS = Patterns()
+
+
+@MASKS_TO_ROWS.on(vector.CreateMask)
+def select_rows(op: vector.CreateMask, rewriter: Rewriter) -> None:
+    if op.result.type.rank < 2:
+        return
+    type = vector.part_type(op.result.type, 1)
+
+    @cache
+    def choices() -> tuple[Value, Value]:
+        return rewriter.value(vector.CreateMask(op.sizes[1:], result=type)), arith.constant(
+            rewriter, False, type
+        )
+
+    def row(at: Position) -> Value:
+        is_inside = arith.compare(rewriter, "slt", at[0], op.sizes[0])
+        return rewriter.value(arith.Select(is_inside, *choices()))
+
+    replace_in_pieces(rewriter, op, 1, row)
+
+
+@MASKS_TO_ROWS.on(vector.ConstantMask)
+def spell_out_rows(op: vector.ConstantMask, rewriter: Rewriter) -> None:
+    """Masks that are all true or all false have been folded already."""
+    type, (count, *others) = op.result.type, op.mask_dim_sizes
+    check_unrolling(op, vector.extents(type)[:1])
+    if not others:
+        lanes = DenseElements.of([i < count for i in range(type.num_elements)], type)
+        return rewriter.replace(op, arith.Constant(lanes))
+    inside = rewriter.value(vector.ConstantMask(others, result=vector.part_type(type, 1)))
+    outside = arith.constant(rewriter, False, inside.type)
+    replace_in_pieces(rewriter, op, 1, lambda at: inside if at[0] < count else outside)
+
+
+@MASKS_TO_COMPARISONS.on(vector.CreateMask)
+def compare_lane_numbers(op: vector.CreateMask, rewriter: Rewriter) -> None:
+    type = op.result.type
+    if type.rank > 1:
+        return
+    numbers = type.with_element(INDEX)
+    lanes = rewriter.value(vector.Step(result=numbers)) if type.rank else arith.constant(rewriter, 0, numbers)
+    rewriter.replace(op, arith.CmpI("slt", lanes, vector.broadcast(rewriter, op.sizes[0], numbers)))
+
+
+@MASKS_TO_COMPARISONS.on(vector.Transfer)
+def mask_the_bounds(op: vector.Transfer, rewriter: Rewriter) -> None:
+    """A 1-D transfer that may leave its base gets a mask that keeps it inside."""
+    if op.vector_type.rank != 1 or not windows.is_plain(op) or not windows.unbounded_dims(op):
+        return
+    here, (dim,) = rewriter.before(op.outer), op.permutation_map.positions
+    start = op.indices[dim]
+
+    def lanes_before(index: Index) -> Value:
+        return vector.create_mask(here, [affine.sub(here, index, start)], op.vector_type)
+
+    mask = lanes_before(tensor.dim(here, op.base, dim))
+    if not bounds.prove_le(0, start):
+        mask = here.value(arith.XOrI(mask, lanes_before(0)))
+    if op.active_mask is not None:
+        mask = here.value(arith.AndI(mask, op.active_mask))
+    rewriter.replace(op.outer, op.copy_with(mask=mask, in_bounds=[True]))

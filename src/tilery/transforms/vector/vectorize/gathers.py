@@ -1,0 +1,87 @@
+"""Index arithmetic lane by lane, and reads at the indices that it gives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tilery.affine import Expr, Kind
+from tilery.dialects import arith, memref, tensor, vector
+from tilery.ir import INDEX, Value, constant_int
+from tilery.transforms.vector.vectorize.space import Space
+
+_ARITHMETIC = {
+    Kind.ADD: arith.AddI,
+    Kind.MUL: arith.MulI,
+    Kind.FLOORDIV: arith.FloorDivSI,
+    Kind.CEILDIV: arith.CeilDivSI,
+}
+
+
+def has_constant_divisors(expr: Expr) -> bool:
+    """Whether the expression can be evaluated on any lane without a fault."""
+    divisions = (node for node in expr.walk() if node.kind in (Kind.FLOORDIV, Kind.CEILDIV, Kind.MOD))
+    return all(node.rhs.is_constant and node.rhs.value > 0 for node in divisions)
+
+
+def evaluate(space: Space, expr: Expr, dims: Sequence[Value], symbols: Sequence[Value] = ()) -> Value:
+    """The expression on each lane. Its inputs are vectors over the space, or scalars."""
+    rewriter = space.rewriter
+    if expr.is_constant:
+        return arith.constant(rewriter, expr.value, space.type(INDEX))
+    if not expr.depth:
+        return space.splat((dims if expr.is_dim else symbols)[expr.value])
+    lhs, rhs = (evaluate(space, side, dims, symbols) for side in (expr.lhs, expr.rhs))
+    if expr.kind is not Kind.MOD:
+        return rewriter.value(_ARITHMETIC[expr.kind](lhs, rhs))
+    whole = rewriter.value(arith.MulI(rewriter.value(arith.FloorDivSI(lhs, rhs)), rhs))
+    return rewriter.value(arith.SubI(lhs, whole))
+
+
+def in_bounds(space: Space, base: Value, indices: Sequence[Value]) -> Value:
+    """The lanes where every index is within its dimension."""
+    rewriter = space.rewriter
+    sizes = arith.as_values(rewriter, tensor.sizes(rewriter, base))
+    tests = [arith.compare(rewriter, "ult", *map(space.splat, pair)) for pair in zip(indices, sizes)]
+    inside = arith.all_of(rewriter, tests)
+    assert inside is not None
+    return inside
+
+
+def _is_tile(base: Value) -> bool:
+    """Whether it is a box in another memref, and not row-major itself."""
+    view = base.defined_by(memref.SubView)
+    if view is None or base.type.layout is None:
+        return False
+    return view.source.type.rank == base.type.rank and all(constant_int(n) == 1 for n in view.mixed_strides)
+
+
+def gather(
+    space: Space,
+    base: Value,
+    indices: Sequence[Value],
+    *,
+    mask: Value | None = None,
+    padding: Value | None = None,
+    checked: bool = False,
+) -> Value:
+    """The element at each lane's indices, from a tensor, or from a row-major memref or a tile of one.
+
+    With `checked`, an index outside its own dimension is a fault even if the offset falls inside the whole.
+    """
+    rewriter = space.rewriter
+    inside = in_bounds(space, base, indices) if checked and (len(indices) > 1 or _is_tile(base)) else None
+    while _is_tile(base):
+        assert isinstance(base.op, memref.SubView)
+        origin = map(space.splat, arith.as_values(rewriter, base.op.mixed_offsets))
+        indices = [rewriter.value(arith.AddI(space.splat(i), first)) for i, first in zip(indices, origin)]
+        base = base.op.source
+    offsets = space.splat(indices[0])
+    for d, index in enumerate(indices[1:], 1):
+        size = space.splat(arith.as_value(rewriter, tensor.dim(rewriter, base, d)))
+        offsets = rewriter.value(arith.AddI(rewriter.value(arith.MulI(offsets, size)), space.splat(index)))
+    if inside is not None:
+        outside = arith.constant(rewriter, -1, offsets.type)
+        offsets = rewriter.value(arith.Select(inside, offsets, outside))
+    others = space.splat(padding) if padding else arith.constant(rewriter, 0, space.type(base.type.element))
+    start = [arith.constant(rewriter, 0)] * len(indices)
+    return rewriter.value(vector.Gather(base, start, offsets, mask or space.lanes_in_use(), others))

@@ -1,5 +1,0 @@
-"""Searches for a faster schedule than the automatic one, by running its variants."""
-
-from tilery.tuning.search import Search
-
-__all__ = ["Search"]
