@@ -6,7 +6,7 @@ from statistics import geometric_mean
 import tilery
 from benchmarks.race.kernels import kernels
 from benchmarks.race.lap import arguments_for
-from tilery.driver import pipeline
+from tilery.driver.options import Options
 from tilery.timing import duration_text
 from tilery.tools.tuning import Search
 
@@ -20,7 +20,7 @@ def main():
     chosen = [kernel for kernel in kernels(options.seed) if options.only in kernel.name]
     if not chosen:
         parser.error(f"no kernel's name contains '{options.only}'")
-    settings, gains = pipeline.Options.for_host(), []
+    settings, gains = Options.for_host(), []
     print("| Kernel | Default | Candidates | Rejected | Gain | What changed |\n" + "| --- " * 6 + "|")
     for kernel in chosen:
         search = Search(tilery.parse(kernel.mlir()), "main", arguments_for(kernel), settings)

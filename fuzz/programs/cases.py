@@ -13,7 +13,8 @@ import tilery
 from fuzz.programs.steps import ANY, Kind, random_step
 from tilery import runtime
 from tilery.dialects.builtin import Module
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.ir import Error, Refusal, verify
 from tilery.schedule import apply_schedule
 from tilery.target.processor import AVX2, AVX512, NEON, Target
@@ -84,10 +85,10 @@ class Case:
         return module
 
     def compiled(self) -> Callable[..., Any]:
-        options = pipeline.Options(self.target, self.threads, auto=self.auto, strict=self.strict)
+        options = Options(self.target, self.threads, auto=self.auto, strict=self.strict)
         text = str(self.scheduled()) if self.reprinted and self.steps else self.text
-        generated = pipeline.lower(tilery.parse(text), options)
-        return pipeline.load(generated, options, optimize=self.optimize)["f"]
+        generated = compiler.lower(tilery.parse(text), options)
+        return compiler.load(generated, options, optimize=self.optimize)["f"]
 
 
 def _schedule(steps: list[str]) -> str:

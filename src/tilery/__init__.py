@@ -9,7 +9,7 @@ from tilery.ir import Error
 from tilery.version import __version__
 
 # These import NumPy or the transform dialect, so they wait until they are used.
-_HOMES = {"Schedule": "schedule.builder", "check": "checking", "einsum": "frontends.einsum"}
+_HOMES = {"Schedule": "schedule.builder", "check": "tools.checking", "einsum": "frontends.einsum"}
 
 if TYPE_CHECKING:
     from tilery.frontends.einsum import einsum

@@ -98,9 +98,11 @@ def compile(
 def _compiled(recipe: Recipe) -> Program:
     from dataclasses import replace
 
-    from tilery.driver import pipeline, program_cache
+    from tilery.driver import compiler, program_cache
+    from tilery.driver.options import Options
+    from tilery.passes.context import Warner
 
-    options = pipeline.Options.for_host(**recipe.options)
+    options = Options.for_host(**recipe.options)
     texts = [each for each in recipe.sources if isinstance(each, Source)]
     key = program_cache.key_for(texts, options) if len(texts) == len(recipe.sources) else None
     generated = program_cache.restore(key, texts) if key else None
@@ -110,10 +112,10 @@ def _compiled(recipe: Recipe) -> Program:
             payload, *separate = modules = list(map(_own_module, recipe.sources))
             is_repeatable = key and all(map(program_cache.is_repeatable, modules))
             scheduled = replace(options, schedule=separate[0]) if separate else options
-            generated = pipeline.lower(payload, scheduled, warner := pipeline.Warner())
+            generated = compiler.lower(payload, scheduled, warner := Warner())
         if key and is_repeatable and not warner.has_warned:
             program_cache.store(key, generated, texts)
-    return pipeline.load(generated, options, partial(PortableFunction, recipe))
+    return compiler.load(generated, options, partial(PortableFunction, recipe))
 
 
 @limits.deep_nesting

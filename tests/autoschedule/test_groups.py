@@ -5,10 +5,12 @@ from helpers.running import assert_preserves, assert_same_results, random_argume
 
 import tilery
 from tilery.analysis.graph_roles import is_contraction
-from tilery.autoschedule import schedule_automatically
+from tilery.autoschedule import Script, schedule_automatically
 from tilery.dialects import scf
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.target.processor import AVX2
+from tilery.transforms.sums.policy import require_accurate_sums
 
 
 def attention(batch, length, heads):
@@ -18,7 +20,11 @@ def attention(batch, length, heads):
 
 
 def scheduled(text):
-    return assert_preserves(text, lambda module: schedule_automatically(module, AVX2, 2), seeds=[0])
+    def schedule(module):
+        require_accurate_sums(module)
+        schedule_automatically(Script(module), AVX2, 2)
+
+    return assert_preserves(text, schedule, seeds=[0])
 
 
 @pytest.mark.parametrize(
@@ -55,6 +61,6 @@ def test_the_printed_schedule_of_a_network_gives_the_same_code():
     text = graph.text(graph.binary("addf", graph.linear(mixed, 32), x))
 
     def code(**options):
-        return pipeline.lower(tilery.parse(text), pipeline.Options(AVX2, 4, **options)).native.llvm
+        return compiler.lower(tilery.parse(text), Options(AVX2, 4, **options)).native.llvm
 
     assert code(schedule=tilery.parse(automatic_schedule(text, AVX2)), auto=False) == code()

@@ -3,7 +3,8 @@ import pytest
 from helpers.kernels import compile_like, whole_numbers
 
 import tilery
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.target.processor import AVX2, AVX512
 
 
@@ -58,6 +59,6 @@ def test_a_layer_is_right(case, constant, target):
 
 
 def test_constant_weights_are_packed_once_and_kept_only_so():
-    native = pipeline.lower(tilery.parse(layer(*LAYERS[1])), pipeline.Options(AVX2, 2)).native
+    native = compiler.lower(tilery.parse(layer(*LAYERS[1])), Options(AVX2, 2)).native
     (packed,) = native.constants
     assert packed.shape[1] == 130 and packed.shape[0] * packed.shape[2] >= 211

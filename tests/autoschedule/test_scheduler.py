@@ -10,7 +10,8 @@ import tilery
 from benchmarks.race import kernels
 from benchmarks.race.lap import arguments_for, is_right
 from tilery import runtime
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.target.processor import AVX2, AVX512, NEON
 from tilery.transforms.structured.loop_order import generalize_named_ops
 
@@ -44,9 +45,7 @@ def test_the_plan_for_each_target_is_right(kernel, target):
     [(AVX2, r"vfmadd\w+ps.*%ymm"), (AVX512, r"vfmadd\w+ps.*%zmm"), (NEON, r"fmla\s+v\d+\.4s")],
 )
 def test_a_matmul_becomes_each_targets_widest_fmas(target, instruction):
-    generated = pipeline.lower(
-        tilery.parse(kernels.matmul("Dense", 96, 192, 64).mlir()), pipeline.Options(target, 1)
-    )
+    generated = compiler.lower(tilery.parse(kernels.matmul("Dense", 96, 192, 64).mlir()), Options(target, 1))
     assert (
         len(re.findall(instruction, runtime.assembly(generated.native.llvm, target)))
         >= target.vector_registers // 2
@@ -75,7 +74,7 @@ def test_one_dynamic_program_serves_all_sizes(make, sizes):
 @each_kernel
 def test_the_printed_schedule_gives_the_same_code(kernel):
     def code(**options):
-        return pipeline.lower(tilery.parse(kernel.mlir()), pipeline.Options(AVX2, 4, **options)).native.llvm
+        return compiler.lower(tilery.parse(kernel.mlir()), Options(AVX2, 4, **options)).native.llvm
 
     assert code(schedule=tilery.parse(automatic_schedule(kernel.mlir(), AVX2)), auto=False) == code()
 
@@ -83,8 +82,8 @@ def test_the_printed_schedule_gives_the_same_code(kernel):
 def test_the_printed_schedule_of_a_dynamic_program_gives_the_same_code():
     text = kernels.column_sums(9, 9).mlir(dynamic=True)
     schedule = tilery.parse(automatic_schedule(text, AVX2))
-    replayed = pipeline.lower(tilery.parse(text), pipeline.Options(AVX2, 4, schedule, auto=False))
-    assert replayed.native.llvm == pipeline.lower(tilery.parse(text), pipeline.Options(AVX2, 4)).native.llvm
+    replayed = compiler.lower(tilery.parse(text), Options(AVX2, 4, schedule, auto=False))
+    assert replayed.native.llvm == compiler.lower(tilery.parse(text), Options(AVX2, 4)).native.llvm
 
 
 def test_the_printed_schedule_starts_with_the_users():

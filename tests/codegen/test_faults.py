@@ -12,7 +12,8 @@ from helpers.scheduling import schedule_of
 import tilery
 from fuzz.programs.fences import fenced
 from tilery import runtime
-from tilery.lowering.guards import Guard, insert_guards
+from tilery.dialects.tilery import Guard
+from tilery.lowering.guards import insert_guards
 
 LEAST, GREATEST = -(2**63), 2**63 - 1
 EXTREMES = [

@@ -8,7 +8,8 @@ import pytest
 from helpers.kernels import compile_like, whole_numbers
 
 import tilery
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.target.processor import AVX2, AVX512
 
 MOST_LINES = 6000  # about a second of LLVM's time
@@ -60,7 +61,7 @@ CASES = [
 @pytest.mark.parametrize(("maps", "sizes"), CASES)
 def test_the_code_is_short(maps, sizes, target, strided):
     text, schedule = contraction(maps, sizes, strided)
-    generated = pipeline.lower(tilery.parse(text), pipeline.Options(target, 1, schedule=schedule))
+    generated = compiler.lower(tilery.parse(text), Options(target, 1, schedule=schedule))
     assert generated.native.llvm.count("\n") < MOST_LINES * (1 + strided)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tilery
-from tilery.driver import pipeline
+from tilery.driver import compiler
 
 TEXT = """
 func.func @pick(%i: index) -> f32 {
@@ -16,8 +16,8 @@ func.func @pick(%i: index) -> f32 {
 def lowerings(tmp_path, monkeypatch):
     """Counts the runs of the pipeline, with an empty cache."""
     monkeypatch.setenv("TILERY_CACHE", str(tmp_path))
-    calls, lower = [], pipeline.lower
-    monkeypatch.setattr(pipeline, "lower", lambda *args, **named: calls.append(1) or lower(*args, **named))
+    calls, lower = [], compiler.lower
+    monkeypatch.setattr(compiler, "lower", lambda *args, **named: calls.append(1) or lower(*args, **named))
     return calls
 
 

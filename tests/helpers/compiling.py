@@ -7,7 +7,8 @@ import numpy as np
 import tilery
 from helpers.running import assert_same_results, random_arguments
 from tilery import runtime
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.interpreter.comparison import observe
 from tilery.target.processor import AVX2, AVX512, NEON
 
@@ -15,8 +16,8 @@ TARGETS = {"avx2": AVX2, "avx512": AVX512, "neon": NEON}
 
 
 def generated(text, target=None, auto=False, strict=False):
-    options = pipeline.Options(target or runtime.host_target(), 2, auto=auto, strict=strict)
-    return pipeline.lower(tilery.parse(text), options)
+    options = Options(target or runtime.host_target(), 2, auto=auto, strict=strict)
+    return compiler.lower(tilery.parse(text), options)
 
 
 def compiled(text, registers=None, *, optimize=True, **options):
@@ -25,7 +26,7 @@ def compiled(text, registers=None, *, optimize=True, **options):
     if registers:
         target = replace(TARGETS[registers], triple=target.triple, cpu=target.cpu, features=target.features)
     code = generated(text, target, **options)
-    return pipeline.load(code, pipeline.Options(target, 2), optimize=optimize)
+    return compiler.load(code, Options(target, 2), optimize=optimize)
 
 
 def assert_agrees(text, *argument_lists, entry="f", **options):

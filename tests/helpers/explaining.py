@@ -2,7 +2,7 @@
 
 import tilery
 from tilery import runtime
-from tilery.driver import pipeline
+from tilery.driver.options import Options
 
 
 def matmul(m, n, k, name="main"):
@@ -33,7 +33,7 @@ def planned(plan):
 
 def options(steps=None, threads=2, target=None, **others):
     own = True if steps is None else tilery.parse(steps)
-    return pipeline.Options(target or runtime.host_target(), threads, own, **others)
+    return Options(target or runtime.host_target(), threads, own, **others)
 
 
 TILED = schedule("""%tile, %loops:2 = transform.structured.tile_using_for %op tile_sizes [4, 8, 0] : (!transform.any_op) -> (!transform.any_op, !transform.any_op, !transform.any_op)

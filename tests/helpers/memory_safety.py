@@ -4,8 +4,9 @@ import numpy as np
 
 import tilery
 from tilery.dialects import scf
-from tilery.driver import pipeline
-from tilery.lowering.guards import Guard
+from tilery.dialects.tilery import Guard
+from tilery.driver import compiler
+from tilery.driver.options import Options
 
 _MARGIN = 64
 _UNTOUCHED = 77
@@ -53,7 +54,7 @@ class Both:
 def hot_guards(source, **options):
     """The guards in innermost loops, apart from those in the versions that run when a loop's test fails."""
     module = tilery.parse(source)
-    pipeline.lower(module, pipeline.Options.for_host(**options))
+    compiler.lower(module, Options.for_host(**options))
 
     def is_hot(op):
         loop = op.enclosing(scf.Loop)

@@ -5,7 +5,8 @@ from ml_dtypes import bfloat16
 
 import tilery
 from tilery import runtime
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 
 DTYPES = {"f16": np.float16, "bf16": bfloat16, "f32": np.float32, "f64": np.float64}
 
@@ -40,8 +41,8 @@ def einsum_text(subscripts, sizes, element, *, dynamic=False, kind="tensor", com
 def compiled_for(text, threads=2, schedule=None, **options):
     """`threads` may be more than the machine has."""
     steps = True if schedule is None else tilery.parse(schedule)
-    settings = pipeline.Options(runtime.host_target(), threads, steps, **options)
-    return pipeline.load(pipeline.lower(tilery.parse(text), settings), settings).f
+    settings = Options(runtime.host_target(), threads, steps, **options)
+    return compiler.load(compiler.lower(tilery.parse(text), settings), settings).f
 
 
 def relative_error(actual, exact):

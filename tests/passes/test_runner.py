@@ -69,7 +69,7 @@ def test_a_library_defines_what_a_schedule_declares(tmp_path):
 def test_looking_up_passes_loads_no_step():
     code = "import sys, tilery.passes as p; p.PASSES.everything(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "passes.core" in loaded
+    assert "passes.cleanup" in loaded
     assert "dialects.transform" not in loaded
     assert "schedule.steps" not in loaded
 

@@ -14,7 +14,38 @@ from tilery.dialects import func
 from tilery.ir import Error, Type
 from tilery.ir.layouts import strided_layout
 
+_WRITTEN_TYPE = "tilery.written_type"
 _STAND_INS = {"!shape.shape": ir.TensorType((ir.DYNAMIC,), ir.INDEX), "!shape.size": ir.INDEX}
+
+
+def keep_written_types(module: ir.Operation) -> None:
+    """Before bufferizing: callers go on passing tensors where the functions will take memrefs."""
+    for function in defined_functions(module).values():
+        type = function.function_type
+        if any(map(ir.is_tensor, (*type.inputs, *type.results))):
+            function.attrs.setdefault(_WRITTEN_TYPE, ir.TypeAttr(type))
+
+
+def written_type(function: func.Func) -> ir.FunctionType:
+    """The function's type as its callers see it."""
+    kept, own = function.attrs.get(_WRITTEN_TYPE), function.function_type
+    if kept is None:
+        return own
+    type = kept.value if isinstance(kept, ir.TypeAttr) else None
+    if not isinstance(type, ir.FunctionType) or _on_buffers(type) != _on_buffers(own):
+        raise function.error(
+            f"needs '{_WRITTEN_TYPE}' to be its own type, but for tensors in place of memrefs"
+        )
+    return type
+
+
+def _on_buffers(type: ir.FunctionType) -> list[list[object]]:
+    def form(each: Type) -> object:
+        if not (ir.is_tensor(each) or ir.is_memref(each)):
+            return "function" if isinstance(each, ir.FunctionType) else each
+        return (each.shape if each.has_rank else None, each.element)
+
+    return [list(map(form, types)) for types in (type.inputs, type.results)]
 
 
 def signature_of(function: func.Func) -> Signature:
@@ -28,10 +59,10 @@ def signature_of(function: func.Func) -> Signature:
                 raise Error(f"{place}, and {error.message}", function.loc) from None
         return tuple(parameters)
 
-    type = function.function_type
+    type = written_type(function)
     parameters = list(convert("argument", type.inputs))
     for argument in () if function.is_external else function.body.block.args:
-        if ir.is_memref(argument.type) and not may_be_written(argument):
+        if ir.is_memref(type.inputs[argument.index]) and not may_be_written(argument):
             parameters[argument.index] = replace(parameters[argument.index], is_read_only=True)
     return Signature(function.sym_name, tuple(parameters), convert("result", type.results))
 

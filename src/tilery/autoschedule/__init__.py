@@ -2,5 +2,6 @@
 
 from tilery.autoschedule.listing import joined_schedule
 from tilery.autoschedule.scheduler import schedule_automatically
+from tilery.autoschedule.script import Script
 
-__all__ = ["joined_schedule", "schedule_automatically"]
+__all__ = ["Script", "joined_schedule", "schedule_automatically"]

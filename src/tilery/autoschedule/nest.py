@@ -113,9 +113,16 @@ class Nest:
     @property
     def features(self) -> Hashable:
         """All that was read from the op, so nests with equal features get equal plans."""
-        lists: tuple[Iterable[Hashable], ...]
-        lists = (self.is_static, self.sizes, self.reduced, self.inputs, self.outputs)
-        return (self.target, self.may_reorder, self.work, self.width, *map(tuple, lists))
+        loops = tuple(self.is_static), tuple(self.sizes), tuple(self.reduced)
+        return (
+            self.target,
+            self.may_reorder,
+            self.work,
+            self.width,
+            loops,
+            tuple(self.inputs),
+            tuple(self.outputs),
+        )
 
     def volume(self, loops: Iterable[int]) -> int:
         return math.prod(self.sizes[loop] for loop in loops)

@@ -17,13 +17,16 @@ from tilery.target.processor import Target
 from tilery.transforms.graph.versions import versions_attribute
 from tilery.transforms.structured.kernel import PLAN, check_kernel, obstacle
 from tilery.transforms.structured.marks import ASSUMED, GROUP, GROUP_TILE, NUMBER, SIZES, VERSIONS
+from tilery.transforms.sums.policy import wants_accurate_sums
+from tilery.transforms.sums.widening import needs_widening
 
 
 def schedule_automatically(
-    module: Operation, target: Target, threads: int, *, strict: bool = False, choices: Choices | None = None
-) -> list[str]:
-    """Schedules the ops that have no plan yet. Returns the transform ops that do the same to `%root`."""
-    script, choices = Script(module), choices or Choices()
+    script: Script, target: Target, threads: int, choices: Choices | None = None
+) -> None:
+    """Schedules the ops of the script's module that have no plan yet."""
+    module, choices = script.module, choices or Choices()
+    strict = not wants_accurate_sums(module)
 
     def threads_for(op: Operation) -> int:
         return 1 if is_on_one_thread(op) else threads
@@ -35,14 +38,15 @@ def schedule_automatically(
             if _needs_a_plan(op)
         }
 
-    script.widen_accumulators()
-    script.prepare()
+    if needs_widening(module):
+        script.run_pass("tilery-widen-accumulators")
+    script.run_pass("tilery-prepare")
     steps = len(script.lines)
     for op, nest in nests().items():
         if threads_for(op) == threads and _stands_alone(nest) and (versions := versions_for(nest, threads)):
             script.annotate(op, VERSIONS, versions_attribute(versions))
     if len(script.lines) > steps:
-        script.make_versions()
+        script.run_pass("tilery-make-versions")
 
     steps = len(script.lines)
     for nest in nests().values():
@@ -55,7 +59,7 @@ def schedule_automatically(
                     ]
                     script.annotate(partial, ASSUMED, SIZES.encode([factor, *sizes]))
     if len(script.lines) > steps:
-        script.prepare()
+        script.run_pass("tilery-prepare")
     for relayout in module.walk(linalg.Relayout):
         with suppress(Refusal):
             schedule_relayout(script, relayout, threads_for(relayout))
@@ -68,12 +72,15 @@ def schedule_automatically(
         for producer in group.producers:
             script.annotate(producer, GROUP, group.root.attrs[NUMBER])
     if groups:
-        script.fuse_groups()
+        script.run_pass("tilery-fuse-groups")
 
     for op, nest in nests().items():
         if not obstacle(nest.op, plan := choices.plan(nest, threads_for(op))):
             script.annotate(op, PLAN, plan.attribute())
-    return script.lines
+
+
+def has_unplanned_ops(module: Operation) -> bool:
+    return any(map(_needs_a_plan, module.walk(linalg.StructuredOp)))
 
 
 def _needs_a_plan(op: linalg.StructuredOp) -> bool:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from tilery.dialects import linalg
 from tilery.ir import Attribute, Operation
-from tilery.passes import kernels
+from tilery.passes.context import Context
+from tilery.passes.runner import parse_pass, run_pass
 from tilery.rewrite import Rewriter
 from tilery.transforms.split_reduction import split_reduction
 from tilery.transforms.structured.marks import NUMBER
-from tilery.transforms.sums.widening import ADDED_CAST, widen_all_accumulators
 from tilery.transforms.tiling.tile import tile_using_for, tile_using_forall
 from tilery.transforms.vector.vectorize import vectorize
 
@@ -38,26 +38,14 @@ class Script:
             return self._handles.pop(op)
         return self._step(f"structured.match attributes {{{NUMBER} = {op.attrs[NUMBER]}}} in {self._root}")
 
-    def _run_pass(self, name: str) -> None:
+    def run_pass(self, name: str, context: Context | None = None) -> None:
+        run_pass(self.module, parse_pass(name), context or Context())
+        self.write_pass(name)
+
+    def write_pass(self, name: str) -> None:
+        """Adds the step, but doesn't apply it."""
         self._handles = {}
         self._root = self._step(f'apply_registered_pass "{name}" to {self._root}')
-
-    def widen_accumulators(self) -> None:
-        if widen_all_accumulators(self.module) or any(ADDED_CAST in op.attrs for op in self.module.walk()):
-            kernels.widen_accumulators(self.module)
-            self._run_pass("tilery-widen-accumulators")
-
-    def prepare(self) -> None:
-        kernels.prepare(self.module)
-        self._run_pass("tilery-prepare")
-
-    def make_versions(self) -> None:
-        kernels.make_versions(self.module)
-        self._run_pass("tilery-make-versions")
-
-    def fuse_groups(self) -> None:
-        kernels.fuse_groups(self.module)
-        self._run_pass("tilery-fuse-groups")
 
     def annotate(self, op: Operation, name: str, value: Attribute) -> None:
         op.attrs[name], handle = value, self._handle(op)

@@ -8,8 +8,8 @@ from tilery.bufferize.uses import VIEWS, overwrites_all
 from tilery.dialects import affine, bufferization, linalg, scf, tensor, vector
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.dialects.shaped import Reassociating
+from tilery.dialects.tilery import Guard
 from tilery.ir import Operation, Trait, Value, is_tensor
-from tilery.lowering.guards import Guard
 from tilery.rewrite import Rewriter
 
 # Along a chain of pads, each empty tensor moves the guards of all the later ones again. A copy ends that.

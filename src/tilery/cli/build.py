@@ -13,7 +13,7 @@ from tilery import api, runtime
 from tilery.cli import flags
 from tilery.cli.files import check_writable, is_same_file, write_together
 from tilery.cli.usage import UsageError
-from tilery.driver import pipeline
+from tilery.driver.options import Options
 from tilery.ir import Error
 from tilery.syntax.sources import read_source
 from tilery.tools import standalone
@@ -40,7 +40,7 @@ def main(argv: Sequence[str]) -> int:
         raise UsageError(error.message) from None
 
     module, threads = api.parse(read_source(options.file)), options.threads or runtime.available_cpus()
-    settings = pipeline.Options(
+    settings = Options(
         target, threads, flags.schedule_of(options), not options.no_auto, options.strict, options.unchecked
     )
     library = standalone.build_library(module, settings, prefix)

@@ -11,8 +11,9 @@ import numpy as np
 from tilery import api
 from tilery.cli import flags, invocation
 from tilery.cli.files import check_writable, write_atomically
-from tilery.driver import pipeline
+from tilery.driver import compiler
 from tilery.ir import Error
+from tilery.passes.context import Warner
 from tilery.support.progress import showing_progress, stage
 from tilery.syntax.sources import read_source
 from tilery.timing import silenced
@@ -59,7 +60,7 @@ def _report(options: argparse.Namespace) -> str:
     module = api.parse(source)
     settings = replace(settings, threads=options.threads or settings.threads)  # perhaps for a larger machine
     if options.print_schedule:
-        return str(pipeline.whole_schedule(module, settings, watcher=pipeline.Warner()))
+        return str(compiler.whole_schedule(module, settings, watcher=Warner()))
     explanation = Explanation(module, settings, with_steps=options.html is not None)
     if options.html is None:
         return as_text(explanation)

@@ -12,7 +12,7 @@ from tilery.dialects.builtin import Module
 from tilery.syntax.sources import read_source
 
 if TYPE_CHECKING:
-    from tilery.driver.pipeline import Options
+    from tilery.driver.options import Options
 
 
 _NEGATIVE_NUMBER = re.compile(r"-(\.?\d.*|inf|infinity|nan)", re.IGNORECASE)
@@ -101,7 +101,7 @@ def schedule_of(options: argparse.Namespace) -> Module | bool:
 
 def settings(options: argparse.Namespace) -> Options:
     """For a command that drives the pipeline itself."""
-    from tilery.driver.pipeline import Options
+    from tilery.driver.options import Options
 
     return Options.for_host(
         options.threads, schedule=schedule_of(options), strict=options.strict, unchecked=options.unchecked

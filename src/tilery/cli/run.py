@@ -12,6 +12,7 @@ import numpy as np
 
 from tilery import api
 from tilery.arrays.dtypes import is_float
+from tilery.arrays.functions import written_type
 from tilery.cli import flags, invocation
 from tilery.cli.array_files import archive_file, array_file
 from tilery.cli.files import check_writable, is_same_file, write_together
@@ -38,7 +39,7 @@ def main(argv: Sequence[str]) -> int:
     options = flags.parse(parser, argv)
 
     call = invocation.prepare(options)
-    type, name = call.function.function_type, call.function.sym_name
+    type, name = written_type(call.function), call.function.sym_name
     updated = [i for i, argument in enumerate(type.inputs) if is_memref(argument)]
     # A function without results answers through its memref arguments.
     _check_outputs(options.output, len(type.results) or len(updated))

@@ -13,6 +13,7 @@ import numpy as np
 from tilery.arrays.signature import Signature
 from tilery.codegen.abi import Entry, Fault, NativeModule
 from tilery.codegen.module import Generated
+from tilery.driver.pipeline import PIPELINE
 from tilery.ir import Location, Operation, Source, StringAttr, registry
 from tilery.runtime import cache
 from tilery.support import extensions
@@ -22,7 +23,7 @@ from tilery.syntax.sources import decoded_blobs
 @once
 def _installation() -> str:
     """Changes when any of Tilery's files does, as they do in a checkout while the version stays."""
-    stats = (path.stat() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    stats = (path.stat() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     return repr([(stat.st_size, stat.st_mtime_ns) for stat in stats])
 
 
@@ -52,7 +53,8 @@ def is_repeatable(module: Operation) -> bool:
 
 def _is_plain_pass(name: str) -> bool:
     """Those of our passes that mirror mlir-opt's may print, read files or run other passes."""
-    return name.startswith("tilery-") and name not in extensions.passes
+    is_ours = name.startswith("tilery-") or name in PIPELINE
+    return is_ours and name not in extensions.passes
 
 
 def store(key: str, generated: Generated, sources: Sequence[Source]) -> None:

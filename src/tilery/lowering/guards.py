@@ -13,16 +13,13 @@ from tilery.affine import Expr, Kind, Linear, dim
 from tilery.analysis.statements import statement_of
 from tilery.dialects import affine, arith, bounds, bufferization, linalg, memref, scf, tensor, vector
 from tilery.dialects.slices import Slice, without
+from tilery.dialects.tilery import Guard
 from tilery.dialects.vector.windows import mask_sizes
 from tilery.ir import (
     DYNAMIC,
     I1,
     INDEX,
-    Attr,
-    Effect,
     Index,
-    Op,
-    Operands,
     Operation,
     TensorType,
     Trait,
@@ -31,35 +28,12 @@ from tilery.ir import (
     as_static,
     is_memref,
     is_tensor,
-    join_mixed,
     split_mixed,
 )
 from tilery.rewrite import Listener, Rewriter
-from tilery.syntax import kinds
 
-_PREDICATES = ("eq", "ne", "sle", "ult", "mul")
 _GREATEST_PADDING = 2**62  # two of these and a size can't add up to a small number by wrapping around
 _PLAIN_WEIGHT = 2**12  # no size of an array in memory overflows when multiplied by this
-
-
-class Guard(Op, name="tilery.guard"):
-    """Faults unless the first two indices compare as the predicate says, or one of the others is zero.
-
-    The predicate "mul" holds if their product fits in an index.
-    """
-
-    predicate = Attr(kinds.STRING.where(f"one of {', '.join(_PREDICATES)}", _PREDICATES.__contains__))
-    values = Operands(INDEX)
-    static_values = Attr(kinds.I64_ARRAY)
-    message = Attr(kinds.STRING)  # shows the two indices as {0} and {1}
-    format = "$predicate custom<MixedList>($values, $static_values) $message attr-dict"
-
-    @property
-    def indices(self) -> list[Index]:
-        return join_mixed(self.values, self.static_values)
-
-    def effects(self) -> list[tuple[Effect, Value | None]]:
-        return [(Effect.WRITE, None)]
 
 
 class Inserted(Listener):

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from tilery.ir import Operation
 from tilery.support import extensions
 from tilery.support.catalog import Catalog
 
@@ -24,6 +23,7 @@ class Pass(NamedTuple):
     name: str
     function: Callable[..., object]
     options: dict[str, Option]  # by their names on the command line
+    is_stage: bool  # whether a module records that it has been through the pass
 
     @property
     def summary(self) -> str:
@@ -34,14 +34,13 @@ class Pass(NamedTuple):
         return self.function.__code__.co_argcount == 2
 
 
-class Context:
-    """What the passes of one pipeline share."""
-
-    def __init__(self) -> None:
-        self.libraries: list[Operation] = []
-
-
-PASSES: Catalog[str, Pass] = Catalog(__name__)
+PASSES: Catalog[str, Pass] = Catalog(
+    __name__,
+    # These have passes too, which need the layers above this one.
+    "tilery.schedule.passes",
+    "tilery.driver.scheduling",
+    "tilery.driver.pipeline",
+)
 
 
 def register_pass(name: str) -> Callable[[F], F]:
@@ -49,7 +48,15 @@ def register_pass(name: str) -> Callable[[F], F]:
 
     An option is a bool, int, float or str, or a tuple of one of them, and may be None by default.
     """
+    return _registering(name, is_stage=False)
 
+
+def register_stage(name: str) -> Callable[[F], F]:
+    """Registers a pass of the default pipeline that must run just once, and in its turn."""
+    return _registering(name, is_stage=True)
+
+
+def _registering(name: str, *, is_stage: bool) -> Callable[[F], F]:
     def register(function: F) -> F:
         options = {}
         for keyword, default in (function.__kwdefaults__ or {}).items():
@@ -58,7 +65,7 @@ def register_pass(name: str) -> Callable[[F], F]:
             assert type is not None, f"the option {keyword} of {name} has the unknown type {annotation}"
             options[keyword.replace("_", "-")] = Option(keyword, type[0], "[" in annotation, default)
         extensions.note_pass(name)
-        PASSES.add(name, Pass(name, function, options))
+        PASSES.add(name, Pass(name, function, options, is_stage))
         return function
 
     return register

@@ -8,7 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tilery.ir import Error, Operation, Trait, suggestion, verify
-from tilery.passes import PASSES, Context, Option, Pass
+from tilery.passes import PASSES, Option, Pass
+from tilery.passes.context import Context
+from tilery.passes.record import record_stage
 from tilery.syntax import limits
 
 _MOST_NESTED = 100
@@ -118,14 +120,19 @@ def parse_items(text: str, depth: int = 0) -> list[PassCall | Pipeline]:
 
 @limits.deep_nesting
 def run_pipeline(
-    root: Operation, pipeline: Pipeline, *, after_pass: AfterPass | None = None, verify_each: bool = True
+    root: Operation,
+    pipeline: Pipeline,
+    context: Context | None = None,
+    *,
+    after_pass: AfterPass | None = None,
+    verify_each: bool = True,
 ) -> None:
     """Runs the passes in order. For plain flags, give `Pipeline("any", calls)`."""
     if pipeline.anchor not in ("any", root.name):
         raise Error(
             f"the pass pipeline runs on '{pipeline.anchor}', but the top op is '{root.name}'", root.loc
         )
-    context = Context()
+    shared = context or Context()
 
     def run(op: Operation, items: Sequence[PassCall | Pipeline]) -> None:
         for item in items:
@@ -134,7 +141,7 @@ def run_pipeline(
                     run(child, item.items)
                 continue
             definition, start = item.definition, time.perf_counter()
-            definition.function(*((op, context) if definition.takes_context else (op,)), **item.options)
+            run_pass(op, item, shared)
             seconds = time.perf_counter() - start
             if verify_each:
                 _verify_after(definition, op)
@@ -142,6 +149,15 @@ def run_pipeline(
                 after_pass(definition.name, op, seconds)
 
     run(root, pipeline.items)
+
+
+def run_pass(op: Operation, call: PassCall, context: Context) -> None:
+    definition = call.definition
+    if definition.is_stage:
+        if op.name != "builtin.module":
+            raise op.error(f"is not a module, which the pass '{definition.name}' needs")
+        record_stage(op, definition.name)
+    definition.function(*((op, context) if definition.takes_context else (op,)), **call.options)
 
 
 def _anchors(holder: Operation, anchor: str) -> list[Operation]:

@@ -1,6 +1,6 @@
 """Compiles LLVM IR, loads it and calls it. The only importer of llvmlite."""
 
-from tilery import platforms
+from tilery.runtime import platforms
 
 platforms.require_supported()  # elsewhere, the imports below may fail in any way
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from llvmlite import binding
 
-from tilery import platforms
+from tilery.runtime import platforms
 from tilery.target.processor import AVX2, AVX512, KIB, MIB, NEON, SSE, Target
 
 # What generated code leaves for libm, the runtime and a call back into Python.

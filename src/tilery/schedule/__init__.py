@@ -6,8 +6,9 @@ The names are imported on first use, so that running a pass doesn't load the tra
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tilery.passes import register_pass
+
 if TYPE_CHECKING:
-    from tilery.passes import register_pass
     from tilery.schedule.entry import apply_schedule, find_schedule, remove_schedule
     from tilery.schedule.state import State, applies
     from tilery.schedule.wiring import applies_to_each, pattern_set
@@ -23,7 +24,6 @@ _HOMES = {
     **dict.fromkeys(("apply_schedule", "find_schedule", "remove_schedule"), "entry"),
     **dict.fromkeys(("State", "applies"), "state"),
     **dict.fromkeys(("applies_to_each", "pattern_set"), "wiring"),
-    "register_pass": "passes",
 }
 __all__ = [
     "State",

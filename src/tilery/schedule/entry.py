@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from tilery.dialects.builtin import Module
 from tilery.ir import UNIT, Block, Error, Operation, StringAttr, symbol_name, verify
+from tilery.passes.context import Context
 from tilery.syntax import limits
 
 DEFAULT_ENTRY_POINT = "__transform_main"
@@ -69,19 +70,21 @@ def apply_schedule(
     schedule: Operation | None = None,
     entry_point: str | None = None,
     *,
-    libraries: Sequence[Operation] = (),
+    context: Context | None = None,
     after_step: Callable[[Operation], None] | None = None,
 ) -> Operation | None:
     """Changes `payload` as the schedule says: the one in `schedule`, or else the one in the payload itself.
 
-    `libraries` define the sequences that the schedule only declares. `after_step(step)` is called after each
-    step that succeeds, outside matchers. Steps can't see a schedule that is in the payload, nor change it.
+    The context's libraries define the sequences that the schedule only declares. `after_step(step)` is called
+    after each step that succeeds, outside matchers.
+    Steps can't see a schedule that is in the payload, nor change it.
     Returns the first `structured.match` that ran, if none of them found anything.
     """
     from tilery.dialects import transform
     from tilery.schedule.state import State
 
-    holders = [payload if schedule is None else schedule, *libraries]
+    context = context or Context()
+    holders = [payload if schedule is None else schedule, *context.libraries]
     entry = _entry(holders, entry_point)
     library = {
         op.sym_name: op
@@ -89,7 +92,7 @@ def apply_schedule(
         for op in _members(holder)
         if isinstance(op, transform.NamedSequence) and not op.is_external
     }
-    state = State(payload, library, after_step)
+    state = State(payload, library, context, after_step)
     with _set_aside(payload):
         state.start(entry)
     try:

@@ -25,6 +25,7 @@ from tilery.ir import (
     plural,
 )
 from tilery.ir.verifier import UNFORESEEN
+from tilery.passes.context import Context
 from tilery.rewrite import Rewriter
 from tilery.schedule.handles import Handles, Item, location_of
 from tilery.support import extensions
@@ -62,8 +63,10 @@ class State:
         self,
         root: Operation,
         library: Mapping[str, transform.NamedSequence],
+        context: Context,
         after_step: Callable[[Operation], None] | None = None,
     ) -> None:
+        self.context = context  # for the passes that steps run
         self.root, self._library, self._after_step = root, library, after_step
         self.handles = Handles(root)
         self.rewriter = Rewriter([self.handles])

@@ -12,10 +12,10 @@ V = TypeVar("V")
 
 
 class Catalog(Generic[K, V]):
-    """Imports the package's modules in turn, and only until the entry that is asked for appears."""
+    """Imports the package's modules and then the others, but only until the wanted entry appears."""
 
-    def __init__(self, package: str) -> None:
-        self._package = package
+    def __init__(self, package: str, *more_modules: str) -> None:
+        self._package, self._more_modules = package, more_modules
         self._entries: dict[K, V] = {}
 
     def add(self, key: K, value: V) -> None:
@@ -36,3 +36,4 @@ class Catalog(Generic[K, V]):
     def _modules(self) -> Iterator[str]:
         for module in iter_modules(import_module(self._package).__path__):
             yield f"{self._package}.{module.name}"
+        yield from self._more_modules

@@ -6,7 +6,7 @@ import os
 import sys
 from types import FrameType
 
-_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 passes: set[str] = set()
 """The names of their passes."""
@@ -16,7 +16,7 @@ rules: set[object] = set()
 
 
 def is_foreign(op_class: type) -> bool:
-    return not op_class.__module__.startswith(f"{__package__}.")
+    return not op_class.__module__.startswith("tilery.")
 
 
 def is_tilery_loading() -> bool:

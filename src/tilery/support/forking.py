@@ -67,7 +67,7 @@ def _is_importing(frame: FrameType | None) -> bool:
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
         in_import = in_import or frame.f_code.co_name == "<module>" or module.startswith("importlib._")
-        if in_import and module.partition(".")[0] == __package__:
+        if in_import and module.partition(".")[0] == "tilery":
             return True
         frame = frame.f_back
     return False
@@ -87,7 +87,7 @@ def _after_fork_in_child() -> None:
 
 def _unlock_cached_properties() -> None:
     """In Python 3.11, each has one lock for all instances, which it holds while it computes."""
-    modules = [module for name, module in sys.modules.items() if name.startswith(f"{__package__}.")]
+    modules = [module for name, module in sys.modules.items() if name.startswith("tilery.")]
     classes = {each for module in modules for each in vars(module).values() if isinstance(each, type)}
     for member in (member for each in classes for member in vars(each).values()):
         if isinstance(member, cached_property):

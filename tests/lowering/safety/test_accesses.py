@@ -9,7 +9,8 @@ from helpers.memory_safety import Both
 
 import tilery
 from tilery.cli.main import main
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 
 FAR = [-(2**63), -(2**62), -(2**40), 2**40, 2**62, 2**63 - 3, 2**63 - 1]
 ROW, GRID = "memref<?xi32>", "memref<?x?xi32>"
@@ -169,7 +170,7 @@ def test_an_allocation_with_strides_can_not_wrap_around():
 
 def test_a_saved_schedule_keeps_the_checks_in_a_body():
     source = function(ROW, ON_A_ROW["in a body"])
-    schedule = pipeline.whole_schedule(tilery.parse(source), pipeline.Options.for_host())
+    schedule = compiler.whole_schedule(tilery.parse(source), Options.for_host())
     faults = faults_of(Both(source, schedule=schedule), [(6,)])
     assert any(faults)
     assert not all(faults)

@@ -6,7 +6,8 @@ from helpers.memory_safety import Both
 
 import tilery
 from tilery.dialects.tilery.lifetimes import Track
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 
 T = "memref<4xi32>"
 HELPERS = f"""
@@ -125,7 +126,7 @@ def test_orderly_programs_keep_no_records():
       memref.global "private" constant @table : {T} = dense<[1, 2, 3, 4]>
       func.func private @add(%x: {T}, %y: {T}) {{ linalg.add ins(%x, %y : {T}, {T}) outs(%y : {T})  return }}
       func.func @f(%m: {T}) {{ {PRELUDE} call @add(%t, %a) : ({T}, {T}) -> () {read("%a")} {free("%a")} return }}""")
-    pipeline.lower(module, pipeline.Options.for_host())
+    compiler.lower(module, Options.for_host())
     assert not module.walk(Track)
 
 

@@ -7,7 +7,7 @@ from helpers.memory_safety import Both, hot_guards
 import tilery
 from benchmarks.memref_nests import NESTS, arguments_for, source_of
 from tilery.dialects import scf
-from tilery.lowering.guards import Guard
+from tilery.dialects.tilery import Guard
 from tilery.lowering.safety import insert_memory_checks, request_memory_checks
 
 ROW = "memref<?xi32>"

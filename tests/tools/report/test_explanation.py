@@ -8,7 +8,7 @@ from helpers.kernels import whole_numbers
 
 import tilery
 from benchmarks.race import kernels
-from tilery.driver import pipeline
+from tilery.driver import compiler
 from tilery.target.processor import AVX2
 from tilery.tools.report.explanation import Explanation
 from tilery.tools.report.peaks import Peaks, measure_peaks
@@ -72,7 +72,7 @@ def test_what_is_explained_is_what_compile_makes(kernel):
     explanation = Explanation(tilery.parse(kernel.mlir()), options(), with_steps=True)
     assert (
         explanation.generated.native.llvm
-        == pipeline.lower(tilery.parse(kernel.mlir()), options()).native.llvm
+        == compiler.lower(tilery.parse(kernel.mlir()), options()).native.llvm
     )
 
 
@@ -86,7 +86,8 @@ def test_each_step_gets_the_changes_that_it_made():
     assert sum(sign == "+" and "scf.for" in text for sign, text in tiling.changes) == 2
     assert [sign for sign, text in vectorizing.changes if "linalg.matmul" in text] == ["-"]
     assert not any(sign in "+-" and "scf.for" in text for sign, text in vectorizing.changes)
-    assert [step.name for step in steps[-2:]] == ["bufferize", "build kernels"]
+    names = [step.name for step in steps]
+    assert names.index("tilery-bufferize") < names.index("tilery-build-kernels")
 
 
 def test_large_constants_are_left_out_of_the_steps_but_not_the_code():

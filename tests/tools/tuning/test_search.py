@@ -11,7 +11,7 @@ from helpers.kernels import compile_like, whole_numbers
 import tilery
 from benchmarks.race import kernels
 from tilery.autoschedule.revisions import RevisedChoices
-from tilery.driver import pipeline
+from tilery.driver import compiler
 from tilery.interpreter.comparison import observe
 from tilery.tools.tuning import Search, search
 from tilery.tools.tuning.answers import CompiledReference
@@ -95,7 +95,7 @@ def test_random_revisions_keep_the_answer(kernel, dynamic, strict):
     expected = tilery.compile(text, auto=False, strict=True).main(*arguments)
     for _ in range(12):
         choices = RevisedChoices("main", revisions)
-        schedule = pipeline.whole_schedule(tilery.parse(text), options(strict=strict), choices)
+        schedule = compiler.whole_schedule(tilery.parse(text), options(strict=strict), choices)
         schedules.add(str(schedule))
         revisions = {key: each.vary(each.chosen, draw) for key, each in choices.decisions.items()}
     assert len(schedules) > 2
@@ -105,7 +105,7 @@ def test_random_revisions_keep_the_answer(kernel, dynamic, strict):
 
 def test_other_functions_are_left_alone():
     choices = RevisedChoices("second", {})
-    pipeline.whole_schedule(tilery.parse(matmul(8, 8, 8) + matmul(9, 9, 9, "second")), options(), choices)
+    compiler.whole_schedule(tilery.parse(matmul(8, 8, 8) + matmul(9, 9, 9, "second")), options(), choices)
     assert {each.subject.rpartition(" ")[2] for each in choices.decisions.values()} == {"9x9", "9x9x9"}
 
 

@@ -12,12 +12,14 @@ import tilery
 from tilery import runtime
 from tilery.dialects import memref
 from tilery.dialects.tilery.addresses import Apart, OneToOne
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.lowering.shared_memory.stages import (
     add_in_order_versions,
     note_shared_memory,
     protect_shared_memory,
 )
+from tilery.passes.context import Watcher
 
 N = 20
 ANY, ROW, DENSE = strided("?", "?"), strided("?"), f"memref<{N}x{N}xi32>"
@@ -195,10 +197,10 @@ def test_a_narrow_product_into_one_of_its_factors():
     twins.assert_agree(lambda x: (x, storage, x), storage, 2e-2)
 
 
-class AddressTests(pipeline.Watcher):
+class AddressTests(Watcher):
     def __init__(self, text):
         self.module = tilery.parse(text)
-        pipeline.lower(self.module, pipeline.Options(runtime.host_target(), 2), self)
+        compiler.lower(self.module, Options(runtime.host_target(), 2), self)
 
     def after_lowering(self):
         self.found = [op for op in self.module.walk() if isinstance(op, Apart | OneToOne)]
@@ -352,7 +354,7 @@ def test_a_result_is_still_computed_in_a_restrict_memref(body, order):
 
 def test_a_printed_schedule_keeps_the_plain_loops():
     text = function(FILL + MATMUL)
-    schedule = pipeline.whole_schedule(tilery.parse(text), pipeline.Options(runtime.host_target(), 2))
+    schedule = compiler.whole_schedule(tilery.parse(text), Options(runtime.host_target(), 2))
     assert "tilery.kernel" in str(schedule)
     Twins(text, schedule).assert_agree(shifted, storage_of(4 * N * N).reshape(2 * N, -1))
 

@@ -9,7 +9,7 @@ from helpers.text import op_names
 from tilery.dialects import func
 from tilery.dialects.reader import read_module
 from tilery.ir import Error, verify
-from tilery.passes.core import canonicalize
+from tilery.passes.cleanup import canonicalize
 from tilery.transforms.cleanup.branches import REGION_SIMPLIFICATIONS
 
 LOOP = """func.func @f(%a: i32, %b: i32) -> i32 {

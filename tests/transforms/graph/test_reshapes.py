@@ -9,7 +9,7 @@ from helpers.structured import generic, last_op, refusal_of
 
 from tilery.dialects import linalg
 from tilery.dialects.shaped import Reassociating
-from tilery.passes.kernels import prepare
+from tilery.passes.graph import prepare
 from tilery.rewrite import Rewriter
 from tilery.transforms.graph.regroup import merge_loops, split_loops
 from tilery.transforms.tiling.tile import tile_using_for

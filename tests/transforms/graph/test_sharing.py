@@ -6,7 +6,8 @@ from helpers.running import assert_preserves, assert_same_results, random_argume
 
 import tilery
 from tilery.dialects import func
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.target.processor import AVX2
 from tilery.transforms.graph.sharing import share_equal_kernels, share_planned_kernels
 from tilery.transforms.structured.kernel import build_planned_kernels
@@ -59,7 +60,7 @@ def layers(count):
 @pytest.mark.parametrize("threads", [1, 4])
 def test_layers_with_other_weights_add_no_arithmetic_to_the_code(threads):
     def products(count):
-        llvm = pipeline.lower(tilery.parse(layers(count)), pipeline.Options(AVX2, threads)).native.llvm
+        llvm = compiler.lower(tilery.parse(layers(count)), Options(AVX2, threads)).native.llvm
         return llvm.count("fmul") + llvm.count("fma")
 
     assert products(6) == products(3) > 0

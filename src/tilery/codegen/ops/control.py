@@ -14,9 +14,9 @@ from tilery.codegen.offsets import Offset, multiply_with_overflow, register
 from tilery.codegen.work import SHORT, Pace, loop_heads
 from tilery.codegen.writer import Code
 from tilery.dialects import cf, memref, scf, ub
+from tilery.dialects.tilery import Guard
 from tilery.ir import I64, INDEX, Block, Op, Region, Type, Value, types_of
 from tilery.ir.dominance import reverse_post_order
-from tilery.lowering.guards import Guard
 
 STEP_FAULT = "a loop's step must be positive, but is {0}"
 

@@ -4,6 +4,7 @@ from tilery.dialects.transform.base import *
 from tilery.dialects.transform.buffers import *
 from tilery.dialects.transform.control import *
 from tilery.dialects.transform.handles import *
+from tilery.dialects.transform.kernels import *
 from tilery.dialects.transform.layout import *
 from tilery.dialects.transform.loops import *
 from tilery.dialects.transform.matchers import *

@@ -7,8 +7,8 @@ ops is right by construction.
 
 from __future__ import annotations
 
+from tilery.dialects.tilery import Guard
 from tilery.ir import UNIT, Operation
-from tilery.lowering.guards import Guard
 from tilery.lowering.safety import accesses, lifetimes
 from tilery.lowering.safety.hoisting import hoist_guards
 from tilery.lowering.safety.indirect import offset_cost_of

@@ -13,6 +13,7 @@ from tilery.arrays.vector_layout import padded_shape
 from tilery.dialects import affine, arith, memref, scf, tensor, vector
 from tilery.dialects.memref.layouts import collapsed_type, has_identity_layout, ranked
 from tilery.dialects.shaped import CHECKED
+from tilery.dialects.tilery import Guard
 from tilery.dialects.vector.windows import mask_sizes
 from tilery.ir import (
     DYNAMIC,
@@ -31,7 +32,7 @@ from tilery.ir import (
     types_of,
 )
 from tilery.ir.attributes import storage_bytes
-from tilery.lowering.guards import Checker, Guard, Inserted
+from tilery.lowering.guards import Checker, Inserted
 from tilery.rewrite import Rewriter
 
 _STARTS_EARLY = "tilery.starts_early"  # on a guard that stands for a mask: the dimension of the memref

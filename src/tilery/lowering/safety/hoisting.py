@@ -13,8 +13,8 @@ from tilery.analysis.integers import Integers, depth_of, nonzero
 from tilery.analysis.polynomials import Polynomial, Unknown, fits
 from tilery.analysis.prover import NOTHING_GIVEN, Condition, Prover, all_of, any_of
 from tilery.dialects import affine, arith, scf
+from tilery.dialects.tilery import Guard
 from tilery.ir import I1, INDEX, IntegerType, Operation, Type, Value, is_tensor, types_of, wrap_signed
-from tilery.lowering.guards import Guard
 from tilery.rewrite import Rewriter
 from tilery.transforms.loops.invariants import LOOPS
 

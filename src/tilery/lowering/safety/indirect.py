@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery.dialects import affine, arith, bounds, memref, scf, ub
+from tilery.dialects.tilery import Guard
 from tilery.ir import Effect, Operation, Value, constant_int, is_tensor
-from tilery.lowering.guards import Guard
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.carrying import carry
 from tilery.transforms.loops.convert import as_scf_for

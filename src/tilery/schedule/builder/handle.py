@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from tilery.dialects import transform
-from tilery.ir import UNIT, Block, Error, Op, Value
+from tilery.ir import UNIT, Block, DictAttr, Error, Op, Value
 from tilery.passes.runner import parse_pass
 from tilery.schedule.builder.caller import caller_location
 from tilery.schedule.builder.recorder import (
@@ -130,6 +130,11 @@ class Handle:
     def vectorize(self, *sizes: int) -> None:
         """Turns each op into vector ops: of its own shape, or of these sizes and masked."""
         self._step(transform.Vectorize, static_vector_sizes=sizes)
+
+    def build_kernel(self, **plan: int | Sequence[int]) -> Handle:
+        """Turns each op into threads, cache blocks and register tiles. Returns the loops, outermost first."""
+        entries = as_attributes(plan)
+        return self._derived(transform.BuildKernel, plan=DictAttr(tuple(sorted(entries.items()))))
 
     def peel(self) -> Peeled:
         """Splits the last, partial iteration off each loop."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tilery.dialects import transform
 from tilery.ir import (
@@ -86,10 +87,12 @@ def registered_pass(step: transform.ApplyRegisteredPass, state: State) -> None:
         return str(value.value if isinstance(value, StringAttr | IntegerAttr | FloatAttr) else value)
 
     options = " ".join(f"{name}={{{text(value)}}}" for name, value in step.options.items())
-    pipeline = Pipeline("any", [parse_pass(step.pass_name, options)])
+    call = parse_pass(step.pass_name, options)
+    # A schedule that this pass applies in turn is the payload's own, and has its own libraries.
+    context = replace(state.context, libraries=[], schedule=False)
 
     def apply(target: Operation) -> Operation:
-        run_pipeline(target, pipeline)
+        run_pipeline(target, Pipeline("any", [call]), context, verify_each=not call.definition.is_stage)
         return target
 
     apply_to_each(step, state, apply)

@@ -10,8 +10,10 @@ from tilery.arrays.functions import defined_functions
 from tilery.bufferize import Copy
 from tilery.dialects import linalg
 from tilery.dialects.builtin import Module
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.ir import Location, Operation
+from tilery.passes.context import Warner, Watcher
 from tilery.schedule import remove_schedule
 from tilery.tools.report.kernels import kernels_of
 from tilery.tools.report.nests import Line, Outliner, title
@@ -24,19 +26,19 @@ class Kernel(NamedTuple):
     lines: list[Line]
 
 
-class Explanation(pipeline.Watcher):
+class Explanation(Watcher):
     """The automatic schedule is written out and replayed, so that its steps show like the user's."""
 
-    def __init__(self, module: Module, options: pipeline.Options, *, with_steps: bool = False) -> None:
+    def __init__(self, module: Module, options: Options, *, with_steps: bool = False) -> None:
         self.module = module
-        self.schedule = pipeline.whole_schedule(module.clone(), options, watcher=pipeline.Warner())
+        self.schedule = compiler.whole_schedule(module.clone(), options, watcher=Warner())
         self.options = replace(options, schedule=self.schedule, auto=False)
         self.kernels: dict[str, list[Kernel]] = {}  # by function
         self.copies: list[Copy] = []
         self._payload = module.clone()
         remove_schedule(self._payload, unmark=False)
         self._recorder = StepRecorder(self._payload, self.schedule) if with_steps else None
-        self.generated = pipeline.lower(self._payload, self.options, self)
+        self.generated = compiler.lower(self._payload, self.options, self)
         self.steps = self._recorder.steps if self._recorder else []
 
     def before_schedule(self) -> None:
@@ -53,12 +55,12 @@ class Explanation(pipeline.Watcher):
             self.kernels[name] = [
                 Kernel(title(ops), _location(ops), list(outliner.lines(ops))) for ops in kernels_of(function)
             ]
-        if self._recorder:
-            self._recorder.record("bufferize", "// After the schedule: tensors become buffers.")
 
     def after_lowering(self) -> None:
         if self._recorder:
-            self._recorder.record("build kernels", "// Each structured op becomes loops, as its plan says.")
+            self._recorder.record(
+                "lower to loops", "// After the schedule: what has no kernel becomes plain loops."
+            )
 
 
 def _location(ops: Sequence[Operation]) -> Location | None:

@@ -21,8 +21,10 @@ from tilery.codegen.lanes import byte_size
 from tilery.dialects import affine, arith, linalg, memref, tensor, vector
 from tilery.dialects import math as math_ops
 from tilery.dialects.builtin import Module
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.ir import I1, I64, INDEX, Index, MemRefType, Operation, Value, captured_values
+from tilery.passes.context import Watcher
 from tilery.rewrite import Rewriter
 from tilery.timing import sample_times
 from tilery.tools.report.kernels import CONTROL, kernels_of
@@ -41,14 +43,14 @@ class Measurement(NamedTuple):
 
 
 def measure_kernels(
-    module: Module, options: pipeline.Options, entry: str, arguments: Sequence[Any], seconds: float
+    module: Module, options: Options, entry: str, arguments: Sequence[Any], seconds: float
 ) -> dict[int, Measurement]:
     """By their position in the function, the kernels that these arguments make it run."""
 
     def log_of(probe: Probe, run: Callable[[Callable[[], object]], object]) -> _Log:
         payload = module.clone()
-        generated = pipeline.lower(payload, options, _Prober(payload, entry, probe))
-        program = pipeline.load(generated, options)
+        generated = compiler.lower(payload, options, _Prober(payload, entry, probe))
+        program = compiler.load(generated, options)
         with redirect_stdout(_Log()) as log:
             run(partial(program[entry], *arguments))
         return log
@@ -85,7 +87,7 @@ class _Log(io.TextIOBase):
         return len(text)
 
 
-class _Prober(pipeline.Watcher):
+class _Prober(Watcher):
     def __init__(self, payload: Module, entry: str, probe: Probe) -> None:
         self._payload, self._entry, self._probe = payload, entry, probe
 

@@ -17,8 +17,10 @@ from tilery.codegen.module import Generated
 from tilery.dialects import func, vector
 from tilery.dialects.builtin import Module
 from tilery.dialects.reader import collector_paused
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.ir import Error, Location
+from tilery.passes.context import Warner
 from tilery.runtime import support
 from tilery.target.processor import MIB, Target
 from tilery.tools.standalone import wrappers
@@ -36,7 +38,7 @@ class Library(NamedTuple):
     header: str
 
 
-def build_library(module: Module, options: pipeline.Options, prefix: str) -> Library:
+def build_library(module: Module, options: Options, prefix: str) -> Library:
     """Consumes the module. Each public function becomes the C function `prefix_name`."""
     if "linux" not in options.target.triple:
         raise Error(f"libraries can be built only for Linux, not for {options.target.triple}")
@@ -45,7 +47,7 @@ def build_library(module: Module, options: pipeline.Options, prefix: str) -> Lib
         raise Error("the file defines no public function to build", module.loc)
     prints = [op.loc for op in module.walk(vector.Print)]
     with collector_paused():
-        generated = pipeline.lower(module, options, pipeline.Warner())
+        generated = compiler.lower(module, options, Warner())
     if generated.printouts:
         raise Error("a library can't print: Tilery does that through Python", next(iter(prints), module.loc))
     exports = _exports(public, generated, prefix)
@@ -90,7 +92,7 @@ def _message(fault: abi.Fault) -> bytes:
     return abi.Fault(re.sub("[\0-\3]", "?", text)).text("\1", "\2", "\3").encode(errors="replace") + b"\0"
 
 
-def _hidden_code(generated: str, messages: Sequence[bytes], options: pipeline.Options) -> str:
+def _hidden_code(generated: str, messages: Sequence[bytes], options: Options) -> str:
     """All that it defines is internal, and named `tilery.*`, so libraries can't clash with anything."""
     calls = Template((Path(__file__).parent / "calls.ll").read_text()).substitute(
         support.template_values(options.target),

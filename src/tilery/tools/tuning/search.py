@@ -15,9 +15,11 @@ import numpy as np
 from tilery.autoschedule.revisions import Decision, RevisedChoices, Revisions
 from tilery.codegen.module import Generated
 from tilery.dialects.builtin import Module
-from tilery.driver import pipeline
+from tilery.driver import compiler
+from tilery.driver.options import Options
 from tilery.interpreter.comparison import observe
 from tilery.ir import Error
+from tilery.passes.context import Warner
 from tilery.timing import silenced
 from tilery.tools.tuning.answers import CompiledReference
 from tilery.tools.tuning.duel import Duel, Timer, duel, timer
@@ -42,7 +44,7 @@ class Search:
     """At any moment, `best` is the default or has beaten it in a duel."""
 
     def __init__(
-        self, module: Module, entry: str, arguments: Sequence[Any], options: pipeline.Options, seed: int = 0
+        self, module: Module, entry: str, arguments: Sequence[Any], options: Options, seed: int = 0
     ) -> None:
         self._module, self._entry, self._options, self._random = module, entry, options, Random(seed)
         # A function may update its memrefs, and the reference needs them as they were.
@@ -51,7 +53,7 @@ class Search:
         self.rejected: list[str] = []  # why, for each candidate that failed or gave another answer
         self.standing: Duel | None = None  # between the default and the best, if that is another
         schedule, decisions = self._scheduled({})
-        generated = pipeline.lower(module.clone(), options, pipeline.Warner())
+        generated = compiler.lower(module.clone(), options, Warner())
         function = self._loaded(generated)
         self._reference = CompiledReference(module, entry, arguments, function)
         self.default = self.best = Candidate(schedule, decisions, self._timer(function))
@@ -80,7 +82,7 @@ class Search:
         while not stop() and (revisions := self._new_revisions()) is not None:
             try:
                 schedule, decisions = self._scheduled(revisions)
-                generated = pipeline.lower(self._module.clone(), replace(self._options, schedule=schedule))
+                generated = compiler.lower(self._module.clone(), replace(self._options, schedule=schedule))
                 if not self._is_new(hash(generated.native.llvm)):
                     continue
                 function = self._loaded(generated)
@@ -130,10 +132,10 @@ class Search:
 
     def _scheduled(self, revisions: Revisions) -> tuple[Module, dict[Hashable, Decision]]:
         choices = RevisedChoices(self._entry, revisions)
-        return pipeline.whole_schedule(self._module.clone(), self._options, choices), choices.decisions
+        return compiler.whole_schedule(self._module.clone(), self._options, choices), choices.decisions
 
     def _loaded(self, generated: Generated) -> Callable[..., Any]:
-        return pipeline.load(generated, self._options)[self._entry]
+        return compiler.load(generated, self._options)[self._entry]
 
     def _timer(self, function: Callable[..., Any]) -> Timer:
         return timer(partial(function, *self._arguments))

@@ -11,6 +11,7 @@ from tilery.analysis.reductions import revisiting_loops
 from tilery.dialects import affine, arith, linalg, memref, scf, tensor
 from tilery.ir import Index, Operation, Refusal, Value, as_static
 from tilery.rewrite import Rewriter
+from tilery.transforms.builders.plain_loops import convert_to_loops
 from tilery.transforms.sums.blocks import (
     SummedLoop,
     longest_extent,
@@ -69,7 +70,9 @@ def transfer_after_each_block(rewriter: Rewriter, loops: Sequence[scf.For], outp
         totals = _allocate_unless(before, is_single, output)
         rank = output.type.rank
         maps, iterators = [AffineMap.identity(rank)] * 2, [linalg.PARALLEL] * rank
-        linalg.generic(rewriter.before(moves), [], [output, totals], maps, iterators, move)
+        convert_to_loops(
+            rewriter, linalg.generic(rewriter.before(moves), [], [output, totals], maps, iterators, move)
+        )
         after.insert(memref.Dealloc(totals))
 
 

@@ -6,6 +6,7 @@ Ops change in place, so a schedule's handles to them stay valid.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import TypeGuard
 
 from tilery import ir
 from tilery.analysis.overlaps import find_overlap
@@ -22,12 +23,27 @@ from tilery.transforms.sums.policy import NARROW_FLOATS, rounding_accumulations,
 ADDED_CAST = "tilery.added_cast"
 
 
-def widen_all_accumulators(root: Operation) -> bool:
-    """Of the structured ops and softmaxes inside. Says whether anything changed."""
+def widen_all_accumulators(root: Operation) -> None:
+    """Of the structured ops and softmaxes inside."""
     rewriter = Rewriter()
-    widened = [widen_softmax(rewriter, op) for op in root.walk(linalg.Softmax) if op is not root]
-    widened += [widen_accumulators(rewriter, op) for op in root.walk(linalg.StructuredOp) if op is not root]
-    return any(widened)
+    for op in root.walk()[1:]:
+        if _is_narrow_softmax(op):
+            _widen_softmax(rewriter, op)
+        else:
+            widen_accumulators(rewriter, op)
+
+
+def needs_widening(root: Operation) -> bool:
+    """Whether something inside is yet to be widened, or has left casts that have no number."""
+    return any(
+        ADDED_CAST in op.attrs or _is_narrow_softmax(op) or accumulations_to_widen(op) for op in root.walk()
+    )
+
+
+def _is_narrow_softmax(op: Operation) -> TypeGuard[linalg.Softmax]:
+    return (
+        isinstance(op, linalg.Softmax) and op.input.type.element in NARROW_FLOATS and wants_accurate_sums(op)
+    )
 
 
 def accumulations_to_widen(op: Operation, types: Collection[Type] = NARROW_FLOATS) -> dict[int, Accumulation]:
@@ -40,30 +56,26 @@ def accumulations_to_widen(op: Operation, types: Collection[Type] = NARROW_FLOAT
 
 def widen_accumulators(
     rewriter: Rewriter, op: Operation, types: Collection[Type] = NARROW_FLOATS, wide: Type = F32
-) -> bool:
-    """Says whether anything changed. Any op may be given."""
+) -> None:
+    """Any op may be given."""
     found = accumulations_to_widen(op, types)
     if not found:
-        return False
+        return
     assert isinstance(op, linalg.StructuredOp)
     add_in_order_version(op)  # for an overlap that only run time can see
     for i, accumulation in found.items():
         op.init_args[i].type = wide
         compute_in(rewriter, [*_own_products(accumulation), *accumulation.ops], wide)
         _widen_output(rewriter, op, op.init_positions[i], wide)
-    return True
 
 
-def widen_softmax(rewriter: Rewriter, op: linalg.Softmax) -> bool:
+def _widen_softmax(rewriter: Rewriter, op: linalg.Softmax) -> None:
     """All of it, since the sum that it divides by may be out of the narrow type's range."""
-    if op.input.type.element not in NARROW_FLOATS or not wants_accurate_sums(op):
-        return False
     source = _wide_copy(rewriter.before(op), op.input, F32)
     rewriter.set_operand(op, 0, source)
     if ir.is_memref(source.type):
         rewriter.after(op).insert(memref.Dealloc(source))
     _widen_output(rewriter, op, op.init_positions[0], F32)
-    return True
 
 
 def compute_in(rewriter: Rewriter, ops: Sequence[Operation], wide: Type) -> None:

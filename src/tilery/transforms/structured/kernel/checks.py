@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tilery.affine import Linear
-from tilery.analysis.overlaps import check_no_overlap
+from tilery.analysis.overlaps import find_overlap
 from tilery.analysis.reductions import accumulations_of, revisiting_loops
 from tilery.dialects import linalg
-from tilery.ir import Diagnostic, Operation, Refusal, is_memref
+from tilery.ir import Diagnostic, Operation, Refusal
 from tilery.transforms.structured.kernel.plan import PLAN, Plan
 from tilery.transforms.vector.vectorize.accesses import axes_of, check_inputs
 from tilery.transforms.vector.vectorize.body import check_body
+from tilery.transforms.vector.vectorize.gathers import can_gather
 
 
 def check_kernel(op: linalg.StructuredOp) -> None:
@@ -48,7 +49,7 @@ def check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
 def _check_tiles_of_inputs(op: linalg.StructuredOp, plan: Plan) -> None:
     """A tile looks up what no slice follows, and has to gather it unless the lanes are neighbours."""
     for operand, map in zip(op.inputs, op.input_maps):
-        if is_memref(operand.type) and operand.type.layout is not None:
+        if not can_gather(operand):
             terms = (term for expr in map.results for term in Linear.of(expr).terms.items())
             can_slice = all(atom.is_dim and weight > 0 for atom, weight in terms)
             axes = axes_of(map, [(size, False) for size in plan.registers]) or ()
@@ -73,5 +74,5 @@ def review_plans(root: Operation) -> Iterator[Diagnostic]:
                 yield Diagnostic(
                     "warning", f"'{op.name}' can't follow its plan, and runs as plain loops: {reason}", op.loc
                 )
-            else:
-                check_no_overlap(op)
+            elif overlap := find_overlap(op):
+                raise op.refusal(f"{overlap}, so the iterations must keep their order")

@@ -54,10 +54,13 @@ class Plan:
 
     @staticmethod
     def of(op: linalg.StructuredOp) -> Plan:
-        def malformed(reason: str) -> Error:
-            return op.error(f"has a '{PLAN}' attribute that {reason}")
+        return Plan.parse(op.attrs[PLAN], op, f"a '{PLAN}' attribute")
 
-        attribute = op.attrs[PLAN]
+    @staticmethod
+    def parse(attribute: Attribute, op: linalg.StructuredOp, noun: str = "been given a plan") -> Plan:
+        def malformed(reason: str) -> Error:
+            return op.error(f"has {noun} that {reason}")
+
         entries = dict(attribute.entries) if isinstance(attribute, DictAttr) else {}
         if not {"order", "registers", "lanes"} <= entries.keys():
             raise malformed("is not a dictionary with order, registers and lanes")

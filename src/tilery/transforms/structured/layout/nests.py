@@ -10,8 +10,8 @@ from typing import NamedTuple
 from tilery import ir
 from tilery.dialects import scf
 from tilery.dialects.scf.iterations import always_runs
+from tilery.dialects.tilery import Guard
 from tilery.ir import Index, Operation, Value
-from tilery.lowering.guards import Guard
 from tilery.rewrite import Rewriter
 
 

@@ -14,10 +14,13 @@ from tilery.transforms.structured.layout.constant_panels import constant_part, p
 from tilery.transforms.structured.loop_order import generic_like
 from tilery.transforms.sums.blocks import longest_extent
 from tilery.transforms.tiling.peeling import Positions, Segment, for_each_tile
+from tilery.transforms.vector.vectorize.accesses import check_inputs
 from tilery.transforms.vector.vectorize.body import Body
 from tilery.transforms.vector.vectorize.register_tiles import tile_space
+from tilery.transforms.vector.vectorize.space import check_elements
 
 _TRANSPOSED_ROWS = 16  # as many as the widest vector has lanes, so that they transpose in registers
+_WIDEST_PANEL = 4096
 
 
 def can_pack(op: linalg.StructuredOp, position: int) -> bool:
@@ -25,6 +28,17 @@ def can_pack(op: linalg.StructuredOp, position: int) -> bool:
     lanes = op.num_loops - 1
     is_read_along_lanes = op.reads(position) and lanes in op.indexing_maps[position].used_dims()
     return is_read_along_lanes and any(operand != position for operand, _ in op.loop_dims()[lanes])
+
+
+def check_packing(op: linalg.StructuredOp, position: int, width: int) -> None:
+    if not op.on_buffers:
+        raise op.refusal("only an op on memrefs can read from panels: bufferize it first")
+    if position >= len(op.inputs) or not op.num_loops or not can_pack(op, position):
+        raise op.refusal(f"the last loop must run along input #{position}, and along another operand too")
+    if width > _WIDEST_PANEL:
+        raise op.refusal(f"a panel can be {_WIDEST_PANEL} wide, but not {width}")
+    check_elements(op, [op.inputs[position].type.element])
+    check_inputs(op, [(_TRANSPOSED_ROWS, False)] * op.num_loops)
 
 
 def pack_into_panels(

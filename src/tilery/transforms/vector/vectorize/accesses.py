@@ -10,7 +10,7 @@ from tilery.affine import AffineMap, Expr, Kind, Linear, const, dim, symbol
 from tilery.analysis.multiples import known_divisor
 from tilery.dialects import affine, arith, bounds, linalg, vector
 from tilery.dialects.vector import Extent
-from tilery.ir import I1, Index, MemRefType, Op, Value
+from tilery.ir import I1, Index, Op, Value
 from tilery.transforms.vector.vectorize import gathers
 from tilery.transforms.vector.vectorize.space import UNIT, Space
 
@@ -73,8 +73,7 @@ def check_inputs(op: linalg.StructuredOp, lanes: Sequence[Extent]) -> None:
             continue
         if not all(gathers.has_constant_divisors(expr) for expr in map.results):
             raise op.refusal(f"the map {map} divides by something other than a positive constant")
-        is_strided = isinstance(operand.type, MemRefType) and operand.type.layout is not None
-        if is_strided and axes_of(map, lanes) is None:
+        if not gathers.can_gather(operand) and axes_of(map, lanes) is None:
             raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")
 
 

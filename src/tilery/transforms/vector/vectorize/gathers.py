@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tilery.affine import Expr, Kind
 from tilery.dialects import arith, memref, tensor, vector
-from tilery.ir import INDEX, Value, constant_int
+from tilery.ir import INDEX, MemRefType, Value, constant_int
 from tilery.transforms.vector.vectorize.space import Space
 
 _ARITHMETIC = {
@@ -47,10 +47,21 @@ def in_bounds(space: Space, base: Value, indices: Sequence[Value]) -> Value:
     return inside
 
 
+def can_gather(base: Value) -> bool:
+    while _is_tile(base):
+        assert base.op is not None
+        base = base.op.operands[0]
+    return not _has_layout(base)
+
+
+def _has_layout(base: Value) -> bool:
+    return isinstance(base.type, MemRefType) and base.type.layout is not None
+
+
 def _is_tile(base: Value) -> bool:
     """Whether it is a box in another memref, and not row-major itself."""
     view = base.defined_by(memref.SubView)
-    if view is None or base.type.layout is None:
+    if view is None or not _has_layout(base):
         return False
     return view.source.type.rank == base.type.rank and all(constant_int(n) == 1 for n in view.mixed_strides)
 

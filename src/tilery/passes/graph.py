@@ -1,4 +1,4 @@
-"""The passes through which a schedule reaches the automatic scheduler's own steps."""
+"""The passes that rewrite the whole graph of ops, as the automatic scheduler does."""
 
 from __future__ import annotations
 

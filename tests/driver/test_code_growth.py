@@ -12,8 +12,10 @@ from benchmarks.compile_time import KINDS
 from tilery.autoschedule import choices
 from tilery.bufferize import bufferize, empties
 from tilery.dialects.bounds.solver import Solver
-from tilery.driver import pipeline
-from tilery.lowering.guards import Guard, insert_guards
+from tilery.dialects.tilery import Guard
+from tilery.driver import compiler
+from tilery.driver.options import Options
+from tilery.lowering.guards import insert_guards
 from tilery.rewrite import Listener, Rewriter, canonicalize
 from tilery.target.processor import AVX2
 from tilery.transforms.structured.kernel import build
@@ -21,7 +23,7 @@ from tilery.transforms.structured.kernel import build
 
 def llvm_of(kind, size, threads=4):
     module = tilery.parse(KINDS[kind].source(size))
-    return pipeline.lower(module, pipeline.Options(AVX2, threads)).native.llvm
+    return compiler.lower(module, Options(AVX2, threads)).native.llvm
 
 
 def arithmetic_in(llvm):

@@ -1,0 +1,120 @@
+"""Takes a module through the pipeline to LLVM IR, and that to functions which Python can call."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn
+
+from tilery import runtime
+from tilery.arrays.functions import defined_functions, signature_of, written_type
+from tilery.arrays.program import Program
+from tilery.arrays.signature import Signature
+from tilery.autoschedule import Script, joined_schedule
+from tilery.autoschedule.choices import Choices
+from tilery.codegen.module import Generated, generate
+from tilery.dialects import func
+from tilery.dialects.builtin import Module
+from tilery.driver.options import Options
+from tilery.driver.pipeline import has_built_its_kernels, passes_between, passes_for, run_passes
+from tilery.driver.scheduling import schedule_the_rest
+from tilery.ir import Error, is_memref
+from tilery.passes.context import Context, Watcher
+from tilery.support.progress import stage
+from tilery.transforms.sums.policy import ACCURATE_SUMS
+
+
+def lower(module: Module, options: Options, watcher: Watcher | None = None) -> Generated:
+    """Consumes the module."""
+    signatures, refused = _signatures(module)
+    public = [name for name, function in defined_functions(module).items() if function.is_public]
+    run_passes(module, _passes(module, options), _context(options, watcher))
+    entries = {
+        name: (function, _after_schedule(signatures[name], function))
+        for name, function in defined_functions(module).items()
+        if name in signatures
+    }
+    stage("writing LLVM IR")
+    generated = generate(entries, options.target, strict=options.strict, parallel=options.threads > 1)
+    generated.refused.update(refused)
+    if public and all(name in generated.refused for name in public):
+        raise generated.refused[public[0]]
+    return generated
+
+
+def whole_schedule(
+    module: Module, options: Options, choices: Choices | None = None, watcher: Watcher | None = None
+) -> Module:
+    """The user's schedule, the automatic one, and the passes that build its kernels. Consumes the module."""
+    own = module.clone() if options.schedule is True else options.schedule or None
+    names, context = _passes(module, options), _context(options, watcher)
+    run_passes(module, names[: names.index("tilery-apply-schedule") + 1], context)
+    script = Script(module)
+    if has_built_its_kernels(module):
+        return joined_schedule(own, script.lines)
+    for name in passes_between("tilery-apply-schedule", "tilery-insert-memory-checks"):
+        script.run_pass(name)
+    schedule_the_rest(script, context, choices)
+    script.run_pass("tilery-review-plans", context)
+    for name in passes_between("tilery-review-plans", "tilery-build-kernels"):
+        script.write_pass(name)
+    return joined_schedule(own, script.lines)
+
+
+def _passes(module: Module, options: Options) -> list[str]:
+    if options.strict:
+        module.attrs.pop(ACCURATE_SUMS, None)
+    return passes_for(auto=options.auto, strict=options.strict, unchecked=options.unchecked)
+
+
+def _context(options: Options, watcher: Watcher | None) -> Context:
+    return Context([], options.schedule, options.target, options.threads, watcher or Watcher())
+
+
+def load(
+    generated: Generated,
+    options: Options,
+    stand_in: Callable[[str], object] | None = None,
+    *,
+    optimize: bool = True,
+) -> Program:
+    """Makes the machine code, and links it. A function pickles as `stand_in(name)`."""
+    stage("running LLVM")
+    object_code = runtime.compile_object(generated.native.llvm, options.target, optimize=optimize)
+    stage("loading")
+
+    def host(site: int, cell: int) -> None:
+        sys.stdout.write(generated.printouts[site].render(cell))
+
+    functions: dict[str, Callable[..., Any]] = runtime.load(
+        generated.native, object_code, threads=options.threads, host=host, stand_in=stand_in
+    )
+    return Program(functions | {name: partial(_refuse, error) for name, error in generated.refused.items()})
+
+
+def _refuse(error: Error, *args: Any) -> NoReturn:
+    raise Error(error.message, error.location, error.notes)
+
+
+def _signatures(module: Module) -> tuple[dict[str, Signature], dict[str, Error]]:
+    signatures, refused = {}, {}
+    for name, function in defined_functions(module).items():
+        try:
+            signatures[name] = signature_of(function)
+        except Error as error:
+            refused[name] = error
+    return signatures, refused
+
+
+def _after_schedule(signature: Signature, function: func.Func) -> Signature:
+    """Callers keep the signature that was written. A result that has become a memref is copied out."""
+    type = written_type(function)
+    if (len(type.inputs), len(type.results)) != (len(signature.parameters), len(signature.results)):
+        raise Error(f"the schedule changes the arguments or results of @{signature.name}", function.loc)
+    results = (
+        replace(old, kind="memref") if is_memref(new) else old
+        for old, new in zip(signature.results, type.results)
+    )
+    return replace(signature, results=tuple(results))

@@ -1,0 +1,36 @@
+"""Steps that build register-tiled kernels."""
+
+from __future__ import annotations
+
+from tilery.analysis.overlaps import check_no_overlap
+from tilery.dialects import linalg, scf, transform
+from tilery.ir import Operation
+from tilery.schedule.state import State
+from tilery.schedule.wiring import Outcome, applies_to_each
+from tilery.transforms.structured.kernel import Plan, build_kernel, check_plan
+from tilery.transforms.structured.layout.panels import check_packing, pack_into_panels
+from tilery.transforms.structured.on_buffers import move_to_buffers
+from tilery.transforms.sums.widening import widen_accumulators
+
+
+@applies_to_each(transform.BuildKernel, linalg.StructuredOp)
+def _build_kernel(step: transform.BuildKernel, target: linalg.StructuredOp, state: State) -> Outcome:
+    plan = Plan.parse(step.plan, target)
+    check_plan(target, plan)
+    check_no_overlap(target)
+    widen_accumulators(state.rewriter, target)
+    op = move_to_buffers(state.rewriter, target) if target.on_tensors else target
+    block, earlier = op.block, set(op.block)
+    build_kernel(state.rewriter, op, plan)
+    return [[loop for new in block if new not in earlier for loop in new.walk(scf.Loop)]]
+
+
+@applies_to_each(transform.PackPanels, linalg.StructuredOp)
+def _pack_panels(step: transform.PackPanels, target: linalg.StructuredOp, state: State) -> Operation:
+    check_packing(target, step.input, step.width)
+    check_no_overlap(target)
+    return pack_into_panels(state.rewriter, target, step.input, step.width, _panels_first(target))
+
+
+def _panels_first(op: linalg.StructuredOp) -> list[int]:
+    return [op.num_loops - 1, *range(op.num_loops - 1)]
