@@ -25,7 +25,7 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/.installed-bench
-	$(BIN)/python -m benchmarks.race --chart docs/speed.svg
+	$(BIN)/python -m benchmarks.race --chart docs/reference/speed.svg
 
 bench-compile: .venv/.installed
 	$(BIN)/python -m benchmarks.compile_time $(ARGS)

@@ -1,4 +1,4 @@
-"""Times each stage of docs/tutorial.md, by leaving the later paragraphs out of the example's schedule."""
+"""Times each stage of docs/schedules/tutorial.md, by leaving later paragraphs out of the schedule."""
 
 import time
 from functools import partial

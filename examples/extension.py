@@ -1,4 +1,4 @@
-"""Adds a rewrite pattern, a pass and a transform op to Tilery, from outside. See docs/extending.md.
+"""Adds a rewrite pattern, a pass and a transform op to Tilery, from outside. See docs/guide/extending.md.
 
 Importing this file registers them. Run as a script, it is the `tilery` command with them added.
 """

@@ -1,4 +1,4 @@
-// A large matmul, scheduled by hand. docs/tutorial.md builds this schedule step by step.
+// A large matmul, scheduled by hand. docs/schedules/tutorial.md builds this schedule step by step.
 module attributes {transform.with_named_sequence} {
   func.func @matmul(%a: tensor<1024x1024xf32>, %b: tensor<1024x1024xf32>) -> tensor<1024x1024xf32> {
     %zero = arith.constant 0.0 : f32

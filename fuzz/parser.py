@@ -63,7 +63,7 @@ def mutate(data: bytes, max_size: int, seed: int) -> bytes:
 
 def seeds(corpus: Path | None) -> list[str]:
     texts = [path.read_text() for path in sorted(ROOT.glob("examples/*.mlir"))]
-    for page in sorted(ROOT.glob("docs/*.md")):
+    for page in sorted(ROOT.glob("docs/**/*.md")):
         texts += re.findall(r"```mlir\n(.*?)```", page.read_text(), re.DOTALL)
     for path in sorted(corpus.rglob("*.mlir")) if corpus else ():
         texts += path.read_text(errors="replace").split("// -----")

@@ -9,5 +9,5 @@ def test_the_reference_is_current():
     fresh = subprocess.check_output(
         [sys.executable, ROOT / "tools/reference.py", "-o", "-"], encoding="utf-8"
     )
-    written = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    written = (ROOT / "docs/reference/ops.md").read_text(encoding="utf-8")
     assert written.splitlines() == fresh.splitlines(), "run `python tools/reference.py`"

@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the declarations of ops, transforms and passes."""
+"""Writes docs/reference/ops.md from the declarations of ops, transforms and passes."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from tilery.passes import PASSES, Pass
 from tilery.schedule.state import STEPS
 from tilery.schedule.wiring import PATTERN_SETS
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference" / "ops.md"
 INTRODUCTION = """# Reference
 
 Every op, transform and pass. The syntax is MLIR 22's. `python tools/reference.py` writes this page from their
 declarations."""
 FIELDS = """Names follow `transform.`. The fields are those of a handle's
-[`apply`](python-schedules.md#any-other-step): the operands after the first, the attributes, and after the
+[`apply`](../schedules/python.md#any-other-step): the operands after the first, the attributes, and after the
 arrow the results, where there are several."""
 
 

@@ -165,7 +165,7 @@ def test_a_c_program_calls_it(output, folder):
 
 @needs_cc
 def test_the_documented_program():
-    (program,) = re.findall(r"(?s)```c\n(.*?)```", (ROOT / "docs/build.md").read_text(encoding="utf-8"))
+    (program,) = re.findall(r"(?s)```c\n(.*?)```", (ROOT / "docs/guide/build.md").read_text(encoding="utf-8"))
     assert main(["build", str(ROOT / "examples/dynamic_matmul.mlir"), "-o", "kernel.o"]) == 0
     assert run_c(program, "kernel.o") == "6 15\n"
 
