@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench bench-compile bench-einsum bench-examples bench-memrefs bench-models bench-opt bench-tuning
-.PHONY: conformance fuzz-parser fuzz-programs reference test-integration clean
+.PHONY: conformance fuzz-parser fuzz-programs golden reference test-integration clean
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -57,6 +57,9 @@ fuzz-programs: .venv/.installed
 
 reference: .venv/.installed
 	$(BIN)/python tools/reference.py
+
+golden: .venv/.installed
+	$(BIN)/python tools/golden.py
 
 CORPUS ?= ../shared/corpus
 conformance: .venv/.installed
