@@ -98,7 +98,7 @@ class Unranked(NamedTuple):
     @contextmanager
     def each_axis(self, code: Code) -> Iterator[Offset]:
         """A loop over the axes, last first."""
-        with code.counting(ZERO, self.rank) as step:
+        with offsets.counted_loop(code, ZERO, self.rank) as step:
             yield self.rank.minus(step).plus(-1)
 
     def lay_out_densely(self, code: Code) -> Offset:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilery.codegen import lanes, vector_math
 from tilery.codegen.arithmetic import RULES, Rule, Site, float_rule, intrinsic, rule
 from tilery.codegen.lanes import llvm_type
-from tilery.codegen.offsets import ZERO, Offset
+from tilery.codegen.offsets import ZERO, Offset, counted_loop
 from tilery.ir import F32, I1, Type
 
 _INTRINSICS = "sqrt floor ceil trunc round roundeven copysign fma"
@@ -90,7 +90,7 @@ def _by_squaring(site: Site, multiply: str, base: str, exponent: str, exponent_t
     save(*(value for _, value in states))
     known = magnitude if exponent[0] == "%" else exponent.rpartition(" ")[2].rstrip(")")
     steps = abs(int(known)).bit_length() if known.lstrip("-").isdigit() else exponent_type.bits
-    with code.counting(ZERO, Offset(steps)):
+    with counted_loop(code, ZERO, Offset(steps)):
         total, square, remaining = restore()
         odd = power.binary("icmp ne", power.binary("and", remaining, power.number(1)), power.number(0))
         total = site.select(odd, site.binary(multiply, total, square), total)

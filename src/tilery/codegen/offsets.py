@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
+from tilery.codegen.writer import Code
 from tilery.ir import wrap_signed
-
-if TYPE_CHECKING:
-    from tilery.codegen.writer import Code
 
 _MOST_TERMS = 12  # more than an index into a tiled loop nest has
 
@@ -175,3 +174,16 @@ def choose(code: Code, condition: str, a: Offset, b: Offset) -> Offset:
     if condition in ("true", "false") or a == b:
         return a if condition == "true" else b
     return Offset.of(code.select(condition, "i64", register(code, a), register(code, b)))
+
+
+@contextmanager
+def counted_loop(code: Code, start: Offset, stop: Offset, step: int = 1) -> Iterator[Offset]:
+    """Yields the counter while the body is written. The counter must not overflow."""
+    first, last = register(code, start), register(code, stop)
+
+    def advance(counter: str, following: str) -> str:
+        code.do(f"{following} = add nsw i64 {counter}, {step}")
+        return code.emit(f"icmp slt i64 {following}, {last}")
+
+    with code.loop("i64", first, less(code, start, stop), advance) as counter:
+        yield Offset.of(counter)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from tilery.codegen import abi
-from tilery.codegen.offsets import ZERO, Offset, less, register
+from tilery.codegen.offsets import ZERO, Offset, counted_loop, less, register
 from tilery.codegen.work import ELEMENTS_PER_STEP, SHORT, Charging, Pace, around
 from tilery.codegen.writer import Code
 
@@ -54,7 +54,7 @@ def counting(code: Code, start: Offset, stop: Offset, step: int, pace: Pace) -> 
         with _strips(code, start, stop, step, pace.body) as counter:
             yield counter
         return
-    with code.counting(start, stop, step) as counter:
+    with counted_loop(code, start, stop, step) as counter:
         yield counter
         if pace.charging is Charging.BY_ITERATION:
             charge(code, pace.body)

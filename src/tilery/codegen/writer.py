@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from tilery.codegen import abi
-from tilery.codegen.offsets import Offset, less, register
 from tilery.ir import Location
 from tilery.target.processor import Target
 
@@ -147,18 +146,6 @@ class Code:
         if self._last_loop == body:
             self._lines[-1] += f", !llvm.loop {self.unit.aligned_loop()}"
         self.begin(done)
-
-    @contextmanager
-    def counting(self, start: Offset, stop: Offset, step: int = 1) -> Iterator[Offset]:
-        """A loop. The counter must not overflow."""
-        first, last = register(self, start), register(self, stop)
-
-        def advance(counter: str, following: str) -> str:
-            self.do(f"{following} = add nsw i64 {counter}, {step}")
-            return self.emit(f"icmp slt i64 {following}, {last}")
-
-        with self.loop("i64", first, less(self, start, stop), advance) as counter:
-            yield Offset.of(counter)
 
     @contextmanager
     def at(self, location: Location | None) -> Iterator[None]:

@@ -3,7 +3,8 @@
 from tilery.syntax.attribute_parser import AttributeParser, register_syntax
 from tilery.syntax.directives import mixed_list_text, parse_mixed_list
 from tilery.syntax.formats import assemble, directive
-from tilery.syntax.parser import Argument, Parser
+from tilery.syntax.op_parser import Argument
+from tilery.syntax.parser import Parser
 from tilery.syntax.printer import Printer, print_ir
 
 __all__ = [

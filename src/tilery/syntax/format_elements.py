@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tilery import ir
 from tilery.ir import Attribute, Op, Type, types_of
 from tilery.ir.fields import REQUIRED, AttrField, RegionField, Segment
 from tilery.syntax import kinds
-
-if TYPE_CHECKING:
-    from tilery.syntax.parser import Parser
-    from tilery.syntax.printer import Printer
+from tilery.syntax.op_parser import OpParser
+from tilery.syntax.op_printer import OpPrinter
 
 
 class Parsed:
@@ -31,14 +29,14 @@ class Element:
 
     space = ""
 
-    def starts(self, p: Parser) -> bool:
+    def starts(self, p: OpParser) -> bool:
         """Whether the text at hand is this element; asked of the first in an optional group."""
         raise NotImplementedError
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
         """Consumes the element's text."""
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         raise NotImplementedError
 
 
@@ -63,7 +61,7 @@ class Whitespace(Element):
     def __init__(self, text: str) -> None:
         self.text = text
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         if self.text == "\\n":
             out.newline()
         else:
@@ -74,15 +72,15 @@ class Literal(Element):
     def __init__(self, token: str) -> None:
         self.token = token
 
-    def starts(self, p: Parser) -> bool:
+    def starts(self, p: OpParser) -> bool:
         return p.token == self.token
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
         if p.token != self.token:
             raise p.expected(f"'{self.token}'")
         p.advance()
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         out.write(self.space + self.token)
 
 
@@ -98,16 +96,16 @@ class SegmentVariable(Variable):
 
 
 class OperandVariable(SegmentVariable):
-    def starts(self, p: Parser) -> bool:
+    def starts(self, p: OpParser) -> bool:
         return p.at_operand
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
         if self.field.variadic:
             parsed.fields[self.name] = p.operands()
         elif not self.field.optional or p.at_operand:
             parsed.fields[self.name] = p.operand()
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         if values := self.field.items(op):
             out.write(self.space + (out.value(values[0]) if len(values) == 1 else out.values(values)))
 
@@ -115,10 +113,10 @@ class OperandVariable(SegmentVariable):
 class RegionVariable(SegmentVariable):
     field: RegionField
 
-    def starts(self, p: Parser) -> bool:
+    def starts(self, p: OpParser) -> bool:
         return p.token == "{"
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
         def region() -> ir.Region:
             region = p.region(terminator=self.field.terminator if self.field.implicit else None)
             if not region.blocks and self.field.blocks == (1,):
@@ -133,7 +131,7 @@ class RegionVariable(SegmentVariable):
     def is_present(self, op: Op) -> bool:
         return any(region.blocks for region in self.field.items(op))
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         for i, region in enumerate(self.field.items(op)):
             out.write(", " if i else self.space)
             out.region(region, terminator=not self.field.implicit)
@@ -164,14 +162,14 @@ class AttributeVariable(Variable):
         default = self.field.default
         return self.field.key in op.attrs and (default == () or self.get(op) != default)
 
-    def starts(self, p: Parser) -> bool:
+    def starts(self, p: OpParser) -> bool:
         return self.kind.starts(p) or (self.kind is kinds.DICT and p.token == "{")
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
         if self.field.default is REQUIRED or self.starts(p) or p.token.startswith("#"):
             parsed.fields[self.field.name] = self.kind.parse(p)
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         attribute = op.attrs.get(self.field.key)
         if attribute is None and self.field.default is not None:
             attribute = self.kind.encode(self.field.default)
@@ -184,10 +182,10 @@ class AttributeVariable(Variable):
 class Flag(AttributeVariable):
     """A unit attribute, which has no text of its own: it is set when its optional group is there."""
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
         parsed.fields[self.field.name] = ir.UNIT
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         pass
 
 
@@ -196,7 +194,9 @@ class TypesVariable(Variable):
 
     def __init__(self, fields: Sequence[Segment]) -> None:
         self.fields = fields
-        self.name = fields[0].name if len(fields) == 1 else fields[0].sort if fields else ""
+        self.name = ""
+        if fields:
+            self.name = fields[0].name if len(fields) == 1 else fields[0].sort
         self.many = len(fields) != 1 or fields[0].variadic
         self.required = any(not (field.variadic or field.optional) for field in fields)
 
@@ -217,14 +217,14 @@ class TypesVariable(Variable):
         types = parsed.types.get(self.name, ())
         return types if self.many else next(iter(types), None)
 
-    def starts(self, p: Parser) -> bool:
+    def starts(self, p: OpParser) -> bool:
         return p.at_type
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
         if self.required or p.at_type:
             parsed.types[self.name] = p.types() if self.many else (p.type(),)
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         if values := self._values(op):
             out.write(self.space + (out.types(values) if self.many else out.show(values[0].type)))
 
@@ -233,8 +233,9 @@ class FunctionalType(Element):
     def __init__(self, inputs: TypesVariable, results: TypesVariable) -> None:
         self.inputs, self.results = inputs, results
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
-        start, signature = p.start, p.type() if p.token != "(" else p.function_type()
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
+        start = p.start
+        signature = p.function_type() if p.token == "(" else p.type()
         if not isinstance(signature, ir.FunctionType):
             raise p.error(f"expected a function type, but found {signature}", start)
         for variable, types in ((self.inputs, signature.inputs), (self.results, signature.results)):
@@ -242,7 +243,7 @@ class FunctionalType(Element):
                 raise p.error(f"this op has nothing that could be of type {types[0]}", start)
             variable.set(parsed, types)
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         out.write(
             f"{self.space}({out.types(self.inputs.types(op))}) -> {out.result_types(self.results.types(op))}"
         )
@@ -252,11 +253,11 @@ class AttrDict(Element):
     def __init__(self, keyword: str, omit: set[str]) -> None:
         self.keyword, self.omit = keyword, omit
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
         if p.token == (self.keyword or "{"):
             parsed.attrs.update(p.attr_dict(self.keyword))
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         if op.attrs:
             out.write(out.attr_dict(op.attrs, self.omit, self.keyword))
 
@@ -271,7 +272,7 @@ class Directive(NamedTuple):
 
     parse: Callable[..., Sequence[Any]]
     print: Callable[..., None]
-    starts: Callable[[Parser], bool] | None = None
+    starts: Callable[[OpParser], bool] | None = None
 
 
 class Custom(Element):
@@ -281,19 +282,19 @@ class Custom(Element):
         self.references = [variable for variable, is_reference in arguments if is_reference]
         self.outputs = [variable for variable, is_reference in arguments if not is_reference]
 
-    def starts(self, p: Parser) -> bool:
+    def starts(self, p: OpParser) -> bool:
         assert self.directive.starts is not None
         return self.directive.starts(p)
 
     def is_present(self, op: Op) -> bool:
         return any(variable.is_present(op) for variable in self.outputs)
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
         values = self.directive.parse(p, *(variable.recall(parsed) for variable in self.references))
         for variable, value in zip(self.outputs, values, strict=True):
             variable.set(parsed, value)
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         out.write(self.space)
         self.directive.print(out, op, *(variable.get(op) for variable in self.arguments))
 
@@ -307,11 +308,11 @@ class Group(Element):
         self.then, self.otherwise, self.anchors = then, otherwise, anchors
         self.first = next(element for element in then if not isinstance(element, Whitespace | Flag))
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
         for element in self.then if self.first.starts(p) else self.otherwise:
             element.parse(p, parsed)
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         chosen = self.otherwise
         for anchor in self.anchors:
             if anchor.is_present(op):
@@ -326,7 +327,7 @@ class AnyOrder(Element):
     def __init__(self, clauses: list[Group]) -> None:
         self.clauses = clauses
 
-    def parse(self, p: Parser, parsed: Parsed) -> None:
+    def parse(self, p: OpParser, parsed: Parsed) -> None:
         remaining = list(self.clauses)
         while clause := next((clause for clause in self.clauses if clause.first.starts(p)), None):
             if clause not in remaining:
@@ -334,6 +335,6 @@ class AnyOrder(Element):
             remaining.remove(clause)
             clause.parse(p, parsed)
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         for clause in self.clauses:
             clause.print(op, out)

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tilery.ir import Op, Operation, Type, Value, plural
 from tilery.ir.fields import AttrField, Segment, ValueField
@@ -19,10 +19,8 @@ from tilery.ir.verifier import UNFORESEEN, verify_inputs
 from tilery.syntax import format_elements as elements
 from tilery.syntax import kinds
 from tilery.syntax.format_elements import Directive, Element, Parsed, Variable
-
-if TYPE_CHECKING:
-    from tilery.syntax.parser import Parser
-    from tilery.syntax.printer import Printer
+from tilery.syntax.op_parser import OpParser
+from tilery.syntax.op_printer import OpPrinter
 
 DIRECTIVES: dict[str, Directive] = {}
 _FORMAT_TOKEN = re.compile(r"`[^`]*`|\$?[\w-]+|\S")
@@ -32,7 +30,7 @@ def directive(
     name: str,
     parse: Callable[..., Sequence[Any]],
     print: Callable[..., None],
-    starts: Callable[[Parser], bool] | None = None,
+    starts: Callable[[OpParser], bool] | None = None,
 ) -> None:
     """Defines `custom<name>(...)`. See `Directive`."""
     assert name not in DIRECTIVES, f"custom<{name}> is defined twice"
@@ -40,8 +38,8 @@ def directive(
 
 
 class Syntax(NamedTuple):
-    parse: Callable[[Parser], Operation]
-    print: Callable[[Any, Printer], None]
+    parse: Callable[[OpParser], Operation]
+    print: Callable[[Any, OpPrinter], None]
     is_custom: bool = True
 
 
@@ -61,13 +59,13 @@ def _declared_syntax(op_class: type[Op]) -> Syntax:
             compiled = Format(op_class, vars(base)["format"])
             return Syntax(compiled.parse, compiled.print)
 
-    def refuse(p: Parser) -> Operation:
+    def refuse(p: OpParser) -> Operation:
         raise p.error(f"'{op_class.name}' can be written only in generic form", p.op_start)
 
     return Syntax(refuse, lambda op, out: None, is_custom=False)
 
 
-def assemble(p: Parser, op_class: type[Op], fields: dict[str, Any], attrs: dict[str, Any]) -> Any:
+def assemble(p: OpParser, op_class: type[Op], fields: dict[str, Any], attrs: dict[str, Any]) -> Any:
     """Builds an op from parsed fields. If its result types can't be inferred, the error says why."""
     op = op_class.__new__(op_class)
     try:
@@ -90,18 +88,19 @@ class Format:
         self.elements, self.typed_operands = reader.read(), reader.typed_operands
         self.results = {field.name: field for field in op_class.schema.results}
 
-    def print(self, op: Op, out: Printer) -> None:
+    def print(self, op: Op, out: OpPrinter) -> None:
         for element in self.elements:
             element.print(op, out)
 
-    def parse(self, p: Parser) -> Operation:
+    def parse(self, p: OpParser) -> Operation:
         parsed = Parsed()
         for element in self.elements:
             element.parse(p, parsed)
         schema, fields = self.op_class.schema, parsed.fields
-        for attr in schema.attrs if parsed.attrs else ():
-            if attr.key in parsed.attrs:
-                fields.pop(attr.name, None)  # given twice: as in MLIR, the dictionary's value counts
+        if parsed.attrs:
+            for attr in schema.attrs:
+                if attr.key in parsed.attrs:
+                    fields.pop(attr.name, None)  # given twice: as in MLIR, the dictionary's value counts
         for name in self.typed_operands:
             parsed.types.setdefault(name, ())
         for name, types in parsed.types.items():
@@ -120,14 +119,16 @@ class Format:
         return op
 
     def _distribute(
-        self, p: Parser, group: Sequence[ValueField], types: Sequence[Type], fields: dict[str, Any]
+        self, p: OpParser, group: Sequence[ValueField], types: Sequence[Type], fields: dict[str, Any]
     ) -> None:
         """Shares the result types out. The first field of no fixed size takes what the others leave."""
         spare = len(types) - sum(not (field.variadic or field.optional) for field in group)
         first = 0
         for field in group:
-            count = spare if field.variadic else min(spare, 1) if field.optional else 1
-            spare -= count if field.variadic or field.optional else 0
+            count = 1
+            if field.variadic or field.optional:
+                count = spare if field.variadic else min(spare, 1)
+                spare -= count
             fields[field.name] = types[first : first + count]
             first += max(count, 0)
         if first != len(types):
@@ -136,7 +137,9 @@ class Format:
 
 
 def _as_list(values: Value | Sequence[Value] | None) -> Sequence[Value]:
-    return () if values is None else (values,) if isinstance(values, Value) else values
+    if values is None:
+        return ()
+    return (values,) if isinstance(values, Value) else values
 
 
 class _FormatReader:

@@ -280,7 +280,7 @@ def emit_scan(f: Function, op: vector.Scan) -> list[Held]:
         first = source.fetch(code, at(ZERO)) if op.inclusive else initial.fetch(code, line)
         lanes.store(code, element, 1, first, total)
         results.store(code, first, at(ZERO), 0, 1)
-        with code.counting(Offset(1), Offset(source.shape[axis])) as position:
+        with offsets.counted_loop(code, Offset(1), Offset(source.shape[axis])) as position:
             term = source.fetch(code, at(position if op.inclusive else position.plus(-1)))
             value = combine(code, op.kind, element, 1, lanes.load(code, element, 1, total), term)
             lanes.store(code, element, 1, value, total)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from tilery.codegen import lanes
-from tilery.codegen.offsets import ZERO, Offset, Point, moved, replaced
+from tilery.codegen.offsets import ZERO, Offset, Point, counted_loop, moved, replaced
 from tilery.codegen.writer import Code
 from tilery.ir import Type
 
@@ -146,7 +146,7 @@ def pieces(
         ):
             yield replaced(at or origin, outer, start), count
 
-    with code.counting(ZERO, Offset(whole)) as counter:
+    with counted_loop(code, ZERO, Offset(whole)) as counter:
         yield from shifted(counter.times(step), step)
     if rest:
         yield from shifted(Offset(whole * step), rest)

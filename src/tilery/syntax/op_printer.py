@@ -1,0 +1,124 @@
+"""Writes the parts that an op's syntax is made of: values, types, attributes and regions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+
+from tilery import ir
+from tilery.ir import Attribute, Block, Op, Operation, Region, Type, Value, types_of
+from tilery.ir.attributes import Resource, bare_or_quoted, dictionary_text
+from tilery.ir.interning import Interned, Show
+from tilery.ir.types import result_list_text
+from tilery.syntax.naming import Naming
+from tilery.syntax.resources import resources_text
+
+
+class _Spellings(dict[Interned, str]):
+    def __init__(self, spell: Show) -> None:
+        self._spell = spell
+
+    def __missing__(self, item: Interned) -> str:
+        text = self[item] = self._spell(item)
+        return text
+
+
+class OpPrinter:
+    """Methods that return a string only spell something; `write` and those that return nothing emit."""
+
+    def __init__(self, root: Operation, *, use_name_hints: bool, local_scope: bool) -> None:
+        self._local_scope = local_scope
+        self._parts: list[str] = []
+        self.write = self._parts.append
+        self._naming = Naming(root, use_hints=use_name_hints)
+        self.show: Show = _Spellings(self._spell).__getitem__  # a type or an attribute
+        self.value: Callable[[Value], str] = self._naming.values.__getitem__
+        self._aliases: dict[str, list[str]] = {"map": [], "set": []}
+        self._resources: dict[Resource, str] = {}
+        self._indent = "\n"
+        self._default_dialect = "builtin"
+
+    def finish(self) -> str:
+        definitions = [line for lines in self._aliases.values() for line in lines]
+        resources = resources_text((name, resource) for resource, name in self._resources.items())
+        return "".join([*definitions, *self._parts, "\n", resources])
+
+    def _spell(self, item: Interned) -> str:
+        if isinstance(item, ir.DenseResource):
+            name = bare_or_quoted(self._resource_name(item.resource))
+            return f"dense_resource<{name}> : {self.show(item.type)}"
+        text = item.text(self.show)
+        if self._local_scope or not isinstance(item, ir.AffineMapAttr | ir.IntegerSetAttr):
+            return text
+        prefix = "map" if isinstance(item, ir.AffineMapAttr) else "set"
+        alias = f"#{prefix}{len(self._aliases[prefix]) or ''}"
+        self._aliases[prefix].append(f"{alias} = {text}\n")
+        return alias
+
+    def _resource_name(self, resource: Resource) -> str:
+        if resource not in self._resources:
+            name = resource.name
+            while name in self._resources.values():  # modules that were joined may each have one
+                name += "_"
+            self._resources[resource] = name
+        return self._resources[resource]
+
+    def values(self, values: Iterable[Value]) -> str:
+        return ", ".join(map(self.value, values))
+
+    def successor(self, block: Block) -> str:
+        return self._naming.blocks.get(block, "^<outside>")
+
+    def types(self, items: Iterable[Type | Value]) -> str:
+        """Types, or the types of values, with commas between."""
+        return ", ".join([self.show(item.type if isinstance(item, Value) else item) for item in items])
+
+    def typed_values(self, values: Sequence[Value]) -> str:
+        return f"{self.values(values)} : {self.types(values)}"
+
+    def result_types(self, types: Sequence[Type]) -> str:
+        """What follows an arrow."""
+        return result_list_text(types, self.show)
+
+    def function_type(self, inputs: Iterable[Value], results: Iterable[Value]) -> str:
+        return f"({self.types(inputs)}) -> {self.result_types(types_of(results))}"
+
+    def argument(self, value: Value) -> str:
+        return f"{self.value(value)}: {self.show(value.type)}"
+
+    def assignments(self, arguments: Iterable[Value], values: Iterable[Value]) -> str:
+        return f"({', '.join(f'{self.value(a)} = {self.value(v)}' for a, v in zip(arguments, values))})"
+
+    def symbol(self, name: str) -> str:
+        return f"@{bare_or_quoted(name)}"
+
+    def attr_dict(self, attrs: Mapping[str, Attribute], omit: Collection[str] = (), keyword: str = "") -> str:
+        """` {name = value}` with its leading space, or nothing."""
+        shown = attrs and {name: value for name, value in attrs.items() if name not in omit}
+        if not shown:
+            return ""
+        text = dictionary_text(shown, self.show)
+        return f" {keyword} {text}" if keyword else f" {text}"
+
+    def newline(self) -> None:
+        self.write(self._indent)
+
+    def region(self, region: Region, *, arguments: bool = True, terminator: bool = True) -> None:
+        """`arguments=False` if the op has named them. `terminator=False` leaves out one that says nothing."""
+        outer = (self._indent, self._default_dialect)
+        self._default_dialect = region.parent.default_dialect if isinstance(region.parent, Op) else ""
+        self.write("{")
+        for i, block in enumerate(region.blocks):
+            if i or (arguments and block.args):
+                label = f"({', '.join(map(self.argument, block.args))})" if block.args else ""
+                self.write(f"{outer[0]}{self.successor(block)}{label}:")
+            self._indent = outer[0] + "  "
+            for op in block:
+                if terminator or op.next or op.operands or op.attrs or not op.traits & ir.Trait.TERMINATOR:
+                    self.write(self._indent)
+                    self.operation(op)
+        self._indent, self._default_dialect = outer
+        self.write(f"{self._indent}}}")
+
+    def operation(self, op: Operation) -> None:
+        """Writes a whole op, in whichever syntax it has."""
+        raise NotImplementedError
