@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import binascii
-import codecs
+import json
 import os
 import re
 import sys
@@ -11,12 +11,6 @@ import sys
 from tilery.ir import Error, Source
 
 _BYTECODE_MAGIC = b"ML\xefR"
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16's, which it starts with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _RESOURCE_SECTION = b"\n{-#"
 _BLOB_START = re.compile(rb': *"0x(?=[0-9a-fA-F]{1024})')
 
@@ -54,20 +48,24 @@ def decode_source(name: str, data: bytes, *, verbatim: bool = False) -> Source:
         raise Error(
             f"{name} is MLIR bytecode, but Tilery reads text; convert it with `mlir-opt {name} -o text.mlir`"
         )
-    encoding = _wide_encoding(data)
-    data, blobs = (data, {}) if encoding or verbatim else _without_blobs(data)
+    encoding = json.detect_encoding(data)  # it needs only that the text starts in ASCII, as MLIR does
+    is_utf8 = encoding.startswith("utf-8")
+    blobs: dict[str, bytes] = {}
+    if is_utf8 and not verbatim:
+        data, blobs = _without_blobs(data)
     try:
-        source = text_source(
-            name, data.decode(encoding) if encoding else data.decode("utf-8", "surrogateescape")
-        )
+        source = text_source(name, data.decode(encoding, "surrogateescape" if is_utf8 else "strict"))
     except UnicodeDecodeError as error:
-        raise Error(f"{name} starts as {encoding} text, but is damaged at byte {error.start}") from None
+        damage = f"is damaged at byte {error.start}: {error.reason}"
+        raise Error(f"{name} starts as {encoding} text, but {damage}") from None
     return SourceWithBlobs(name, source.text, blobs) if blobs else source
 
 
 def _without_blobs(data: bytes) -> tuple[bytes, dict[str, bytes]]:
     """A damaged blob stays in the text, for the parser to report."""
-    view, kept, blobs = memoryview(data), 0, dict[str, bytes]()
+    view = memoryview(data)
+    kept = 0  # where the bytes start that are not yet in `pieces`
+    blobs: dict[str, bytes] = {}
     pieces: list[bytes | memoryview] = []
     position = data.find(_RESOURCE_SECTION)
     while position >= 0 and (match := _BLOB_START.search(data, position)):
@@ -82,18 +80,12 @@ def _without_blobs(data: bytes) -> tuple[bytes, dict[str, bytes]]:
             blobs[f'"0x{stand_in}"'] = blob
             pieces += (view[kept:start], stand_in.encode())
             kept = position
-    return b"".join([*pieces, view[kept:]]) if blobs else data, blobs
+    if not blobs:
+        return data, {}
+    return b"".join([*pieces, view[kept:]]), blobs
 
 
 def text_source(name: str, text: str) -> Source:
     """The text without a byte-order mark, and with plain line ends."""
     text = text.removeprefix("\ufeff")
     return Source(name, text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
-
-
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    zeros = [byte == 0 for byte in data[:4]]  # MLIR starts in ASCII
-    return "utf-16-le" if zeros == [False, True] * 2 else "utf-16-be" if zeros == [True, False] * 2 else None
