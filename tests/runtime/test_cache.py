@@ -1,3 +1,4 @@
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -34,6 +35,25 @@ def test_no_usable_folder_is_no_error(folder, monkeypatch, setting):
     monkeypatch.setenv("TILERY_CACHE", setting)
     cache.put(KEY, b"data")
     assert cache.get(KEY) is None and [path.name for path in folder.iterdir()] == ["file"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have other folders")
+def test_the_default_is_the_users_cache_folder(folder, monkeypatch):
+    monkeypatch.delenv("TILERY_CACHE")
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    assert cache.folder() == folder / ".cache" / "tilery"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "elsewhere"))
+    assert cache.folder() == folder / "elsewhere" / "tilery"
+    monkeypatch.setenv("XDG_CACHE_HOME", "relative")
+    assert cache.folder() in (None, folder / ".cache" / "tilery")
+
+
+def test_a_user_without_a_home_has_no_cache(monkeypatch):
+    for name in ("TILERY_CACHE", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert cache.folder() is None
 
 
 def test_the_size_is_bounded_and_other_files_are_left(folder, monkeypatch):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import errno
 import os
-import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from tilery.ir import Error
+from tilery.support.files import draft_beside, replace_files
 
 FilePath = str | os.PathLike[str]
 
@@ -21,27 +21,23 @@ def write_atomically(path: FilePath, data: bytes | str) -> None:
 
 def write_together(contents: Mapping[FilePath, bytes | str]) -> None:
     """No file is replaced until all of the data is written, so a full disk leaves all as they were."""
-    drafts: dict[FilePath, str] = {}
+    files: dict[str, bytes] = {}
+    given_as: dict[str, str] = {}
+    for path, content in contents.items():
+        data = content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content
+        if path == "-":
+            _print(data)
+        elif os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe can't be replaced
+            with _naming(path), open(path, "wb") as file:
+                file.write(data)
+        else:
+            real_path = os.path.realpath(path)  # a link stays a link
+            files[real_path] = data
+            given_as[real_path] = os.fspath(path)
     try:
-        for path, content in contents.items():
-            data = content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content
-            if path == "-":
-                _print(data)
-                continue
-            with _naming(path):
-                if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe can't be replaced
-                    with open(path, "wb") as file:
-                        file.write(data)
-                else:
-                    drafts[path] = _beside(os.path.realpath(path))
-                    _draft(drafts[path], data, like=path)
-        for path, draft in drafts.items():
-            with _naming(path):
-                os.replace(draft, os.path.realpath(path))
-    finally:
-        for draft in drafts.values():
-            with suppress(OSError):
-                os.unlink(draft)
+        replace_files(files)
+    except OSError as error:
+        raise _cannot_write(given_as[error.filename], error) from None
 
 
 def check_writable(path: str, sources: Iterable[str] = ()) -> None:
@@ -54,7 +50,7 @@ def check_writable(path: str, sources: Iterable[str] = ()) -> None:
         if os.path.isdir(path) or path.endswith(os.sep) or not path:
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
         if os.path.isfile(path) or not os.path.exists(path):
-            probe = _beside(os.path.realpath(path))
+            probe = draft_beside(os.path.realpath(path))
             open(probe, "xb").close()
             os.unlink(probe)
 
@@ -65,17 +61,6 @@ def is_same_file(path: str, other: str) -> bool:
         return os.path.samestat(os.stat(path), os.stat(sys.stdin.fileno() if other == "-" else other))
     except OSError:
         return os.path.realpath(path) == os.path.realpath(other)
-
-
-def _beside(path: str) -> str:
-    return os.path.join(os.path.dirname(path), f".tilery-{os.urandom(6).hex()}")
-
-
-def _draft(path: str, data: bytes, like: FilePath) -> None:
-    with open(path, "xb") as file:
-        file.write(data)
-    with suppress(FileNotFoundError):
-        os.chmod(path, stat.S_IMODE(os.stat(like).st_mode))
 
 
 def _print(data: bytes) -> None:
@@ -91,4 +76,8 @@ def _naming(path: FilePath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Error(f"can't write {os.fspath(path)}: {error.strerror}") from None
+        raise _cannot_write(path, error) from None
+
+
+def _cannot_write(path: FilePath, error: OSError) -> Error:
+    return Error(f"can't write {os.fspath(path)}: {error.strerror}")

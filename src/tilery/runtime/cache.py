@@ -5,11 +5,12 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import platformdirs
+
+from tilery.support.files import DRAFT_NAME, replace_files
 from tilery.version import __version__
 
 LIMIT_BYTES = 256 << 20
@@ -18,16 +19,18 @@ _CHECKSUM_BYTES = 32
 # Each shard has its part of the limit, so a write looks at only a few of the entries.
 _SHARDS = 16
 # The folder may hold files of the user's: only names like these are ever removed.
-_OUR_FILE = re.compile(r"[0-9a-f]{64}(\.\w+\.partial)?")
+_OUR_FILE = re.compile(f"[0-9a-f]{{64}}|{DRAFT_NAME}")
 
 
 def folder() -> Path | None:
     chosen = os.environ.get("TILERY_CACHE")
     if chosen:
         return None if chosen == "off" else Path(os.path.expanduser(chosen))
-    default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(default))
-    return base / "tilery" if base.is_absolute() else None
+    try:
+        default = platformdirs.user_cache_path("tilery")
+    except RuntimeError:  # the user has no home
+        return None
+    return default if default.is_absolute() else None  # never run code from the working directory
 
 
 def shard_bytes() -> int:
@@ -67,13 +70,7 @@ def put(name: str, data: bytes) -> None:
         return
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, partial = tempfile.mkstemp(prefix=f"{name}.", suffix=".partial", dir=path.parent)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(_checksum(name, data) + data)
-            os.replace(partial, path)
-        finally:
-            Path(partial).unlink(missing_ok=True)
+        replace_files({str(path): _checksum(name, data) + data}, private=True)
         _evict(path.parent)
 
 
