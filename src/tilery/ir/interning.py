@@ -7,6 +7,8 @@ from typing import Any, ClassVar, dataclass_transform
 
 Show = Callable[["Interned"], str]
 
+_DEEPEST_RECURSION = 8  # each level passes through C, and so takes up the thread's stack, which may be small
+
 
 @dataclass_transform(eq_default=False)
 class _Interning(type):
@@ -49,14 +51,47 @@ class Interned(metaclass=_Interning):
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        spelled: dict[Interned, str] = {}  # through aliases, one part may occur millions of times
+        return self.text(Spellings(lambda item, show: item.text(show)).__getitem__)
 
-        def show(item: Interned) -> str:
-            if item not in spelled:
-                spelled[item] = item.text(show)
-            return spelled[item]
 
-        return self.text(show)
+class Spellings(dict[Interned, str]):
+    """Each item's text, made once by `spell`: through aliases, one part may occur millions of times."""
+
+    def __init__(self, spell: Callable[[Interned, Show], str]) -> None:
+        self._spell = spell
+        self._depth = 0
+
+    def __missing__(self, item: Interned) -> str:
+        if self._depth >= _DEEPEST_RECURSION:
+            self._spell_innermost_first(item)
+            return self[item]
+        self._depth += 1
+        text = self[item] = self._spell(item, self.__getitem__)
+        self._depth -= 1
+        return text
+
+    def _spell_innermost_first(self, root: Interned) -> None:
+        pending = [root]
+        while pending:
+            item = pending.pop()
+            if item in self:
+                continue
+            if unspelled := [part for part in _parts_of(item) if part not in self]:
+                pending += [item, *reversed(unspelled)]
+            else:
+                self[item] = self._spell(item, self.__getitem__)
+
+
+def _parts_of(item: Interned) -> list[Interned]:
+    """The types and attributes that the item's text shows, in order."""
+    parts: list[Interned] = []
+
+    def note(part: Interned) -> str:
+        parts.append(part)
+        return ""
+
+    item.text(note)
+    return parts
 
 
 class Attribute(Interned):

@@ -7,19 +7,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from tilery import ir
 from tilery.ir import Attribute, Block, Op, Operation, Region, Type, Value, types_of
 from tilery.ir.attributes import Resource, bare_or_quoted, dictionary_text
-from tilery.ir.interning import Interned, Show
+from tilery.ir.interning import Interned, Show, Spellings
 from tilery.ir.types import result_list_text
 from tilery.syntax.naming import Naming
 from tilery.syntax.resources import resources_text
-
-
-class _Spellings(dict[Interned, str]):
-    def __init__(self, spell: Show) -> None:
-        self._spell = spell
-
-    def __missing__(self, item: Interned) -> str:
-        text = self[item] = self._spell(item)
-        return text
 
 
 class OpPrinter:
@@ -30,7 +21,7 @@ class OpPrinter:
         self._parts: list[str] = []
         self.write = self._parts.append
         self._naming = Naming(root, use_hints=use_name_hints)
-        self.show: Show = _Spellings(self._spell).__getitem__  # a type or an attribute
+        self.show: Show = Spellings(self._spell).__getitem__  # a type or an attribute
         self.value: Callable[[Value], str] = self._naming.values.__getitem__
         self._aliases: dict[str, list[str]] = {"map": [], "set": []}
         self._resources: dict[Resource, str] = {}
@@ -42,11 +33,11 @@ class OpPrinter:
         resources = resources_text((name, resource) for resource, name in self._resources.items())
         return "".join([*definitions, *self._parts, "\n", resources])
 
-    def _spell(self, item: Interned) -> str:
+    def _spell(self, item: Interned, show: Show) -> str:
         if isinstance(item, ir.DenseResource):
             name = bare_or_quoted(self._resource_name(item.resource))
-            return f"dense_resource<{name}> : {self.show(item.type)}"
-        text = item.text(self.show)
+            return f"dense_resource<{name}> : {show(item.type)}"
+        text = item.text(show)
         if self._local_scope or not isinstance(item, ir.AffineMapAttr | ir.IntegerSetAttr):
             return text
         prefix = "map" if isinstance(item, ir.AffineMapAttr) else "set"
