@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import threading
-from collections import OrderedDict
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from tilery.support import forking
@@ -17,17 +16,7 @@ if TYPE_CHECKING:
 
 _KEPT_PROGRAMS = 8
 
-# A scheduler such as Dask's sends the function with every task, and a worker should build it just once.
-_built: OrderedDict[bytes, Program] = OrderedDict()
-_lock = threading.RLock()
-
-
-def _forget_other_threads() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-forking.in_each_child(_forget_other_threads)
+_building = forking.LockPerProcess()
 
 
 class Recipe:
@@ -47,15 +36,22 @@ class Recipe:
         ]
         return vars(self)
 
+    def __eq__(self, other: object) -> bool:
+        """The copies that pickling makes of a recipe are equal."""
+        return isinstance(other, Recipe) and self.identity == other.identity
+
+    def __hash__(self) -> int:
+        return hash(self.identity)
+
     def program(self) -> Program:
-        """The copies of one recipe that arrive in a process share a program."""
-        with _lock:
-            if self.identity not in _built:
-                _built[self.identity] = self.build(self)
-            _built.move_to_end(self.identity)
-            if len(_built) > _KEPT_PROGRAMS:
-                _built.popitem(last=False)
-            return _built[self.identity]
+        with _building.held():
+            return _program_of(self)
+
+
+@lru_cache(_KEPT_PROGRAMS)
+def _program_of(recipe: Recipe) -> Program:
+    """A scheduler such as Dask's sends the function with every task, and a worker should build it once."""
+    return recipe.build(recipe)
 
 
 class PortableFunction:

@@ -140,6 +140,27 @@ def on_small_stack(function, kib):
     return results[0]
 
 
+@linux_only
+def test_no_memory_for_a_spare_stack_is_an_error_that_says_so():
+    script = """if True:
+        import resource, tilery
+        from runtime.test_guest import on_small_stack
+        f = tilery.compile("func.func @f(%x: i32) -> i32 { return %x : i32 }").f
+        def call():
+            before = resource.getrlimit(resource.RLIMIT_AS)
+            resource.setrlimit(resource.RLIMIT_AS, (1, before[1]))
+            try:
+                f(3)
+            except tilery.Error as error:
+                print(error)
+            finally:
+                resource.setrlimit(resource.RLIMIT_AS, before)
+            return f(3)
+        print(on_small_stack(call, 256))"""
+    said = "out of memory: this thread's stack is small, and a spare one cannot be allocated"
+    assert output_of(script, MALLOC_ARENA_MAX="1") == f"{said}\n3\n"
+
+
 def test_a_thread_with_a_small_stack_can_call_and_compile():
     script = """if True:
         import numpy as np, tilery

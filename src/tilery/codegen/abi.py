@@ -89,6 +89,13 @@ class Fault:
 
 
 UNEXPLAINED = Fault("the compiled code failed without giving a reason")
+NO_SPARE_STACK = Fault("out of memory: this thread's stack is small, and a spare one cannot be allocated")
+RUNTIME_FAULTS = (NO_SPARE_STACK, UNEXPLAINED)
+"""The runtime's own faults. They follow a module's, and their sites count back from the end."""
+
+
+def runtime_site(fault: Fault) -> int:
+    return RUNTIME_FAULTS.index(fault) - len(RUNTIME_FAULTS)
 
 
 @dataclass

@@ -49,7 +49,7 @@ def pay_ahead(code: Code, pace: Pace) -> bool:
 
 @contextmanager
 def counting(code: Code, start: Offset, stop: Offset, step: int, pace: Pace) -> Iterator[Offset]:
-    """Like `Code.counting`, with the charges that `pay_ahead` has not made."""
+    """Like `counted_loop`, with the charges that `pay_ahead` has not made."""
     if pace.charging is Charging.BY_STRIP:
         with _strips(code, start, stop, step, pace.body) as counter:
             yield counter

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tilery.arrays.arguments import convert_arguments
 from tilery.arrays.signature import Signature
-from tilery.codegen.abi import ALIGNMENT, UNEXPLAINED, Fault, NativeModule
+from tilery.codegen.abi import ALIGNMENT, RUNTIME_FAULTS, UNEXPLAINED, Fault, NativeModule
 from tilery.ir.diagnostics import Error
 from tilery.runtime import support
 from tilery.runtime.host import available_cpus
@@ -58,7 +58,7 @@ def load(
     library = Library(object_code, support.imports_for(object_code), symbols)
     buffers = [_aligned_copy(constant) for constant in module.constants]
     pointers = np.array([buffer.ctypes.data for buffer in buffers], np.uintp)
-    raise_fault = partial(_raise_fault, tuple(module.faults))
+    raise_fault = partial(_raise_fault, (*module.faults, *RUNTIME_FAULTS))
     storage = library, buffers, pointers
     threads = min(threads, available_cpus(), support.MAX_THREADS)
     shared = Shared(pointers.ctypes.data, threads, host, raise_fault, storage)
@@ -103,5 +103,5 @@ def _convert_and_call(signature: Signature, unchecked: Callable[..., Any], *args
 
 
 def _raise_fault(faults: Sequence[Fault], site: int, a: int, b: int, c: int) -> NoReturn:
-    fault = faults[site] if 0 <= site < len(faults) else UNEXPLAINED
+    fault = faults[site] if -len(RUNTIME_FAULTS) <= site < len(faults) else UNEXPLAINED
     raise Error(fault.text(a, b, c), fault.location)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
-import os
 import re
 import signal
 import threading
@@ -42,17 +41,17 @@ _NUMPY_API = {
     "numpy_scalar": 60,
     "numpy_new_from_descr": 94,
 }
-_building = threading.RLock()
+_building = forking.LockPerProcess()
 
 
 def symbols() -> dict[str, int]:
     """The address of each function and global that the support code exports."""
-    with _building:
+    with _building.held():
         return _build()
 
 
 def imports_for(object_code: bytes) -> dict[str, int]:
-    with _building:
+    with _building.held():
         return _build() | (_half_helpers() if _HALF_HELPER.search(object_code) else {})
 
 
@@ -82,7 +81,7 @@ def _build() -> dict[str, int]:
     ):
         ctypes.c_int64.from_address(addresses[name]).value = value
     forking.hold_while_forking(_TurnsPaused(addresses))
-    os.register_at_fork(after_in_child=functools.partial(_after_fork, addresses))
+    forking.in_each_child(functools.partial(_after_fork, addresses))
     return addresses
 
 
@@ -142,6 +141,8 @@ def template_values(target: Target) -> dict[str, object]:
         "FUEL": abi.FUEL,
         "SIGNAL_CHECK_NANOSECONDS": _SIGNAL_CHECK_NANOSECONDS,
         "FORK_PATIENCE_NANOSECONDS": int(forking.PATIENCE_FOR_CALLS_SECONDS * 1e9),
+        "NO_SPARE_STACK": abi.runtime_site(abi.NO_SPARE_STACK),
+        "UNEXPLAINED": abi.runtime_site(abi.UNEXPLAINED),
         "LEAST_STACK": _LEAST_STACK,
         "MOST_STACK": host.MOST_STACK,
         "SPARE_STACK": _SPARE_STACK,
@@ -167,12 +168,3 @@ def _python_symbols(text: str) -> dict[str, int]:
     for name in re.findall(r"@(Py\w+)", text):
         found[name] = ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, name))
     return found | {"python_none": id(None)}
-
-
-def _forget_other_threads() -> None:
-    """If one of them was building the runtime, the child builds it afresh."""
-    global _building
-    _building = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_forget_other_threads)

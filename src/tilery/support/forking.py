@@ -41,6 +41,20 @@ def in_each_child(reset: Callable[[], object]) -> None:
         os.register_at_fork(after_in_child=reset)
 
 
+class LockPerProcess:
+    """A reentrant lock for long work, which a fork does not wait for. A child starts with it free."""
+
+    def __init__(self) -> None:
+        self._renew()
+        in_each_child(self._renew)
+
+    def _renew(self) -> None:
+        self._lock = threading.RLock()
+
+    def held(self) -> AbstractContextManager[bool]:
+        return self._lock
+
+
 def _before_fork() -> None:
     deadline = time.monotonic() + _PATIENCE_FOR_IMPORTS_SECONDS
     while True:

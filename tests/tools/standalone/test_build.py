@@ -164,6 +164,34 @@ def test_a_c_program_calls_it(output, folder):
 
 
 @needs_cc
+def test_no_memory_for_a_spare_stack_is_a_failure_that_says_so():
+    assert main(["build", "small.mlir", "-o", "k.o"]) == 0
+    program = r"""
+    #include <assert.h>
+    #include <malloc.h>
+    #include <pthread.h>
+    #include <string.h>
+    #include <sys/resource.h>
+    #include "k.h"
+    static void *call(void *unused) {
+      struct rlimit none = {1, 1};
+      float y;
+      assert(setrlimit(RLIMIT_AS, &none) == 0);
+      assert(k_f(1, &y) == 1 && strstr(k_error(), "out of memory: this thread's stack is small"));
+      return unused;
+    }
+    int main(void) {
+      pthread_attr_t small;
+      pthread_t thread;
+      mallopt(M_ARENA_MAX, 1);
+      pthread_attr_init(&small);
+      pthread_attr_setstacksize(&small, 256 << 10);
+      return pthread_create(&thread, &small, call, 0) || pthread_join(thread, 0);
+    }"""
+    assert run_c(program, "k.o") == ""
+
+
+@needs_cc
 def test_the_documented_program():
     (program,) = re.findall(r"(?s)```c\n(.*?)```", (ROOT / "docs/guide/build.md").read_text(encoding="utf-8"))
     assert main(["build", str(ROOT / "examples/dynamic_matmul.mlir"), "-o", "kernel.o"]) == 0

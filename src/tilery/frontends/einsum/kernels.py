@@ -7,7 +7,6 @@ then all are. A shape that runs on dynamic code gets its own once it has taken a
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -20,18 +19,13 @@ Kernel = Callable[..., Any]
 
 _STATIC_SHAPES = 3
 # In the time of one multiply-add. An estimate, unlike a clock, makes every run of a program choose alike.
-_COMPILATION, _CALL, _ELEMENT_MOVED = 4 * 10**9, 50_000, 8
+_COMPILATION = 4 * 10**9
+_CALL = 50_000
+_ELEMENT_MOVED = 8
+
 _FEWEST_CALLS = 4
 
-_choosing = threading.RLock()  # so that threads which meet new shapes together share the compilations
-
-
-def _forget_other_threads() -> None:
-    global _choosing
-    _choosing = threading.RLock()
-
-
-forking.in_each_child(_forget_other_threads)
+_choosing = forking.LockPerProcess()  # so that threads which meet new shapes together share the compilations
 
 
 @lru_cache(maxsize=512)
@@ -46,7 +40,7 @@ def _versions(form: Form) -> list[Sizes]:
 
 
 def kernel_for(form: Form, sizes: tuple[int, ...]) -> Kernel:
-    with _choosing:
+    with _choosing.held():
         version = _version_for(form, sizes)
         kernel = _compiled(form, version)
     return kernel if version == sizes else _until_hot(kernel, form, sizes)

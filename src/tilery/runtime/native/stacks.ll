@@ -31,7 +31,10 @@ stay:
 borrow:
   %stack = call ptr @tilery_alloc(ptr %ctx, i64 $SPARE_STACK)  ; freed with the call's leftovers
   %refused = icmp eq ptr %stack, null
-  br i1 %refused, label %done, label %move
+  br i1 %refused, label %fail, label %move
+fail:
+  call void @tilery_fail(ptr %ctx, i32 $NO_SPARE_STACK, i64 0, i64 0, i64 0)
+  br label %done
 move:
   %spare_limit = getelementptr i8, ptr %stack, i64 $STACK_MARGIN
   store ptr %spare_limit, ptr %limit_field
@@ -39,7 +42,7 @@ move:
   %status_there = call i32 @call_on_stack(ptr %top, ptr %entry_point, ptr %ctx, ptr %frame)
   br label %done
 done:
-  %status = phi i32 [%status_here, %stay], [1, %borrow], [%status_there, %move]
+  %status = phi i32 [%status_here, %stay], [1, %fail], [%status_there, %move]
   call void @end_turn(ptr %ctx)
   ret i32 %status
 }

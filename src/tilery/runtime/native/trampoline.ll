@@ -222,7 +222,7 @@ run:
   %constants = call ptr @pointer(ptr %function, i64 1)
   %threads = call i64 @word(ptr %function, i64 2)
   %host = call ptr @pointer(ptr %function, i64 3)
-  %no_site = insertvalue %Call zeroinitializer, i64 -1, 4, 0
+  %no_site = insertvalue %Call zeroinitializer, i64 $UNEXPLAINED, 4, 0
   %with_threads = insertvalue %Call %no_site, i64 %threads, 1
   %with_host = insertvalue %Call %with_threads, ptr %host, 2
   store %Call %with_host, ptr %call

@@ -72,7 +72,10 @@ done:
 define internal void @describe(i64 %site, i64 %a, i64 %b, i64 %c) cold noinline {
 entry:
   %message = call ptr @llvm.threadlocal.address.p0(ptr @message)
-  %field = getelementptr ptr, ptr @faults, i64 %site
+  %is_runtimes = icmp slt i64 %site, 0
+  %from_end = add i64 %site, $FAULT_COUNT
+  %position = select i1 %is_runtimes, i64 %from_end, i64 %site
+  %field = getelementptr ptr, ptr @faults, i64 %position
   %text = load ptr, ptr %field
   br label %look
 look:

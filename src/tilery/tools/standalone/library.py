@@ -53,7 +53,7 @@ def build_library(module: Module, options: Options, prefix: str) -> Library:
     exports = _exports(public, generated, prefix)
     faults = [*generated.native.faults]
     visible = [wrappers.wrapper(export, faults) for export in exports] + [wrappers.helpers(prefix)]
-    faults.append(abi.UNEXPLAINED)
+    faults += abi.RUNTIME_FAULTS
     messages = list(map(_message, faults))
     hidden = _hidden_code(generated.native.llvm, messages, options)
     if clashes := set(_DECLARED.findall(hidden)).intersection(_DEFINED.findall("".join(visible))):
@@ -99,7 +99,7 @@ def _hidden_code(generated: str, messages: Sequence[bytes], options: Options) ->
         MESSAGE_BYTES=max(len(text) + _DIGITS * sum(map(text.count, b"\1\2\3")) for text in messages),
         THREADS=min(options.threads, support.MAX_THREADS),
         POOL_LIMIT=_POOL_LIMIT,
-        UNEXPLAINED=len(messages) - 1,
+        FAULT_COUNT=len(messages),
     )
     runtime = support.core_text(options.target)
     text = "\n".join([runtime, calls, generated])
@@ -109,7 +109,7 @@ def _hidden_code(generated: str, messages: Sequence[bytes], options: Options) ->
     def declared_once(match: re.Match[str]) -> str:
         is_new = match[1] not in declared
         declared.add(match[1])
-        return match[0] * is_new
+        return match[0] if is_new else ""
 
     text = _DECLARED.sub(declared_once, text)
     text = re.sub(
