@@ -1,79 +1,104 @@
-"""Runs the examples in the README and in docs/.
-
-An `mlir` block whose first line is `// tilery opt FLAGS` is run so. A block that starts with `// gives` may
-follow it: its other lines must appear in the output, in order, with `...` for what is left out.
-A page's `python` blocks are executed in order, in a folder that holds a copy of examples/.
-"""
+"""Runs the examples in the README and in docs/, and checks what the pages refer to."""
 
 import re
-import shlex
 import shutil
 
 import pytest
+from helpers.manual import assert_opt_gives, first_missing, opt_examples, pages_under, python_program
 from helpers.oracle import ROOT
 
-from tilery.cli.main import main
+from tilery.driver.pipeline import PIPELINE
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-COMMAND, OUTPUT = "// tilery opt", "// gives"
-
-
-def blocks(page, language):
-    """(line, text) for each block."""
-    text = page.read_text(encoding="utf-8")
-    matches = re.finditer(rf"(?ms)^```{language}\n(.*?)^```", text)
-    return [(text.count("\n", 0, match.start(1)) + 1, match[1]) for match in matches]
+PAGES = [*pages_under(ROOT), ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]
+PATHS_START_AT = [ROOT, ROOT / "src/tilery"]
+UNTRACKED_FOLDERS = ("build/", "../shared/")
 
 
-def opt_examples():
-    for page in PAGES:
-        found = blocks(page, "mlir")
-        for (line, text), (_, following) in zip(found, [*found[1:], (0, "")]):
-            if text.startswith(COMMAND):
-                yield pytest.param(
-                    text, following if following.startswith(OUTPUT) else "", id=f"{page.name}:{line}"
-                )
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
-def first_missing(expected, output):
-    lines = [" ".join(line.split()) for line in output.splitlines() if line.strip()]
-    rest = "\n".join(lines)
-    for line in filter(str.strip, expected.splitlines()):
-        for part in filter(None, (" ".join(part.split()) for part in line.split("..."))):
-            if part not in rest:
-                return line
-            rest = rest.partition(part)[2]
-    return None
+def outside_blocks(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text(encoding="utf-8"))
 
 
-def test_the_comparison_can_fail():
+def links_of(page):
+    """(file, anchor) for each link within the project."""
+    prose = re.sub(r"`[^`\n]*`", "", outside_blocks(page))
+    links = re.findall(r"\]\((?!\w+://)([^)#\s]*)#?([^)\s]*)\)", prose)
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in links]
+
+
+def anchors_of(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"(?m)^#+ (.*)", outside_blocks(page))
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    return [
+        f"{file.name}#{anchor}"
+        for file, anchor in links_of(page)
+        if not file.exists() or (anchor and anchor not in anchors_of(file))
+    ]
+
+
+def missing_paths(page):
+    """Of the files and folders that the page names in code, and the modules that its commands run."""
+    code = " ".join(re.findall(r"(?s)```sh\n.*?```", page.read_text(encoding="utf-8")))
+    code += " " + " ".join(re.findall(r"`[^`\n]+`", outside_blocks(page)))
+    paths = re.findall(r"(?<=[` ])(?:[\w.]+/)+(?:\w+\.\w+)?(?=[`\s])|(?<=`)\w+\.py(?=`)", code)
+    modules = [module.replace(".", "/") for module in re.findall(r"python -m ([\w.]+)", code)]
+    return [
+        path
+        for path in [*paths, *modules]
+        if not path.startswith(UNTRACKED_FOLDERS)
+        and not any((start / name).exists() for start in PATHS_START_AT for name in (path, f"{path}.py"))
+    ]
+
+
+def test_the_checks_can_fail(tmp_path):
     assert first_missing("a  b\n...\nd ... f", "  a b\nc\nd e f") is None
     assert first_missing("c\na b", "  a b\nc") == "a b"
-
-
-@pytest.mark.parametrize(("text", "expected"), list(opt_examples()))
-def test_opt_example(text, expected, tmp_path, capsys):
-    (tmp_path / "example.mlir").write_text(text, encoding="utf-8")
-    flags = shlex.split(text.partition("\n")[0].removeprefix(COMMAND))
-    status, output = main(["opt", str(tmp_path / "example.mlir"), *flags]), "".join(capsys.readouterr())
-    assert status == ("error:" in expected), output
-    assert first_missing(expected.partition("\n")[2], output) is None, output
+    page = tmp_path / "page.md"
+    page.write_text(
+        "# The `opt` flags\n[a](#the-opt-flags) [b](page.md#other) [c](gone.md)\n"
+        "`ir/`, `ir/types.py`, `api.py`, `ir/gone.py`, `gone/`, `python -m fuzz.gone`, `acc / x`"
+    )
+    assert broken_links(page) == ["page.md#other", "gone.md#"]
+    assert missing_paths(page) == ["ir/gone.py", "gone/", "fuzz/gone"]
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+    ("text", "expected"),
+    [
+        pytest.param(text, expected, id=f"{name_of(page)}:{line}")
+        for page in PAGES
+        for line, text, expected in opt_examples(page)
+    ],
 )
+def test_opt_example(text, expected, tmp_path, capsys):
+    assert_opt_gives(text, expected, tmp_path, capsys)
+
+
+@pytest.mark.parametrize("page", list(filter(python_program, PAGES)), ids=name_of)
 def test_python_examples(page, tmp_path, monkeypatch):
-    if (ROOT / "examples").is_dir():
-        shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for line, text in blocks(page, "python"):
-        exec(compile("\n" * (line - 1) + text, str(page), "exec"), names)
+    exec(compile(python_program(page), str(page), "exec"), {})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\((?!\w+://)([^)#\s]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_and_paths_lead_somewhere(page):
+    assert broken_links(page) + missing_paths(page) == []
+
+
+def test_the_index_links_to_every_page():
+    index = ROOT / "docs/README.md"
+    assert set(ROOT.glob("docs/*/*.md")) - {file for file, _ in links_of(index)} == set()
+
+
+def test_the_page_on_the_pipeline_lists_its_passes_in_order():
+    first_cells = re.findall(r"(?m)^\| (.*?) \|", outside_blocks(ROOT / "docs/internals/pipeline.md"))
+    names = re.findall(r"`([a-z-]+)`", " ".join(first_cells))
+    assert names[: len(PIPELINE)] == list(PIPELINE)
