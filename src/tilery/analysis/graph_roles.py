@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tilery.analysis.contractions import is_contraction as is_contraction
+from tilery.analysis.loop_roles import batch_loops as batch_loops
 from tilery.dialects import linalg, scf
 from tilery.ir import Operation
 
@@ -20,16 +22,3 @@ def free_ops(root: Operation) -> list[linalg.StructuredOp]:
 def only_moves_data(op: linalg.StructuredOp) -> bool:
     """A copy, transpose, broadcast or fill."""
     return op.body.block.first is op.body.block.last
-
-
-def is_contraction(op: linalg.StructuredOp) -> bool:
-    """Whether the op reduces over several inputs, one of which it reads again and again."""
-    maps = [map for map, argument in zip(op.input_maps, op.body.block.args) if argument.users]
-    parallel = set(op.parallel_dims)
-    shared = [map for map in maps if not set(map.used_dims()) <= parallel]
-    return len(shared) > 1 and any(not parallel <= set(map.used_dims()) for map in shared)
-
-
-def batch_loops(op: linalg.StructuredOp) -> list[int]:
-    """The parallel loops that index every operand."""
-    return [loop for loop in op.parallel_dims if all(loop in map.used_dims() for map in op.indexing_maps)]

@@ -1,11 +1,12 @@
-"""Which loops of a structured op play which part in a contraction or a convolution."""
+"""Which part each loop of a structured op plays, as its maps show. The body has no say here."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tilery.affine import AffineMap
-from tilery.affine.linear import Linear
+from tilery.analysis.linear_forms.subscripts import even_steps
 from tilery.dialects.linalg import StructuredOp
 
 
@@ -52,13 +53,8 @@ def convolution_roles(op: StructuredOp) -> ConvolutionRoles:
     image, kernel, out = _direct_loops_of_operands(op)
     out &= set(op.parallel_dims)
     reductions = set(op.reduction_dims)
-    windows = [Linear.of(expr).terms for expr in op.indexing_maps[0].results]
-    steps = {
-        atom.value: weight
-        for terms in windows
-        if len(terms) == 2 and all(atom.is_dim for atom in terms)
-        for atom, weight in terms.items()
-    }
+    subscripts = [even_steps(expr) or {} for expr in op.indexing_maps[0].results]
+    steps = {loop: step for each in subscripts if len(each) == 2 for loop, step in each.items()}
     output_image, filter_loop = sorted(out & steps.keys()), sorted(kernel & reductions & steps.keys())
     if not output_image:
         raise op.refusal("no window slides over the op's first input")
@@ -72,3 +68,28 @@ def convolution_roles(op: StructuredOp) -> ConvolutionRoles:
         strides=[steps[loop] for loop in output_image],
         dilations=[steps[loop] for loop in filter_loop],
     )
+
+
+def revisiting_loops(op: StructuredOp, result_index: int) -> list[int]:
+    """The loops along which the op may come back to an element of a result."""
+    own = [expr.value for expr in op.init_maps[result_index].results if expr.is_dim]
+    return [loop for loop in range(op.num_loops) if loop not in own]
+
+
+def batch_loops(op: StructuredOp) -> list[int]:
+    """The parallel loops that index every operand."""
+    return [loop for loop in op.parallel_dims if all(loop in map.used_dims() for map in op.indexing_maps)]
+
+
+def writes_each_element_once(op: StructuredOp) -> bool:
+    return op.on_tensors and all(indexing.is_permutation for indexing in op.init_maps)
+
+
+def reduced_loops(op: StructuredOp, results: Iterable[int]) -> list[int]:
+    """The loops that come back to an element of any of these results, in order."""
+    return sorted({loop for i in results for loop in revisiting_loops(op, i)})
+
+
+def loops_in_memory_order(map: AffineMap) -> list[int]:
+    """The loops that move through an operand, from the slowest in memory to the fastest."""
+    return list(dict.fromkeys(loop for expr in map.results for loop in expr.used_dims()))

@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 from tilery import ir
 from tilery.affine import AffineMap, Expr, dim, dims
-from tilery.analysis.partial_results import Merger, plan_mergers
-from tilery.analysis.reductions import allow_reordered_accumulation, revisiting_loops
-from tilery.analysis.selections import Selection
+from tilery.analysis.loop_roles import revisiting_loops
+from tilery.analysis.reductions.partial_results import Merger, plan_mergers
+from tilery.analysis.reductions.selections import Selection
 from tilery.dialects import affine, arith, bufferization, linalg, tensor
 from tilery.ir import DYNAMIC, Attribute, Index, Operation, Refusal, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.loop_indices import loop_index, reindex
+from tilery.transforms.builders.merging import merge, update_extras
+from tilery.transforms.builders.reordering import allow_reordered_accumulation
 from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.tiling.interface import Span
 from tilery.transforms.tiling.structured import StructuredTiling
@@ -273,8 +275,8 @@ class _Builder:
                 rewriter.clone(scalar, mapping)
             yielded = [mapping.get(value, value) for value in op.yielded]
             for rule in (merger.rule for merger in mergers if isinstance(merger.rule, Selection)):
-                yielded += rule.update_extras(
-                    rewriter, states[len(yielded) :][: len(rule.extra_states)], mapping
+                yielded += update_extras(
+                    rewriter, rule, states[len(yielded) :][: len(rule.extra_states)], mapping
                 )
             return yielded
 
@@ -298,8 +300,8 @@ class _Builder:
             return [
                 merged
                 for merger, own in group
-                for merged in merger.merge(
-                    rewriter, [parts[i] for i in own], [totals[i] for i in merger.results]
+                for merged in merge(
+                    rewriter, merger, [parts[i] for i in own], [totals[i] for i in merger.results]
                 )
             ]
 

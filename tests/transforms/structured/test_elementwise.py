@@ -10,8 +10,8 @@ from helpers.structured import generic, random_program, refusal_of, transformed
 from helpers.text import op_names
 
 from tilery.dialects import linalg
-from tilery.transforms.structured.elementwise import fuse_elementwise
-from tilery.transforms.structured.passes import fold_unit_extent_dims, fuse_elementwise_ops
+from tilery.transforms.structured.elementwise import fuse_elementwise, fuse_elementwise_ops
+from tilery.transforms.structured.unit_dims import fold_unit_extent_dims
 
 
 def mapped(result, loops, inputs, output, body="%y = arith.addi %x0, %w : i32", reductions=""):

@@ -15,19 +15,31 @@ from tilery.ir import DYNAMIC, INDEX, Index, Operation, Value, constant_int
 MOST_RESULTS = 16  # those of a minimum or a maximum are compared in pairs
 _MOST_DEPTH = 12  # how far a query looks along a chain of producers
 _MOST_VALUES = 100
-_GREATEST_SIZE = 2**62
+GREATEST_SIZE = 2**62
 _ZERO, _ONE = constant(0), constant(1)
 
 _SUMS: dict[type, int] = {arith.AddI: 1, arith.SubI: -1}
 _EXTREMES: dict[type, int] = {arith.MinSI: 1, arith.MaxSI: -1}
 _UNSIGNED_EXTREMES: dict[type, int] = {arith.MinUI: 1, arith.MaxUI: -1}
-_SIGNED_DIVISIONS: dict[type, Kind] = {arith.FloorDivSI: Kind.FLOORDIV, arith.CeilDivSI: Kind.CEILDIV}
-_NATURAL_DIVISIONS: dict[type, Kind] = {  # these agree with the affine ones where the dividend isn't negative
+SIGNED_DIVISIONS: dict[type, Kind] = {arith.FloorDivSI: Kind.FLOORDIV, arith.CeilDivSI: Kind.CEILDIV}
+NATURAL_DIVISIONS: dict[type, Kind] = {  # these agree with the affine ones where the dividend isn't negative
     **dict.fromkeys((arith.DivSI, arith.DivUI), Kind.FLOORDIV),
     **dict.fromkeys((arith.RemSI, arith.RemUI), Kind.MOD),
     arith.CeilDivUI: Kind.CEILDIV,
 }
-_BINARY = {arith.MulI, *_SUMS, *_EXTREMES, *_UNSIGNED_EXTREMES, *_SIGNED_DIVISIONS, *_NATURAL_DIVISIONS}
+_BINARY = {arith.MulI, *_SUMS, *_EXTREMES, *_UNSIGNED_EXTREMES, *SIGNED_DIVISIONS, *NATURAL_DIVISIONS}
+
+
+def stated_size(value: Value, axis: int) -> Index | None:
+    """The size of a dimension, if the value's type or an operand of its op gives it."""
+    op = value.op
+    if value.type.shape[axis] != DYNAMIC:
+        return value.type.shape[axis]
+    if isinstance(op, Sized):
+        return op.mixed_sizes[axis]
+    if isinstance(op, TakesSlice):
+        return op.mixed_sizes[op.kept_dims[axis]]
+    return None
 
 
 class Facts(Solver):
@@ -79,19 +91,15 @@ class Facts(Solver):
     def size(self, value: Value, position: int) -> Linear:
         value = tensor.size_origin(value, position)
         op = value.op
-        if value.type.shape[position] != DYNAMIC:
-            return constant(value.type.shape[position])
-        if isinstance(op, Sized):
-            return self.of(op.mixed_sizes[position])
-        if isinstance(op, TakesSlice):
-            return self.of(op.mixed_sizes[op.kept_dims[position]])
+        if (stated := stated_size(value, position)) is not None:
+            return self.of(stated)
         if isinstance(op, tensor.Pad) and self._depth < _MOST_DEPTH:
             self._depth += 1
             padded = self.size(op.source, position).plus(self.of(op.mixed_low[position]))
             self._depth -= 1
             return padded.plus(self.of(op.mixed_high[position]))
         if (value, position) not in self._forms:
-            self._forms[value, position] = self.unknown([Limit(_ZERO)], [Limit(constant(_GREATEST_SIZE))])
+            self._forms[value, position] = self.unknown([Limit(_ZERO)], [Limit(constant(GREATEST_SIZE))])
         return self._forms[value, position]
 
     def _binary(self, kind: Kind, lhs: Linear, rhs: Linear) -> Linear:
@@ -147,13 +155,13 @@ class Facts(Solver):
             return form if fits else None
         if kind in _EXTREMES:
             return self.extreme(_EXTREMES[kind], [lhs, rhs])
-        if kind in _SIGNED_DIVISIONS:
-            return self._binary(_SIGNED_DIVISIONS[kind], lhs, rhs)
+        if kind in SIGNED_DIVISIONS:
+            return self._binary(SIGNED_DIVISIONS[kind], lhs, rhs)
         if self.least(lhs) < 0 or self.least(rhs) < 0:
             return None
         if kind in _UNSIGNED_EXTREMES:
             return self.extreme(_UNSIGNED_EXTREMES[kind], [lhs, rhs])
-        return self._binary(_NATURAL_DIVISIONS[kind], lhs, rhs)
+        return self._binary(NATURAL_DIVISIONS[kind], lhs, rhs)
 
     def _argument(self, value: Value) -> Linear | None:
         loop = value.owner

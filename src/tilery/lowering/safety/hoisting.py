@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache, reduce
 
-from tilery.analysis.integers import Integers, depth_of, nonzero
-from tilery.analysis.polynomials import Polynomial, Unknown, fits
-from tilery.analysis.prover import NOTHING_GIVEN, Condition, Prover, all_of, any_of
+from tilery.analysis.bounds.integers import Integers, depth_of, nonzero
+from tilery.analysis.bounds.polynomials import Polynomial, Unknown, fits
+from tilery.analysis.bounds.prover import NOTHING_GIVEN, Condition, Prover, all_of, any_of
 from tilery.dialects import affine, arith, scf
 from tilery.dialects.tilery import Guard
 from tilery.ir import I1, INDEX, IntegerType, Operation, Type, Value, is_tensor, types_of, wrap_signed

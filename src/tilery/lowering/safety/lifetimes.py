@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tilery.analysis.aliasing import root_of
+from tilery.analysis.aliasing.views import VIEWS, root_of
 from tilery.analysis.statements import statement_of
-from tilery.dialects import affine, arith, bufferization, func, memref, ub, vector
+from tilery.dialects import affine, arith, bufferization, func, memref, ub
 from tilery.dialects.shaped import DimLike
 from tilery.dialects.tilery.lifetimes import Ask, Leave, Release, Scope, Track, mark_tracked_results
 from tilery.ir import Effect, Operation, Trait, Value, is_memref
@@ -19,7 +19,6 @@ from tilery.rewrite import Rewriter
 
 _FREES = (memref.Dealloc, memref.Realloc)
 _ON_THE_HEAP = (memref.Alloc, memref.Realloc, bufferization.Clone, bufferization.ToBuffer)
-_VIEWS = (memref.ViewLike, vector.TypeCast)
 _CALLS = (func.Call, func.CallIndirect)
 _SCOPE_ENDS = (func.Return, memref.AllocaScopeReturn)
 _FAULTS = {
@@ -70,7 +69,7 @@ class _Families:
         return value
 
     def _relatives(self, op: Operation) -> Iterator[Sequence[Value]]:
-        if isinstance(op, _VIEWS):
+        if isinstance(op, VIEWS):
             yield op.operands[0], op.results[0]
         elif isinstance(op, memref.DistinctObjects):
             yield from zip(op.operands, op.results)
@@ -124,7 +123,7 @@ def _final_users(value: Value) -> list[Operation]:
     for alias in aliases:
         for user in alias.users:
             if not (
-                isinstance(user, arith.Select) or (isinstance(user, _VIEWS) and user.operands[0] is alias)
+                isinstance(user, arith.Select) or (isinstance(user, VIEWS) and user.operands[0] is alias)
             ):
                 users.append(user)
             elif user.results[0] not in seen:

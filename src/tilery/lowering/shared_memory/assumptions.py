@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tilery.analysis.aliasing import TESTED, recording_assumptions
-from tilery.analysis.overlaps import find_overlap
+from tilery.analysis.aliasing.assumptions import TESTED, recording_assumptions
+from tilery.analysis.aliasing.overlaps import find_overlap
+from tilery.analysis.aliasing.requirements import requirements_of
 from tilery.dialects import cf, linalg
 from tilery.dialects.tilery.addresses import OneToOne
 from tilery.ir import UNIT, Location, Operation
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.conditions import require
-from tilery.transforms.builders.overlap_tests import requirements_of
+from tilery.transforms.builders.overlap_tests import test_one
 
 _REORDERS = "but the schedule changes the order of the iterations"
 
@@ -30,7 +31,7 @@ def checking_assumptions(root: Operation) -> Iterator[None]:
         rewriter = Rewriter().before(op)
         for requirement, problem in requirements_of(op).items():
             message = f"'{op.name}' can't run on these memrefs: {problem}, {_REORDERS}"
-            require(rewriter, requirement.test(rewriter, op), message)
+            require(rewriter, test_one(rewriter, op, requirement), message)
             messages.add(message)
         if op.on_buffers and not find_overlap(op):
             covered.add(op.loc)

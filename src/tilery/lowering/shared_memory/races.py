@@ -5,24 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import combinations, combinations_with_replacement, product
 
-from tilery.analysis.aliasing import MAY_RACE, RACE_FREE, is_one_to_one
-from tilery.analysis.collisions import never_collide
-from tilery.analysis.footprints import (
-    Footprint,
-    Footprints,
-    Untraceable,
-    base_of,
-    hoist_whole_views,
-    insertions,
-)
+from tilery.analysis.aliasing.assumptions import MAY_RACE, RACE_FREE
+from tilery.analysis.aliasing.collisions import never_collide
+from tilery.analysis.aliasing.footprints import Footprint, Footprints, Untraceable, insertions
+from tilery.analysis.aliasing.memory import may_share
+from tilery.analysis.aliasing.requirements import Requirement
+from tilery.analysis.aliasing.views import base_of, is_one_to_one
 from tilery.dialects import affine, arith, memref, scf
-from tilery.ir import UNIT, Index, Operation, Value, types_of
+from tilery.ir import UNIT, Index, Operation, Value, is_pure, types_of
 from tilery.rewrite import Rewriter
-from tilery.transforms.builders.overlap_tests import Requirement, may_share, test_all
+from tilery.transforms.builders.overlap_tests import test_all
 from tilery.transforms.loops.convert import to_nested_fors
 from tilery.transforms.loops.from_affine import lower_affine_control
 
 _PARALLEL_LOOPS = (scf.Forall, scf.Parallel, affine.Parallel)
+_WHOLE_VIEWS = (
+    memref.GetGlobal,
+    memref.ExpandShape,
+    memref.CollapseShape,
+    memref.ReinterpretCast,
+    memref.View,
+)
 _MOST_PROOFS = 1000  # for one loop, whose pairs of accesses grow with the square of its body
 
 
@@ -55,7 +58,7 @@ def order_racing_loops(module: Operation) -> None:
 
 def _order(loop: scf.Forall | scf.Parallel, footprints: Footprints, *, may_test: bool) -> bool:
     """Returns whether the loop may still run in parallel."""
-    hoist_whole_views(loop)
+    _hoist_whole_views(loop)
     independence = _Independence(loop)
     try:
         is_possible = independence.of_slices() and independence.of_memrefs(footprints.of(loop))
@@ -145,3 +148,11 @@ class _Independence:
         conditions = never_collide(self._loop, first, second) if self._proofs <= _MOST_PROOFS else None
         self.conditions.update(dict.fromkeys(conditions or ()))
         return conditions is not None
+
+
+def _hoist_whole_views(loop: scf.Loop) -> None:
+    """Outside the loop, a view that is the same in each iteration can be tested, and needn't be followed."""
+    for op in loop.walk():
+        is_movable = isinstance(op, _WHOLE_VIEWS) and is_pure(op)
+        if is_movable and not any(value.is_defined_inside(loop) for value in op.operands):
+            Rewriter().before(loop).insert(op)

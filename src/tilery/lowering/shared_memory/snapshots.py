@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.analysis.aliasing import is_one_to_one, memory_of, root_of
-from tilery.analysis.overlaps import find_overlap
+from tilery.analysis.aliasing.memory import may_share
+from tilery.analysis.aliasing.overlaps import find_overlap
+from tilery.analysis.aliasing.requirements import Requirement, requirements_of
+from tilery.analysis.aliasing.views import is_one_to_one, memory_of, root_of
 from tilery.dialects import bufferization, linalg, memref
 from tilery.dialects.memref import layouts
 from tilery.dialects.tilery.addresses import DropSnapshot, OneToOne, Snapshot
 from tilery.ir import Dominance, Operation, is_memref
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.conditions import require
-from tilery.transforms.builders.overlap_tests import Requirement, may_share, requirements_of, test_all
+from tilery.transforms.builders.overlap_tests import test_all
 
 
 def snapshot_copy_sources(root: Operation) -> None:

@@ -6,9 +6,10 @@ structured op before the schedules have run, since those name ops by number.
 
 from __future__ import annotations
 
-from tilery.analysis.aliasing import TESTED
-from tilery.analysis.overlaps import find_overlap
-from tilery.analysis.reductions import revisiting_loops
+from tilery.analysis.aliasing.assumptions import TESTED
+from tilery.analysis.aliasing.overlaps import find_overlap
+from tilery.analysis.aliasing.requirements import requirements_of
+from tilery.analysis.loop_roles import reduced_loops
 from tilery.dialects import linalg, vector
 from tilery.ir import UNIT, Operation
 from tilery.lowering.shared_memory.races import note_parallel_loops, order_racing_loops
@@ -19,7 +20,6 @@ from tilery.lowering.shared_memory.snapshots import (
 )
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.in_order_versions import add_in_order_version, order_lanes
-from tilery.transforms.builders.overlap_tests import requirements_of
 from tilery.transforms.builders.plain_loops import convert_to_loops
 from tilery.transforms.structured.kernel import PLAN
 from tilery.transforms.structured.kernel.fills import leading_fills
@@ -58,5 +58,5 @@ def add_in_order_versions(module: Operation) -> None:
         if TESTED in op.attrs and not (fills and any(each.or_same for each in requirements_of(op))):
             continue
         # Even as plain loops, a reduction keeps its running values out of memory.
-        if PLAN in op.attrs or any(revisiting_loops(op, i) for i in range(len(op.inits))):
+        if PLAN in op.attrs or reduced_loops(op, range(len(op.inits))):
             add_in_order_version(op, fills)

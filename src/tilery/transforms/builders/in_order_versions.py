@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.analysis.aliasing import TESTED, is_one_to_one
-from tilery.analysis.overlaps import find_overlap
+from tilery.analysis.aliasing.assumptions import TESTED
+from tilery.analysis.aliasing.overlaps import find_overlap
+from tilery.analysis.aliasing.requirements import Requirement, requirements_of
+from tilery.analysis.aliasing.views import is_one_to_one
 from tilery.analysis.statements import statement_of
 from tilery.dialects import linalg, scf, vector
 from tilery.dialects.tilery.addresses import ForgetStrides
 from tilery.ir import UNIT, MemRefType, strided_layout
 from tilery.rewrite import Rewriter
-from tilery.transforms.builders.overlap_tests import Requirement, requirements_of, test_all
+from tilery.transforms.builders.overlap_tests import test_all
 from tilery.transforms.builders.plain_loops import convert_to_loops
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery import ir
-from tilery.analysis.aliasing import assume_apart, is_identified, root_of
-from tilery.analysis.overlaps import find_overlap
+from tilery.analysis.aliasing.assumptions import assume_apart
+from tilery.analysis.aliasing.memory import is_identified
+from tilery.analysis.aliasing.overlaps import find_overlap
+from tilery.analysis.aliasing.views import root_of
 from tilery.dialects import affine, arith, linalg, memref, scf
 from tilery.ir import Effect, Operation, Value
 from tilery.rewrite import Rewriter

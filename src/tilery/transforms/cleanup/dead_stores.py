@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tilery.analysis.aliasing import are_distinct, assume_one_to_one, root_of
+from tilery.analysis.aliasing.assumptions import assume_one_to_one
+from tilery.analysis.aliasing.memory import are_distinct
+from tilery.analysis.aliasing.views import root_of
 from tilery.analysis.statements import statement_of
 from tilery.dialects import memref, vector
 from tilery.ir import Block, Effect, Operation, Trait, Value, all_effects, is_memref, same_index

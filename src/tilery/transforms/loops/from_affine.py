@@ -7,7 +7,7 @@ from functools import reduce
 from itertools import chain
 
 from tilery.affine import AffineMap
-from tilery.analysis.reductions import neutral_element
+from tilery.analysis.reductions.accumulations import neutral_element
 from tilery.dialects import affine, arith, memref, scf, vector
 from tilery.dialects.affine.memory import Place
 from tilery.ir import I1, Block, IntegerType, Operation, Region, Value, types_of

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.analysis.dependences import Reordering, touches
+from tilery.analysis.aliasing.dependences import Reordering, touches
 from tilery.dialects import bounds, scf
 from tilery.ir import Operation, captured_values, dominates
 from tilery.rewrite import Rewriter
+from tilery.transforms.loops.promises import commit
 
 
 def _check_ranges(target: scf.Loop, source: scf.Loop) -> None:
@@ -54,7 +55,7 @@ def fuse_sibling(rewriter: Rewriter, target: scf.Loop, source: scf.Loop) -> scf.
         raise check.refusal("the target loop would run before this check, which it may rely on")
     reordering.check(moved, passed)
     reordering.check(moved, touches([source]), list(zip(target.induction_vars, source.induction_vars)))
-    reordering.commit()
+    commit(reordering)
 
     here, inits, count = rewriter.before(source), [*target.inits, *source.inits], len(target.inits)
     fused: scf.Loop

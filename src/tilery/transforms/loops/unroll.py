@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tilery.analysis.dependences import Reordering, touches
+from tilery.analysis.aliasing.dependences import Reordering, touches
 from tilery.dialects import scf
 from tilery.dialects.scf.iterations import promote
 from tilery.ir import Operation, Value, captured_values, is_effect_free
 from tilery.rewrite import Rewriter
 from tilery.transforms.loops import ranges
+from tilery.transforms.loops.promises import commit
 
 _MOST_OPS = 200_000
 Mapping = dict[Value, Value]
@@ -122,7 +123,7 @@ def unroll_and_jam(rewriter: Rewriter, loop: scf.For, factor: int) -> None:
             raise inner.refusal("the bounds of this loop may differ between the iterations to jam")
     reordering, touched = Reordering(), touches(ops)
     reordering.check(touched, touched, [(loop.induction_var, loop.induction_var)])
-    reordering.commit()
+    commit(reordering)
     for op in loop.walk():
         if op.results and op.results[0].constant is not None:
             rewriter.before(loop).insert(op)

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from tilery import ir
 from tilery.affine import AffineMap, Expr, const, dim
-from tilery.analysis.overlaps import check_no_overlap
+from tilery.analysis.aliasing.overlaps import check_no_overlap
+from tilery.analysis.named_forms import named_form
 from tilery.dialects import linalg, memref, tensor
 from tilery.ir import Operation, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders import views
 from tilery.transforms.structured.loop_order import generic_like
-from tilery.transforms.structured.specialize import named_form
 
 
 def _short_name(kind: type[Operation]) -> str:

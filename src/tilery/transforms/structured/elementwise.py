@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from tilery import ir
 from tilery.affine import AffineMap
+from tilery.analysis.loop_roles import writes_each_element_once
 from tilery.dialects import linalg
 from tilery.dialects.linalg.accesses import Access, accesses, necessary_inputs, sized_loops, with_accesses
 from tilery.ir import Operation, Refusal
-from tilery.rewrite import Rewriter
+from tilery.rewrite import CANONICAL, Rewriter, apply_patterns
+from tilery.transforms.cleanup.tensor_patterns.contents import parts_of_empty_tensors
+from tilery.transforms.structured import operands
 from tilery.transforms.structured.loop_order import fitted_to_loops, index_at, newly_plain
-from tilery.transforms.structured.operands import writes_each_element_once
+from tilery.transforms.structured.reshapes import RESHAPES_OUTWARDS
 
 
 def fusable_producer(consumer: linalg.StructuredOp, position: int) -> linalg.StructuredOp:
@@ -122,3 +125,14 @@ def _is_only_reader(consumer: linalg.Generic, producer: linalg.Generic) -> bool:
         return False
     maps = {access.map for access in inputs if access.value.op is producer}
     return len(maps) == 1 and not any(access.value.op is producer for access in inits)
+
+
+def fuse_elementwise_ops(root: Operation) -> None:
+    """Fuses linalg.generic ops into their only readers, through reshapes too."""
+    rewriter = Rewriter()
+    tidying = [operands.UNIFORM_INPUTS, operands.UNNECESSARY_INPUTS, operands.OVERWRITTEN_INITS, CANONICAL]
+    fuse_single_use_producers(root, rewriter)
+    while True:
+        apply_patterns(root, [*tidying, parts_of_empty_tensors(), RESHAPES_OUTWARDS], rewriter)
+        if not fuse_single_use_producers(root, rewriter):
+            return

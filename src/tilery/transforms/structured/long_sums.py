@@ -6,19 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from tilery.affine import AffineMap
-from tilery.analysis.overlaps import find_overlap
-from tilery.analysis.reductions import revisiting_loops
+from tilery.analysis.aliasing.overlaps import find_overlap
+from tilery.analysis.bounds.loop_sizes import longest_extent
+from tilery.analysis.loop_roles import reduced_loops
 from tilery.dialects import affine, arith, linalg, memref, scf, tensor
 from tilery.ir import Index, Operation, Refusal, Value, as_static
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.plain_loops import convert_to_loops
-from tilery.transforms.sums.blocks import (
-    SummedLoop,
-    longest_extent,
-    plan_blocks,
-    summed_results,
-    transfer,
-)
+from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_results, transfer
 from tilery.transforms.tiling.tile import tile_using_for
 
 
@@ -32,7 +27,7 @@ def add_in_blocks(root: Operation) -> None:
 
 def _add_in_blocks(rewriter: Rewriter, op: linalg.StructuredOp, summed: Sequence[int]) -> None:
     extents = op.loop_sizes(rewriter)
-    reduced = sorted({loop for i in summed for loop in revisiting_loops(op, i)})
+    reduced = reduced_loops(op, summed)
     blocks = plan_blocks(rewriter, [SummedLoop(d, extents[d], longest_extent(op, d)) for d in reduced])
     if blocks is None:
         return

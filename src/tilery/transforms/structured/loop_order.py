@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from tilery.affine import AffineMap, Expr, dim, invert_permutation, is_permutation
-from tilery.analysis.overlaps import check_no_overlap
-from tilery.analysis.reductions import allow_reordered_accumulation
+from tilery.analysis.aliasing.overlaps import check_no_overlap
 from tilery.dialects import affine, linalg
 from tilery.ir import Index, Operation, Value, plural
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.loop_indices import loop_index, reindex
+from tilery.transforms.builders.reordering import allow_reordered_accumulation
 from tilery.transforms.builders.views import can_collapse, collapsed, expanded_like, trimmed
 from tilery.transforms.tiling.structured import StructuredTiling
 

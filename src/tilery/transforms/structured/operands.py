@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tilery import ir
-from tilery.analysis.reductions import dependents
+from tilery.analysis.loop_roles import writes_each_element_once as writes_each_element_once
+from tilery.analysis.reductions.accumulations import dependents
 from tilery.dialects import arith, linalg, tensor
 from tilery.dialects.linalg.accesses import (
     Access,
@@ -19,10 +20,6 @@ UNNECESSARY_INPUTS = Patterns()
 UNIFORM_INPUTS = Patterns()
 OVERWRITTEN_INITS = Patterns()
 INITS_TO_INPUTS = Patterns()
-
-
-def writes_each_element_once(op: linalg.StructuredOp) -> bool:
-    return op.on_tensors and all(indexing.is_permutation for indexing in op.init_maps)
 
 
 @UNNECESSARY_INPUTS.on(linalg.Generic)

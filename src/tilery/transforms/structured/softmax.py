@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from tilery import ir
 from tilery.affine import AffineMap
-from tilery.analysis.overlaps import find_overlap
-from tilery.analysis.reductions import neutral_element
+from tilery.analysis.aliasing.overlaps import find_overlap
+from tilery.analysis.reductions.accumulations import neutral_element
 from tilery.dialects import arith, linalg, math, memref, tensor
 from tilery.dialects.slices import without
 from tilery.ir import Value

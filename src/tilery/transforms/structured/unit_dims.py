@@ -8,9 +8,12 @@ from tilery.analysis.statements import statement_of
 from tilery.dialects import linalg, tensor
 from tilery.dialects.memref.layouts import has_identity_layout
 from tilery.dialects.slices import without
-from tilery.rewrite import Patterns, Rewriter
+from tilery.ir import Operation
+from tilery.rewrite import CANONICAL, Patterns, Rewriter, apply_patterns
 from tilery.transforms.builders import views
 from tilery.transforms.builders.loop_indices import reindex
+from tilery.transforms.cleanup.tensor_patterns.contents import parts_of_empty_tensors
+from tilery.transforms.structured import operands
 from tilery.transforms.structured.loop_order import fitted_to_loops, generic_like, index_at, newly_plain
 
 VIA_RESHAPES = Patterns()
@@ -126,3 +129,11 @@ def _insert_without_unit_dims(op: tensor.InsertsSlice, rewriter: Rewriter) -> No
     if dropped := _unit_dims(op.source.type):
         outside = rewriter.before(statement_of(op))
         rewriter.set_operand(op, 0, _without(outside, op.source, dropped, False))
+
+
+def unit_dim_patterns(*, via_slices: bool = False) -> list[Patterns]:
+    return [VIA_SLICES if via_slices else VIA_RESHAPES, parts_of_empty_tensors(), CANONICAL]
+
+
+def fold_unit_extent_dims(root: Operation, *, via_slices: bool = False) -> None:
+    apply_patterns(root, [*unit_dim_patterns(via_slices=via_slices), operands.INITS_TO_INPUTS])

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery.affine import dim
-from tilery.analysis.graph_roles import is_contraction
-from tilery.dialects import affine, arith, bounds, linalg
+from tilery.analysis.contractions import is_contraction
+from tilery.dialects import affine, arith, linalg
 from tilery.dialects import math as math_dialect
-from tilery.ir import DYNAMIC, Index, Value, as_static
+from tilery.ir import Index, Value, as_static
 from tilery.rewrite import Rewriter
 from tilery.transforms.sums.policy import rounding_accumulations
 
@@ -42,13 +42,6 @@ class Blocks(NamedTuple):
 
 def summed_results(op: linalg.StructuredOp) -> list[int]:
     return [i for i, found in rounding_accumulations(op).items() if found.kind == "add"]
-
-
-def longest_extent(op: linalg.StructuredOp, loop: int) -> int | None:
-    if (size := op.static_loop_sizes[loop]) != DYNAMIC:
-        return size
-    highs = (bounds.size_bounds(value, d)[1] for value, d in op.loop_extents()[loop])
-    return min((high for high in highs if high is not None), default=None)
 
 
 def most_terms(loops: Sequence[SummedLoop]) -> float:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from tilery.analysis.reductions import Accumulation, accumulation, revisiting_loops
+from tilery.analysis.loop_roles import revisiting_loops
+from tilery.analysis.reductions.accumulations import Accumulation, accumulation
 from tilery.dialects import linalg
 from tilery.ir import BF16, F16, F32, UNIT, FloatType, Operation, Refusal
 

@@ -9,8 +9,8 @@ from collections.abc import Collection, Sequence
 from typing import TypeGuard
 
 from tilery import ir
-from tilery.analysis.overlaps import find_overlap
-from tilery.analysis.reductions import Accumulation
+from tilery.analysis.aliasing.overlaps import find_overlap
+from tilery.analysis.reductions.accumulations import Accumulation
 from tilery.dialects import arith, linalg, memref, tensor
 from tilery.ir import F32, Operation, Type, Value
 from tilery.rewrite import Rewriter

@@ -7,14 +7,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tilery import ir
+from tilery.analysis.linear_forms.indices import IndexForms
 from tilery.analysis.statements import statement_of
 from tilery.dialects import linalg, scf, tensor
 from tilery.dialects.interfaces import DestinationStyle
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import Index, Operation, Refusal, Value, program_order
 from tilery.rewrite import Rewriter
-from tilery.transforms.cleanup.tensor_forms.slices import SLICES_BEFORE_RESHAPES
-from tilery.transforms.tiling.forms import Forms
+from tilery.transforms.cleanup.tensor_patterns.slices import SLICES_BEFORE_RESHAPES
 from tilery.transforms.tiling.nests import plan_cuts, real_cuts
 from tilery.transforms.tiling.producers import InitFusion, SliceFusion, check_recomputable, fuse_and_keep
 from tilery.transforms.tiling.registry import is_tileable, tiling_of
@@ -176,7 +176,7 @@ class _Fuser:
                     self._record(producer, plan.apply(self.rewriter))
 
     def _fuse_slices(self, producer: Operation, slices: list[tensor.ExtractSlice]) -> None:
-        forms, computed = Forms(), dict[object, Value]()
+        forms, computed = IndexForms(), dict[object, Value]()
         for taken in sorted(slices, key=program_order):
             key = (taken.whole, taken.slice_type, *map(forms.of, [*taken.mixed_offsets, *taken.mixed_sizes]))
             if key in computed:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from tilery import ir
 from tilery.affine import dim, dims
-from tilery.analysis.overlaps import check_no_overlap
+from tilery.analysis.aliasing.overlaps import check_no_overlap
 from tilery.dialects import affine, arith, linalg, tensor
 from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from tilery import ir
 from tilery.affine import dim, dims
-from tilery.analysis.aliasing import MAY_RACE, RACE_FREE
-from tilery.analysis.multiples import known_divisor
+from tilery.analysis.aliasing.assumptions import MAY_RACE, RACE_FREE
+from tilery.analysis.bounds.multiples import known_divisor
 from tilery.dialects import affine, scf, tensor
 from tilery.ir import Attribute, Index, Operation, Value, plural
 from tilery.rewrite import Rewriter
@@ -84,7 +84,7 @@ def _span(rewriter: Rewriter, cut: Cut, offset: Index, tile: Index, size: Index)
     return Span(offset, length, cut.grain(static), may_be_empty)
 
 
-class Nest(NamedTuple):
+class TileLoops(NamedTuple):
     """`inside` inserts in the innermost body, where `carried` are the destinations and `box` is the tile."""
 
     loops: Sequence[scf.For | scf.Forall]
@@ -110,7 +110,7 @@ class Nest(NamedTuple):
 
 def sequential_nest(
     rewriter: Rewriter, sizes: Sequence[Index], cuts: Sequence[Cut], inits: Sequence[Value]
-) -> Nest:
+) -> TileLoops:
     """One scf.for for each cut, in their order."""
     loops = []
     for cut in cuts:
@@ -119,7 +119,7 @@ def sequential_nest(
     box = [Span.whole(size) for size in sizes]
     for cut, loop in zip(cuts, loops):
         box[cut.loop] = _span(rewriter, cut, loop.induction_var, cut.amount, sizes[cut.loop])
-    return Nest(loops, rewriter, box, inits)
+    return TileLoops(loops, rewriter, box, inits)
 
 
 def tile_counts(rewriter: Rewriter, sizes: Sequence[Index], cuts: Sequence[Cut]) -> list[Index]:
@@ -141,7 +141,7 @@ def parallel_nest(
     cuts: Sequence[Cut],
     inits: Sequence[Value],
     mapping: Sequence[Attribute] | None = None,
-) -> Nest:
+) -> TileLoops:
     """One scf.forall, which counts tiles."""
     loop = scf.Forall.build(
         rewriter, [0] * len(cuts), tile_counts(rewriter, sizes, cuts), [1] * len(cuts), inits
@@ -155,4 +155,4 @@ def parallel_nest(
         size = sizes[cut.loop]
         tile = affine.ceildiv(rewriter.before(loop), size, cut.amount) if cut.by_count else cut.amount
         box[cut.loop] = _span(inside, cut, affine.mul(inside, variable, tile), tile, size)
-    return Nest([loop], inside, box, loop.iter_args)
+    return TileLoops([loop], inside, box, loop.iter_args)

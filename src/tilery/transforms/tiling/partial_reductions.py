@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery import ir
-from tilery.analysis.partial_results import Merger, plan_mergers
-from tilery.analysis.reductions import allow_reordered_accumulation
+from tilery.analysis.reductions.partial_results import Merger, plan_mergers
 from tilery.dialects import arith, linalg, scf, tensor
 from tilery.ir import Attribute, Block, Index, Operation, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.builders.merging import merge
+from tilery.transforms.builders.reordering import allow_reordered_accumulation
 from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.tiling.interface import Span, offsets_of, sizes_of, slice_of
 from tilery.transforms.tiling.nests import (
     Cut,
-    Nest,
+    TileLoops,
     check_mapping,
     parallel_nest,
     plan_cuts,
@@ -55,7 +56,7 @@ def tile_reduction_using_for(
     inits = [slice_of(nest.inside, value, place) for value, place in zip(nest.carried, places)]
     partial = tiling.on_slices(nest.inside, nest.box, inputs, inits, lanes=[cut.loop for cut in lanes])
     allow_reordered_accumulation(partial)
-    combines = _merge(rewriter, op, mergers, nest.finish(partial.results, places))
+    combines = _reduce_into_inits(rewriter, op, mergers, nest.finish(partial.results, places))
     return TiledReduction(fills, partial, combines, nest.loops)
 
 
@@ -91,7 +92,7 @@ def tile_reduction_using_forall(
         inits.append(tensor.extract_slice(nest.inside, value, offsets_of(place), sizes_of(place), type=type))
     partial = tiling.on_slices(nest.inside, nest.box, inputs, inits)
     allow_reordered_accumulation(partial)
-    combines = _merge(rewriter, op, mergers, nest.finish(partial.results, places))
+    combines = _reduce_into_inits(rewriter, op, mergers, nest.finish(partial.results, places))
     return TiledReduction(fills, tile_using_for(rewriter, partial, inner_sizes).op, combines, nest.loops)
 
 
@@ -132,14 +133,14 @@ def _fills(
     return fills
 
 
-def _places(op: linalg.StructuredOp, nest: Nest, extra: Sequence[Span]) -> list[list[Span]]:
+def _places(op: linalg.StructuredOp, nest: TileLoops, extra: Sequence[Span]) -> list[list[Span]]:
     return [
         [*operand_box(nest.inside, init, indexing, nest.box), *extra]
         for init, indexing in zip(op.inits, op.init_maps)
     ]
 
 
-def _merge(
+def _reduce_into_inits(
     rewriter: Rewriter, op: linalg.StructuredOp, mergers: Sequence[Merger], partials: Sequence[Value]
 ) -> list[linalg.Reduce]:
     """Reduces the partial results into the op's inits, and replaces the op."""
@@ -152,6 +153,6 @@ def _merge(
         combines.append(
             rewriter.insert(linalg.Reduce([source], [init], range(init.type.rank, len(shape)), body=body))
         )
-        inside.insert(linalg.Yield(merger.merge(inside, body.args[:1], body.args[1:])))
+        inside.insert(linalg.Yield(merge(inside, merger, body.args[:1], body.args[1:])))
     rewriter.replace(op, [combine.result for combine in combines])
     return combines

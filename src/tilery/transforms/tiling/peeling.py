@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from tilery.affine import dim
-from tilery.analysis.multiples import known_remainder
+from tilery.analysis.bounds.multiples import known_remainder
 from tilery.dialects import affine, arith, scf
 from tilery.ir import Index, Value, types_of
 from tilery.rewrite import Rewriter

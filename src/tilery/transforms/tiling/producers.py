@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from tilery import ir
-from tilery.analysis.multiples import known_divisor
+from tilery.analysis.aliasing.partitions import CarryingLoop, find_partition, partition_of
+from tilery.analysis.bounds.multiples import known_divisor
 from tilery.dialects import bounds, scf, tensor
 from tilery.ir import Effect, Operation, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.carrying import carry
 from tilery.transforms.tiling.interface import Span, Tiling
-from tilery.transforms.tiling.partitions import CarryingLoop, find_partition, partition_of
 from tilery.transforms.tiling.registry import tiling_of
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from tilery import ir
 from tilery.affine import dim, dims
-from tilery.analysis.multiples import known_divisor
-from tilery.analysis.reductions import allow_reordered_accumulation
+from tilery.analysis.bounds.multiples import known_divisor
 from tilery.dialects import affine, linalg
 from tilery.ir import Index, Operation, plural
 from tilery.rewrite import Rewriter
+from tilery.transforms.builders.reordering import allow_reordered_accumulation
 from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.tiling.interface import Span
 from tilery.transforms.tiling.nests import check_amount

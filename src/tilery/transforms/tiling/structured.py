@@ -6,25 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from tilery import ir
-from tilery.affine import AffineMap, Expr, Kind, Linear, const, dim, dims, symbol
-from tilery.analysis.overlaps import check_no_overlap
-from tilery.analysis.partial_results import plan_mergers
-from tilery.analysis.reductions import dependents, revisiting_loops
+from tilery.affine import AffineMap, Expr, Linear, const, dim, dims, symbol
+from tilery.analysis.aliasing.overlaps import check_no_overlap
+from tilery.analysis.linear_forms.subscripts import never_falls
+from tilery.analysis.loop_roles import revisiting_loops
+from tilery.analysis.reductions.accumulations import dependents
+from tilery.analysis.reductions.partial_results import plan_mergers
 from tilery.dialects import affine, arith, linalg, memref, tensor
 from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.loop_indices import loop_index, reindex
 from tilery.transforms.tiling.interface import Box, Span, Tile, Tiling, offsets_of, sizes_of, slice_of
-
-
-def _is_increasing(expr: Expr) -> bool:
-    if not expr.depth:
-        return True
-    if expr.kind is Kind.ADD:
-        return _is_increasing(expr.lhs) and _is_increasing(expr.rhs)
-    return (
-        expr.kind is not Kind.MOD and expr.rhs.is_constant and expr.rhs.value > 0 and _is_increasing(expr.lhs)
-    )
 
 
 @cache
@@ -41,7 +33,7 @@ def _window(expr: Expr, grains: tuple[int, ...]) -> tuple[Expr, Expr | None] | N
     if shift.constant or any(atom.depth or atom.is_dim or weight < 0 for atom, weight in shift.terms.items()):
         return None
     rising = {atom: weight for atom, weight in form.terms.items() if weight > 0}
-    if not all(_is_increasing(atom) if atom in rising else atom.is_dim for atom in form.terms):
+    if not all(never_falls(atom) if atom in rising else atom.is_dim for atom in form.terms):
         return None
     last = Linear(rising, form.constant).expr().replace([loop - 1 for loop in dims(len(grains))])
     return expr - expr.evaluate([0] * len(grains)), last + 1

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tilery.affine import is_permutation
-from tilery.analysis.reductions import allow_reordered_accumulation, revisiting_loops
+from tilery.analysis.loop_roles import reduced_loops
 from tilery.dialects import arith, linalg, scf, vector
 from tilery.ir import DYNAMIC, Attribute, Index, Operation, Refusal
 from tilery.rewrite import Rewriter
+from tilery.transforms.builders.reordering import allow_reordered_accumulation
 from tilery.transforms.sums.widening import accumulations_to_widen, widen_accumulators
 from tilery.transforms.tiling.interface import Tiling
 from tilery.transforms.tiling.nests import (
@@ -72,7 +73,7 @@ def tile_using_for(
 def _first_cut_of_a_narrow_sum(op: Operation, cuts: Sequence[Cut]) -> int | None:
     if not isinstance(op, linalg.StructuredOp):
         return None
-    reduced = {loop for i in accumulations_to_widen(op) for loop in revisiting_loops(op, i)}
+    reduced = reduced_loops(op, accumulations_to_widen(op))
     return next((depth for depth, cut in enumerate(cuts) if cut.loop in reduced), None)
 
 

@@ -7,13 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.analysis.aliasing import Aliasing, assume_one_to_one
+from tilery.analysis.aliasing.assumptions import assume_one_to_one
+from tilery.analysis.aliasing.memory import Aliasing
 from tilery.dialects import tensor, vector
 from tilery.ir import Operation, TensorType, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.loops.hoisting.accesses import Subset
 from tilery.transforms.loops.hoisting.loops import Hoister, SequentialLoop, loops_inside_out
 from tilery.transforms.loops.invariants import hoist_loop_invariants
+from tilery.transforms.loops.promises import promise_no_alias
 
 
 def hoist_redundant_transfers(rewriter: Rewriter, root: Operation, *, may_guard: bool = True) -> None:
@@ -107,7 +109,7 @@ def _hoist_from_memrefs(hoister: Hoister) -> None:
         for group in _groups(accesses):
             aliasing = Aliasing(base)
             if not _is_disturbed(hoister, group, aliasing) and _prepare(hoister, group, base):
-                aliasing.record()
+                promise_no_alias(aliasing)
                 assume_one_to_one(base, group[0].op)
                 _carry(hoister, group, None)
 
@@ -158,7 +160,7 @@ def _hoist_reads(hoister: Hoister) -> None:
         if (read.inner.on_tensor or not _is_disturbed(hoister, [read], aliasing)) and _prepare(
             hoister, [read], read.base
         ):
-            aliasing.record()
+            promise_no_alias(aliasing)
             writes = (op for op in read.base.users if isinstance(op, vector.TransferWrite))
             if not read.inner.on_tensor and any(map(hoister.loop.contains, writes)):
                 assume_one_to_one(read.base, read.op)

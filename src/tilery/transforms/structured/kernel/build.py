@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from tilery.affine import Expr, dim
-from tilery.analysis.aliasing import assume_apart
-from tilery.analysis.reductions import revisiting_loops
+from tilery.analysis.aliasing.assumptions import assume_apart
+from tilery.analysis.bounds.loop_sizes import longest_extent
+from tilery.analysis.loop_roles import revisiting_loops
 from tilery.dialects import affine, arith, linalg, scf
 from tilery.ir import Index, Operation, Refusal, Value, as_static
 from tilery.rewrite import Rewriter
@@ -17,13 +18,7 @@ from tilery.transforms.structured.kernel.plan import PLAN, Plan
 from tilery.transforms.structured.layout.panels import can_pack, pack_into_panels
 from tilery.transforms.structured.long_sums import transfer_after_each_block
 from tilery.transforms.structured.loop_order import permute_loops
-from tilery.transforms.sums.blocks import (
-    SummedLoop,
-    longest_extent,
-    plan_blocks,
-    summed_results,
-    terms_per_block,
-)
+from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_results, terms_per_block
 from tilery.transforms.tiling.nests import Cut
 from tilery.transforms.tiling.tile import cut_into_tiles
 from tilery.transforms.vector.vectorize.register_tiles import Start, vectorize_in_tiles

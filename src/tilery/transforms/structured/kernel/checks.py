@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tilery.affine import Linear
-from tilery.analysis.overlaps import find_overlap
-from tilery.analysis.reductions import accumulations_of, revisiting_loops
+from tilery.analysis.aliasing.overlaps import find_overlap
+from tilery.analysis.linear_forms.subscripts import even_steps
+from tilery.analysis.loop_roles import revisiting_loops
+from tilery.analysis.reductions.accumulations import accumulations_of
 from tilery.dialects import linalg
 from tilery.ir import Diagnostic, Operation, Refusal
 from tilery.transforms.structured.kernel.plan import PLAN, Plan
@@ -50,8 +51,8 @@ def _check_tiles_of_inputs(op: linalg.StructuredOp, plan: Plan) -> None:
     """A tile looks up what no slice follows, and has to gather it unless the lanes are neighbours."""
     for operand, map in zip(op.inputs, op.input_maps):
         if not can_gather(operand):
-            terms = (term for expr in map.results for term in Linear.of(expr).terms.items())
-            can_slice = all(atom.is_dim and weight > 0 for atom, weight in terms)
+            every = [even_steps(expr) for expr in map.results]
+            can_slice = all(steps is not None and min(steps.values(), default=1) > 0 for steps in every)
             axes = axes_of(map, [(size, False) for size in plan.registers]) or ()
             if not can_slice and any(axis.stride != 1 for axis in axes):
                 raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilery.analysis.aliasing import memory_of
+from tilery.analysis.aliasing.views import memory_of
 from tilery.dialects import linalg
 from tilery.ir import Effect, all_effects, is_memref
 

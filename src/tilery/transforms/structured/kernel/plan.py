@@ -11,7 +11,7 @@ from tilery.affine import invert_permutation, is_permutation
 from tilery.dialects import linalg
 from tilery.ir import Attribute, DictAttr, Error
 from tilery.syntax import kinds
-from tilery.transforms.structured.marks import SIZES
+from tilery.transforms.structured.schedule_attributes import SIZES
 
 PLAN = "tilery.kernel"
 _SCALARS = ("lanes", "tasks", "least_task")

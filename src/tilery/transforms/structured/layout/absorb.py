@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from tilery import ir
 from tilery.affine import invert_permutation
+from tilery.analysis.named_forms import named_form
 from tilery.dialects import linalg, tensor
 from tilery.ir import Index, Operation, Value
 from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.builders import views
-from tilery.transforms.structured.specialize import named_form
 
 INTO_RELAYOUTS = Patterns()
 

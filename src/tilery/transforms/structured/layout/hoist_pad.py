@@ -10,7 +10,7 @@ from tilery.dialects import bounds, bufferization, linalg, scf, tensor
 from tilery.dialects.scf.iterations import always_runs
 from tilery.ir import Operation, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.structured.layout import nests
+from tilery.transforms.structured.layout import before_loops
 from tilery.transforms.structured.layout.packing_nest import hoist_into_packing
 
 _COPIES = (linalg.Copy, bufferization.MaterializeInDestination)
@@ -22,7 +22,7 @@ def hoist_pad(rewriter: Rewriter, op: tensor.Pad, count: int, transpose: Sequenc
     The tiles of an input are all stored before the loops, each permuted by `transpose`. An accumulator is
     padded before the loops, and stays padded until they end.
     """
-    nest = nests.enclosing_loops(op, count)
+    nest = before_loops.enclosing_loops(op, count)
     part = op.source.defined_by(tensor.ExtractSlice)
     if (part.source if part and part.block is op.block else op.source) not in nest[-1].iter_args:
         return hoist_into_packing(rewriter, op, nest, transpose)
@@ -101,13 +101,13 @@ def _carry_padded(rewriter: Rewriter, op: tensor.Pad, nest: Sequence[scf.For]) -
     update = _find_update(op, nest)
     extraction, outermost = update.extraction, nest[0]
     inputs = [*op.operands[1:], *ir.captured_values(op), *(extraction.operands[1:] if extraction else ())]
-    needed = nests.dependencies(inputs, nest)
+    needed = before_loops.dependencies(inputs, nest)
     if needed.loops:
         raise op.refusal("the loops pad another part of the tensor in each iteration")
     is_early = not all(map(always_runs, nest))
     if op.padding_value is None or (is_early and not _never_faults(op, extraction, needed.ops)):
         raise op.refusal("the pad may fault if it is computed for a loop that doesn't run")
-    needed = needed if is_early else nests.with_guards(needed, op, nest)
+    needed = needed if is_early else before_loops.with_guards(needed, op, nest)
 
     before, whole = rewriter.before(outermost), outermost.inits[update.positions[0]]
     mapping = {extraction.source if extraction else op.source: whole}

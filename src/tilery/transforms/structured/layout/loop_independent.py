@@ -6,17 +6,17 @@ from tilery import ir
 from tilery.dialects import affine, bounds, tensor
 from tilery.ir import Index, Operation
 from tilery.rewrite import Rewriter
-from tilery.transforms.structured.layout import nests
+from tilery.transforms.structured.layout import before_loops
 
 
 def make_loop_independent(rewriter: Rewriter, op: tensor.Pad | tensor.Empty, count: int) -> Operation:
     """Replaces the op by a slice of a larger one, whose sizes or amounts don't depend on `count` loops."""
-    nest = nests.enclosing_loops(op, count)
+    nest = before_loops.enclosing_loops(op, count)
     if len(nest) < count:
         raise op.refusal(f"the op is inside only {ir.plural(len(nest), 'scf.for')}")
 
     def largest(index: Index) -> Index:
-        bound = index if nests.is_invariant([index], nest) else bounds.constant_bounds(index)[1]
+        bound = index if before_loops.is_invariant([index], nest) else bounds.constant_bounds(index)[1]
         if bound is None:
             raise op.refusal("a size that depends on the loops has no constant bound")
         return bound

@@ -12,7 +12,7 @@ from tilery.dialects.slices import dropped_unit_dims
 from tilery.ir import Index, Operation, Value
 from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.builders import views
-from tilery.transforms.structured.layout.harmless import default_padding
+from tilery.transforms.structured.layout.padding_values import default_padding
 
 SINGLE_TILES = Patterns()
 

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from tilery import ir
 from tilery.affine import AffineMap, dim, invert_permutation
-from tilery.analysis.loop_roles import contraction_roles
-from tilery.analysis.reductions import allow_reordered_accumulation
+from tilery.analysis.contractions import matmul_loops as matmul_loops
 from tilery.dialects import affine, linalg, tensor
 from tilery.ir import DYNAMIC, Index, Value, plural
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.loop_indices import loop_index, reindex
+from tilery.transforms.builders.reordering import allow_reordered_accumulation
 from tilery.transforms.builders.views import empty_of_type
-from tilery.transforms.structured.layout.harmless import mask_iterations, plan_padding
 from tilery.transforms.structured.layout.pad import check_sizes
+from tilery.transforms.structured.layout.padding_values import mask_iterations, plan_padding
 from tilery.transforms.structured.loop_order import generic_like
 from tilery.transforms.tiling.registry import tiling_of
 
@@ -107,14 +107,6 @@ def _unpacked(rewriter: Rewriter, result: Value, packed_init: Value, init: Value
     if packing is None or packed_init is init:
         return result
     return linalg.unpack(rewriter, result, init, packing.inner_dims_pos, packing.mixed_tiles).result
-
-
-def matmul_loops(op: linalg.StructuredOp) -> tuple[int, int, int] | None:
-    """The last loops that act as the m, the n and the k of a matrix product."""
-    if (len(op.inputs), len(op.inits)) != (2, 1):
-        return None
-    _, m, n, k = contraction_roles(op)
-    return (m[-1], n[-1], k[-1]) if m and n and k else None
 
 
 def pack_greedily(

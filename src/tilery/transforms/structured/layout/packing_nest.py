@@ -11,7 +11,7 @@ from tilery.dialects import affine, arith, bounds, scf, tensor
 from tilery.ir import DYNAMIC, Index, Operation, Value, plural
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders import views
-from tilery.transforms.structured.layout.nests import (
+from tilery.transforms.structured.layout.before_loops import (
     Dependencies,
     copied_out,
     dependencies,

@@ -6,12 +6,14 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from tilery import ir
-from tilery.affine import Expr, Kind, dim, dims
+from tilery.affine import Expr, dim, dims
+from tilery.analysis.bounds.loop_sizes import loop_size_bounds
+from tilery.analysis.linear_forms.subscripts import never_falls
 from tilery.dialects import affine, bounds, bufferization, linalg, tensor
 from tilery.ir import DYNAMIC, Attribute, Index, Operation, Value, plural
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.views import corner
-from tilery.transforms.structured.layout.harmless import mask_iterations, plan_padding
+from tilery.transforms.structured.layout.padding_values import mask_iterations, plan_padding
 from tilery.transforms.structured.loop_order import generic_like
 
 
@@ -48,7 +50,7 @@ def pad(
     for loop, multiple in zip(loops, multiples or [1] * len(loops)):
         if loop >= op.num_loops:
             continue  # as one list may be meant for ops with different numbers of loops
-        bound = _size_bounds(op, loop)[1] if static else 0
+        bound = loop_size_bounds(op, loop)[1] if static else 0
         if bound is None:
             raise op.refusal(
                 f"loop {loop} has no constant bound: tile it, or give use_prescribed_tensor_shapes"
@@ -80,12 +82,6 @@ def pad_to_sizes(
     return _pad_loops(rewriter, op, goals, values, dict.fromkeys(range(len(op.operands)), False), "none")
 
 
-def _size_bounds(op: linalg.StructuredOp, loop: int) -> tuple[int, int | None]:
-    known = [bounds.size_bounds(*extent) for extent in op.loop_extents()[loop]]
-    highs = [high for _, high in known if high is not None]
-    return max(low or 0 for low, _ in known), min(highs, default=None)
-
-
 def check_sizes(op: linalg.StructuredOp, sizes: Sequence[Index]) -> None:
     """For a transformation that pads or packs the op to these sizes."""
     if not op.on_tensors:
@@ -97,31 +93,25 @@ def check_sizes(op: linalg.StructuredOp, sizes: Sequence[Index]) -> None:
             raise op.refusal("a size is computed after the op, or where the op can't see it")
 
 
-def _never_falls(expr: Expr) -> bool:
-    """Whether a greater index never gives a lesser value."""
-    operators = (node for node in expr.walk() if node.depth)
-    return all(n.kind is Kind.ADD or (n.kind is not Kind.MOD and n.rhs.value > 0) for n in operators)
-
-
 def _growing_loops(op: linalg.StructuredOp, goals: Mapping[int, Goal]) -> list[int]:
     check_sizes(op, [size for goal in goals.values() for size in goal])
     if any(goal.multiple == 0 for goal in goals.values()):
         raise op.refusal("a multiple must be positive, but one is 0")
     growing = []
     for loop, (least, multiple) in goals.items():
-        low, high = _size_bounds(op, loop)
+        low, high = loop_size_bounds(op, loop)
         is_round = multiple == 1 or (low == high and isinstance(multiple, int) and low % multiple == 0)
         if not (isinstance(least, int) and least <= low and is_round):
             growing.append(loop)
     for i, indexing in enumerate(op.indexing_maps):
         for expr in indexing.results:
-            if any(loop in growing for loop in expr.used_dims()) and not _never_falls(expr):
+            if any(loop in growing for loop in expr.used_dims()) and not never_falls(expr):
                 raise op.refusal(f"operand #{i} is indexed by {expr}, which padding at its end may not cover")
     return growing
 
 
 def _goal_size(rewriter: Rewriter, op: linalg.StructuredOp, loop: int, size: Index, goal: Goal) -> Index:
-    high = _size_bounds(op, loop)[1]
+    high = loop_size_bounds(op, loop)[1]
     if bounds.prove_le(size if high is None else high, goal.least):
         size = goal.least
     elif goal.least != 0:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery.affine import AffineMap, dim, dims
-from tilery.analysis.multiples import known_divisor
+from tilery.analysis.bounds.loop_sizes import longest_extent
+from tilery.analysis.bounds.multiples import known_divisor
+from tilery.analysis.loop_roles import loops_in_memory_order
 from tilery.dialects import affine, linalg, memref, vector
 from tilery.ir import Index, Operation, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.views import corner
 from tilery.transforms.structured.layout.constant_panels import constant_part, packed_global
 from tilery.transforms.structured.loop_order import generic_like
-from tilery.transforms.sums.blocks import longest_extent
 from tilery.transforms.tiling.peeling import Positions, Segment, for_each_tile
 from tilery.transforms.vector.vectorize.accesses import check_inputs
 from tilery.transforms.vector.vectorize.body import Body
@@ -124,7 +125,7 @@ def _copy(
     """Reads the input in the order in which it lies."""
     lanes, width = op.num_loops - 1, buffer.type.shape[-1]
     indexing, argument = op.indexing_maps[position], op.body.block.args[position]
-    read_order = list(dict.fromkeys(loop for expr in indexing.results for loop in expr.used_dims()))
+    read_order = loops_in_memory_order(indexing)
     steps = {lanes: width}
     if indexing.results[-1].is_dim and read_order[-1] != lanes:
         steps[read_order[-1]] = _TRANSPOSED_ROWS

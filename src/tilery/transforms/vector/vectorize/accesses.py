@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilery.affine import AffineMap, Expr, Kind, Linear, const, dim, symbol
-from tilery.analysis.multiples import known_divisor
+from tilery.affine import AffineMap, Expr, Kind, const, dim
+from tilery.analysis.bounds.multiples import known_divisor
+from tilery.analysis.linear_forms.subscripts import even_steps_while, has_constant_divisors
 from tilery.dialects import affine, arith, bounds, linalg, vector
 from tilery.dialects.vector import Extent
 from tilery.ir import I1, Index, Op, Value
@@ -29,9 +30,7 @@ class Axis(NamedTuple):
 
 def loop_steps(expr: Expr, lanes: Sequence[Extent]) -> dict[int, int] | None:
     """How far the index moves with each loop of several lanes; None if it doesn't move evenly."""
-    moving = expr.replace([symbol(d) if extent == UNIT else dim(d) for d, extent in enumerate(lanes)])
-    terms = {atom: step for atom, step in Linear.of(moving).terms.items() if atom.has_dims}
-    return {atom.value: step for atom, step in terms.items()} if all(atom.is_dim for atom in terms) else None
+    return even_steps_while(expr, len(lanes), [d for d, extent in enumerate(lanes) if extent == UNIT])
 
 
 def axis_of(steps: dict[int, int] | None, lanes: Sequence[Extent]) -> Axis | None:
@@ -71,7 +70,7 @@ def check_inputs(op: linalg.StructuredOp, lanes: Sequence[Extent]) -> None:
     for i, (operand, map) in enumerate(zip(op.inputs, op.input_maps)):
         if not op.reads(i):
             continue
-        if not all(gathers.has_constant_divisors(expr) for expr in map.results):
+        if not all(has_constant_divisors(expr) for expr in map.results):
             raise op.refusal(f"the map {map} divides by something other than a positive constant")
         if not gathers.can_gather(operand) and axes_of(map, lanes) is None:
             raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery.affine import AffineMap, Linear
-from tilery.analysis.aliasing import memory_of
-from tilery.analysis.reductions import dependents
+from tilery.analysis.aliasing.views import memory_of
+from tilery.analysis.linear_forms.subscripts import has_constant_divisors
+from tilery.analysis.reductions.accumulations import dependents
 from tilery.dialects import affine, arith, cf, linalg, math, memref, tensor, vector
 from tilery.ir import I1, INDEX, Operation, Trait, Value, constant_int, is_pure, types_of
 from tilery.transforms.builders.conditions import implies, require, spans_fit
@@ -38,7 +39,7 @@ def check_body(op: linalg.StructuredOp) -> None:
         if is_pure(nested) and nested not in varying:
             continue
         if isinstance(nested, affine.Apply | affine.Min | affine.Max):
-            if not all(map(gathers.has_constant_divisors, nested.map.results)):
+            if not all(map(has_constant_divisors, nested.map.results)):
                 raise op.refusal(f"the body holds an '{nested.name}' that divides by a variable")
         elif isinstance(nested, tensor.Extract) or _is_plain_load(nested, op):
             check_elements(op, [nested.result.type])

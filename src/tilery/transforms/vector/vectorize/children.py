@@ -9,7 +9,14 @@ from tilery.dialects import linalg, memref, tensor
 from tilery.dialects.vector.canonical.transfers import FORWARDING
 from tilery.ir import DYNAMIC, Operation, Refusal
 from tilery.rewrite import Patterns, Rewriter, apply_patterns
-from tilery.transforms.vector import forms as vector_forms
+from tilery.transforms.vector.patterns import (
+    CASTS_BEFORE_REARRANGEMENTS,
+    EXTENSIONS_INTO_CONTRACT,
+    PAD_INTO_TRANSFERS,
+    REDUCTION_TO_CONTRACT,
+    SLICES_INTO_TRANSFERS,
+    TRANSFER_PERMUTATIONS,
+)
 from tilery.transforms.vector.vectorize.depthwise import is_depthwise_1d, vectorize_flattened
 from tilery.transforms.vector.vectorize.single import vectorize
 
@@ -42,12 +49,12 @@ def vectorize_children(
                     vectorize(rewriter, op, may_loop=False)
     choices: list[tuple[bool, Patterns]] = [
         (True, FORWARDING),
-        (True, vector_forms.SLICES_INTO_TRANSFERS),
-        (True, vector_forms.CASTS_BEFORE_REARRANGEMENTS),
-        (padding, vector_forms.PAD_INTO_TRANSFERS),
-        (permutations, vector_forms.TRANSFER_PERMUTATIONS),
-        (contractions, vector_forms.REDUCTION_TO_CONTRACT),
-        (extensions, vector_forms.EXTENSIONS_INTO_CONTRACT),
+        (True, SLICES_INTO_TRANSFERS),
+        (True, CASTS_BEFORE_REARRANGEMENTS),
+        (padding, PAD_INTO_TRANSFERS),
+        (permutations, TRANSFER_PERMUTATIONS),
+        (contractions, REDUCTION_TO_CONTRACT),
+        (extensions, EXTENSIONS_INTO_CONTRACT),
     ]
     patterns = [each for wanted, each in choices if wanted]
     apply_patterns(root, patterns, rewriter)

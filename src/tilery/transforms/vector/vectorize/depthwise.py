@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilery.analysis.overlaps import check_no_overlap
+from tilery.analysis.aliasing.overlaps import check_no_overlap
 from tilery.dialects import linalg, vector
 from tilery.ir import Operation, Value, VectorType
 from tilery.rewrite import Rewriter

@@ -17,12 +17,6 @@ _ARITHMETIC = {
 }
 
 
-def has_constant_divisors(expr: Expr) -> bool:
-    """Whether the expression can be evaluated on any lane without a fault."""
-    divisions = (node for node in expr.walk() if node.kind in (Kind.FLOORDIV, Kind.CEILDIV, Kind.MOD))
-    return all(node.rhs.is_constant and node.rhs.value > 0 for node in divisions)
-
-
 def evaluate(space: Space, expr: Expr, dims: Sequence[Value], symbols: Sequence[Value] = ()) -> Value:
     """The expression on each lane. Its inputs are vectors over the space, or scalars."""
     rewriter = space.rewriter

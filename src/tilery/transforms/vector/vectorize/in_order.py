@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.affine import AffineMap, Linear, dim
+from tilery.affine import AffineMap
+from tilery.analysis.linear_forms.subscripts import even_steps
 from tilery.dialects import linalg, scf
 from tilery.dialects.vector import Extent
 from tilery.ir import Index, Value
@@ -66,4 +67,4 @@ def vectorize_in_order(
 def _runs_along(map: AffineMap, loop: int) -> bool:
     """Whether the loop moves just one index, by 1 at a time, and is alone in that."""
     exprs = [expr for expr in map.results if loop in expr.used_dims()]
-    return len(exprs) == 1 and Linear.of(exprs[0]).terms == {dim(loop): 1}
+    return len(exprs) == 1 and even_steps(exprs[0]) == {loop: 1}

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tilery.analysis.reductions import accumulations_of, allow_reordered_accumulation, revisiting_loops
+from tilery.analysis.bounds.loop_sizes import longest_extent
+from tilery.analysis.loop_roles import revisiting_loops
+from tilery.analysis.reductions.accumulations import accumulations_of
 from tilery.dialects import arith, linalg, vector
 from tilery.ir import FloatType, Index, Value
 from tilery.rewrite import Rewriter
-from tilery.transforms.sums.blocks import SummedLoop, longest_extent, plan_blocks, summed_results
+from tilery.transforms.builders.reordering import allow_reordered_accumulation
+from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_results
 from tilery.transforms.sums.policy import wants_accurate_sums
 from tilery.transforms.tiling.peeling import Positions, Segment, TilePosition, for_each_tile
 from tilery.transforms.vector.vectorize.accesses import Access

@@ -6,13 +6,15 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
-from tilery.affine import Linear
-from tilery.analysis.overlaps import check_no_overlap
-from tilery.analysis.reductions import Accumulation, accumulation, allow_reordering
-from tilery.dialects import affine, arith, bounds, linalg, vector
+from tilery.analysis.aliasing.overlaps import check_no_overlap
+from tilery.analysis.bounds.loop_sizes import loop_size_bounds
+from tilery.analysis.linear_forms.subscripts import even_steps
+from tilery.analysis.reductions.accumulations import Accumulation, accumulation
+from tilery.dialects import affine, arith, linalg, vector
 from tilery.dialects.vector import Extent
 from tilery.ir import Refusal, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.builders.reordering import allow_reordering
 from tilery.transforms.vector.vectorize.accesses import Access, axes_of, axis_of, check_inputs, loop_steps
 from tilery.transforms.vector.vectorize.body import Body, check_body
 from tilery.transforms.vector.vectorize.contractions import contract, factors_of
@@ -28,7 +30,7 @@ def vectorize_structured(
     """The values that replace the op's results."""
     check_body(op)
     check_no_overlap(op)
-    ranges = [_loop_range(extents) for extents in op.loop_extents()]
+    ranges = [loop_size_bounds(op, loop) for loop in range(op.num_loops)]
     lanes = _without_spare_lanes(op, request.choose(ranges, "loop"), ranges)
     try:
         accumulations = [_accumulation(op, i, lanes, ranges) for i in range(len(op.inits))]
@@ -38,7 +40,7 @@ def vectorize_structured(
         return vectorize_in_order(rewriter, op, request, lanes)
     windows = _window_loops(op, lanes)
     check_inputs(op, [UNIT if d in windows else extent for d, extent in enumerate(lanes)])
-    factors = factors_of(op, accumulations) if named_contraction else None
+    factors = factors_of(op) if named_contraction else None
 
     space = request.space(rewriter, lanes, op.loop_sizes(rewriter), "loop")
     outputs = [Access.following(space, init, map) for init, map in zip(op.inits, op.init_maps)]
@@ -72,11 +74,6 @@ def _compute(
     return list(results.values())
 
 
-def _loop_range(extents: Sequence[tuple[Value, int]]) -> Range:
-    lows, highs = zip(*(bounds.size_bounds(value, d) for value, d in extents))
-    return max(low or 0 for low in lows), min((high for high in highs if high is not None), default=None)
-
-
 def _without_spare_lanes(
     op: linalg.StructuredOp, lanes: list[Extent], ranges: Sequence[Range]
 ) -> list[Extent]:
@@ -92,7 +89,7 @@ def _without_spare_lanes(
 def _window_loops(op: linalg.StructuredOp, lanes: Sequence[Extent]) -> list[int]:
     """The reduction loops to take one position at a time, so that the windows along them don't overlap."""
     exprs = [expr for map in op.input_maps for expr in map.results]
-    if not all(atom.is_dim for expr in exprs for atom in Linear.of(expr).terms):
+    if any(even_steps(expr) is None for expr in exprs):
         return []
     written = {d for map in op.init_maps for d in map.used_dims()}
     step, windows = list(lanes), []

@@ -6,12 +6,13 @@ import itertools
 import math
 
 from tilery import ir
-from tilery.analysis.reductions import allow_reordered_accumulation, combiner_kind, reduction_combiner
+from tilery.analysis.reductions.accumulations import combiner_kind, reduction_combiner
 from tilery.dialects import arith, linalg, tensor
 from tilery.dialects.interfaces import ReifiesSizes
 from tilery.ir import DenseElements, Value
 from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.builders.destination_style import to_destination_style
+from tilery.transforms.builders.reordering import allow_reordered_accumulation
 from tilery.transforms.builders.views import empty_like
 
 DECOMPOSED_PADS = Patterns()

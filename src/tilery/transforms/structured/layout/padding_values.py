@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from tilery import ir
 from tilery.affine import dim
-from tilery.analysis.reductions import (
+from tilery.analysis.loop_roles import revisiting_loops
+from tilery.analysis.reductions.accumulations import (
     accumulation,
     combiner_kind,
     fastmath_of,
     neutral_element,
     reduction_combiner,
-    revisiting_loops,
 )
 from tilery.dialects import arith, linalg, math, scf, ub
 from tilery.ir import Attribute, Block, Index, Operation, Refusal, Value

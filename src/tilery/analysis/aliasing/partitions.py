@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tilery.affine import Expr, const, simplify, symbols
+from tilery.analysis.linear_forms.indices import IndexForms
 from tilery.dialects import affine, scf, tensor
 from tilery.ir import Operation, Value
-from tilery.transforms.tiling.forms import Forms
 
 CarryingLoop = scf.For | scf.Forall
 
@@ -46,7 +46,7 @@ def _updated_slice(
         put[0].results != (loop.yielded[position],) or len(_users(put[0].result)) != 1
     ):
         return None
-    forms = Forms()
+    forms = IndexForms()
     lists = [
         [forms.of(index) for indices in op.mixed_lists for index in indices] for op in (taken[0], put[0])
     ]
@@ -62,7 +62,7 @@ def find_partition(loop: CarryingLoop, position: int) -> Partition | None:
 
 def partition_of(whole: Value, loops: list[CarryingLoop], taken: tensor.ExtractSlice) -> Partition | None:
     """For a slice, directly in the innermost of these loops, of a tensor that has the sizes of `whole`."""
-    forms, loop = Forms(), loops[0]
+    forms, loop = IndexForms(), loops[0]
     offsets, sizes = ([forms.of(index) for index in indices] for indices in taken.mixed_lists[:2])
     extents = [forms.size(whole, d, loop) for d in range(len(sizes))]
     covered = [offset is const(0) and size is extent for offset, size, extent in zip(offsets, sizes, extents)]
@@ -86,7 +86,7 @@ def partition_of(whole: Value, loops: list[CarryingLoop], taken: tensor.ExtractS
 class _Counter(NamedTuple):
     """One dimension of a loop."""
 
-    forms: Forms
+    forms: IndexForms
     variable: Expr
     lower: Expr
     upper: Expr

@@ -11,7 +11,7 @@ from tilery.rewrite import Rewriter
 _DEPTH = 16
 
 
-class Forms:
+class IndexForms:
     """Equal expressions mean equal indices. A symbol stands for whatever can't be looked into."""
 
     def __init__(self) -> None:

@@ -1,13 +1,13 @@
 """Sets of patterns that bring freshly vectorized code into the forms that later steps look for."""
 
-from tilery.transforms.vector.forms.contractions import (
+from tilery.transforms.vector.patterns.contractions import (
     CASTS_BEFORE_REARRANGEMENTS,
     EXTENSIONS_INTO_CONTRACT,
     REDUCTION_TO_CONTRACT,
 )
-from tilery.transforms.vector.forms.padding import PAD_INTO_TRANSFERS
-from tilery.transforms.vector.forms.slices import SLICES_INTO_TRANSFERS
-from tilery.transforms.vector.forms.transfers import MASKS_AS_OPERANDS, TRANSFER_PERMUTATIONS
+from tilery.transforms.vector.patterns.padding import PAD_INTO_TRANSFERS
+from tilery.transforms.vector.patterns.slices import SLICES_INTO_TRANSFERS
+from tilery.transforms.vector.patterns.transfers import MASKS_AS_OPERANDS, TRANSFER_PERMUTATIONS
 
 __all__ = [
     "CASTS_BEFORE_REARRANGEMENTS",

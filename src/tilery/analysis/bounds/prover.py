@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tilery.analysis.polynomials import ONE, Fact, Limit, Polynomial, Unknown, order_of
+from tilery.analysis.bounds.polynomials import ONE, Fact, Limit, Polynomial, Unknown, order_of
 
 NOTHING_GIVEN = -1  # the depth at which a condition is plain true or false
 _EFFORT = 400  # how many unknowns one query may replace
@@ -20,7 +20,7 @@ class Junction(NamedTuple):
 Condition = bool | Polynomial | Junction
 """A polynomial stands for its not being negative."""
 
-Facts = tuple[Fact, ...]
+KnownFacts = tuple[Fact, ...]
 
 
 def all_of(conditions: Iterable[Condition]) -> Condition:
@@ -57,18 +57,18 @@ class Prover:
     """Replaces unknowns by their limits, the latest first, until only those of a given depth are left."""
 
     def __init__(self) -> None:
-        self._answers: dict[Facts, dict[tuple[Polynomial, int], Condition]] = {}
+        self._answers: dict[KnownFacts, dict[tuple[Polynomial, int], Condition]] = {}
         self._effort = self._chain = 0
 
-    def condition(self, forms: Iterable[Polynomial], facts: Facts, depth: int) -> Condition:
+    def condition(self, forms: Iterable[Polynomial], facts: KnownFacts, depth: int) -> Condition:
         """A condition that is enough, where the facts hold, for none of the forms to be negative."""
         self._effort = _EFFORT
         return self._all(forms, facts, depth)
 
-    def _all(self, forms: Iterable[Polynomial], facts: Facts, depth: int) -> Condition:
+    def _all(self, forms: Iterable[Polynomial], facts: KnownFacts, depth: int) -> Condition:
         return all_of(self._one(form, facts, depth) for form in forms)
 
-    def _one(self, form: Polynomial, facts: Facts, depth: int) -> Condition:
+    def _one(self, form: Polynomial, facts: KnownFacts, depth: int) -> Condition:
         form = form.reduced()
         low, high = form.interval
         if low >= 0 or high < 0:
@@ -83,7 +83,7 @@ class Prover:
             self._chain -= 1
         return answers[key]
 
-    def _without_latest(self, form: Polynomial, facts: Facts, depth: int) -> Condition:
+    def _without_latest(self, form: Polynomial, facts: KnownFacts, depth: int) -> Condition:
         varying = [unknown for unknown in form.unknowns if unknown.depth > depth or unknown.build is None]
         if not varying:
             return self._one(form, facts, NOTHING_GIVEN) or form
@@ -92,7 +92,7 @@ class Prover:
             return False
         slope, rest = parts
 
-        def at(limit: Limit, facts: Facts) -> Condition:
+        def at(limit: Limit, facts: KnownFacts) -> Condition:
             # An integer above -1 isn't negative, so a fractional limit needs no rounding.
             scaled = (rest + 1) * limit.divisor + slope * limit.form - 1
             return self._all((scaled, *limit.premises), facts, depth)
@@ -116,7 +116,7 @@ class Prover:
         return any_of(ways())
 
 
-def _limits_in(facts: Facts, unknown: Unknown, sign: int) -> Iterator[Limit]:
+def _limits_in(facts: KnownFacts, unknown: Unknown, sign: int) -> Iterator[Limit]:
     """The lower (`sign` 1) or upper limits that the facts put on the unknown, in terms of earlier ones."""
     for form, premises in facts:
         if max(form.unknowns, key=order_of, default=None) is unknown and (parts := form.split(unknown)):

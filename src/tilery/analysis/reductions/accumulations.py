@@ -8,15 +8,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tilery import ir
+from tilery.analysis.loop_roles import revisiting_loops
 from tilery.dialects import arith, linalg, vector
 from tilery.dialects import math as math_dialect
 from tilery.ir import Attribute, Operation, Refusal, Type, Value
-from tilery.rewrite import Rewriter
 
 # By op: the kind of combination, in the vector dialect's words.
 _KINDS = vector.KIND_OF | dict.fromkeys((arith.SubI, arith.SubF, math_dialect.Fma), "add")
 # Where the accumulator may come among the operands, if not in either of two places.
-_ACCUMULATOR_POSITION: dict[type[Operation], int] = {arith.SubI: 0, arith.SubF: 0, math_dialect.Fma: 2}
+ACCUMULATOR_POSITION: dict[type[Operation], int] = {arith.SubI: 0, arith.SubF: 0, math_dialect.Fma: 2}
 
 
 def neutral_element(kind: str, type: Type, fastmath: frozenset[str] = arith.NO_FLAGS) -> Attribute:
@@ -62,15 +62,6 @@ class Accumulation(NamedTuple):
         flags = [fastmath_of(op) for op in self.ops if combiner_kind(op)]
         return neutral_element(self.kind, self.ops[0].result.type, frozenset().union(*flags))
 
-    def merge(self, rewriter: Rewriter, part: Value, total: Value) -> Value:
-        """Combines a partial result into the total."""
-        model = next(op for op in self.ops if combiner_kind(op))
-        if type(model) in _ACCUMULATOR_POSITION:
-            return rewriter.value((arith.AddI if isinstance(model, arith.SubI) else arith.AddF)(part, total))
-        merged = rewriter.insert(model.create((part, total), (total.type,), dict(model.attrs)))
-        allow_reordering(merged)
-        return merged.result
-
 
 class Combiner(NamedTuple):
     """A result that is `op` of the accumulator and `contribution`; if `negated`, `op` subtracts that."""
@@ -97,12 +88,6 @@ def dependents(values: Sequence[Value]) -> dict[Operation, None]:
     return dict.fromkeys(op for op in block if op in found)
 
 
-def revisiting_loops(op: linalg.StructuredOp, result_index: int) -> list[int]:
-    """The loops along which the op may come back to an element of a result."""
-    own = [expr.value for expr in op.init_maps[result_index].results if expr.is_dim]
-    return [loop for loop in range(op.num_loops) if loop not in own]
-
-
 def accumulation(op: linalg.StructuredOp, result_index: int) -> Accumulation:
     """Raises a Refusal that says why, if the order of the result's updates matters."""
     accumulator, yielded = op.init_args[result_index], op.yielded[result_index]
@@ -126,7 +111,7 @@ def accumulation(op: linalg.StructuredOp, result_index: int) -> Accumulation:
             raise op.refusal(
                 f"the accumulator goes through {link.name}, which is not known to be associative"
             )
-        if len(positions) != 1 or positions[0] != _ACCUMULATOR_POSITION.get(type(link), positions[0]):
+        if len(positions) != 1 or positions[0] != ACCUMULATOR_POSITION.get(type(link), positions[0]):
             raise op.refusal(f"the accumulator is not used associatively by {link.name}")
         first = first or link
         if combiner_kind(link) != combiner_kind(first):
@@ -150,20 +135,4 @@ def reduction_combiner(op: linalg.StructuredOp, result_index: int) -> Combiner:
     if len(found.ops) != 1 or len(combiner.operands) != 2:
         raise op.refusal(f"result #{result_index} is not updated by a single op of two operands")
     contribution = next(value for value in combiner.operands if value is not op.init_args[result_index])
-    return Combiner(
-        combiner, found.kind, contribution, type(combiner) in _ACCUMULATOR_POSITION, found.neutral
-    )
-
-
-def allow_reordering(op: Operation) -> None:
-    """Drops the promises that a sum or product won't overflow: in another order, a part of it may."""
-    if isinstance(op, arith.Overflowing):
-        op.overflow = arith.NO_FLAGS
-    elif combiner_kind(op) in ("add", "mul") and (flags := fastmath_of(op)):
-        op.attrs["fastmath"] = arith.FASTMATH.encode(flags - {"nnan", "ninf"})
-
-
-def allow_reordered_accumulation(op: linalg.StructuredOp) -> None:
-    """Applies `allow_reordering` to whatever works on the op's accumulators."""
-    for link in dependents(op.init_args):
-        allow_reordering(link)
+    return Combiner(combiner, found.kind, contribution, type(combiner) in ACCUMULATOR_POSITION, found.neutral)

@@ -5,21 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tilery.analysis.aliasing import effects_on_arguments, root_of
+from tilery.analysis.aliasing.memory import effects_on_arguments
+from tilery.analysis.aliasing.views import is_allocated_inside
 from tilery.dialects import func, memref, scf, tensor, vector
-from tilery.dialects.tilery.addresses import DropSnapshot, Snapshot
+from tilery.dialects.tilery.addresses import DropSnapshot
 from tilery.dialects.tilery.lifetimes import Ask
 from tilery.dialects.vector.memory import PartialLoad, PartialStore
-from tilery.ir import Effect, Index, Operation, Value, is_memref, is_pure
-from tilery.rewrite import Rewriter
+from tilery.ir import Effect, Index, Operation, Value, is_memref
 
-_WHOLE_VIEWS = (
-    memref.GetGlobal,
-    memref.ExpandShape,
-    memref.CollapseShape,
-    memref.ReinterpretCast,
-    memref.View,
-)
 _ELEMENT_ACCESSES = (memref.Load, memref.Store, memref.AtomicRMW, memref.GenericAtomicRMW)
 
 
@@ -36,23 +29,6 @@ class Footprint(NamedTuple):
 
 class Untraceable(Exception):
     """The loop may touch memory that its ops don't name."""
-
-
-def hoist_whole_views(loop: scf.Loop) -> None:
-    """Outside the loop, a view that is the same in each iteration can be tested, and needn't be followed."""
-    for op in loop.walk():
-        is_movable = isinstance(op, _WHOLE_VIEWS) and is_pure(op)
-        if is_movable and not any(value.is_defined_inside(loop) for value in op.operands):
-            Rewriter().before(loop).insert(op)
-
-
-def base_of(value: Value, loop: scf.Loop) -> Value:
-    """The memref from outside the loop that the value is a view of, or else where the views start inside."""
-    while value.is_defined_inside(loop) and isinstance(
-        value.op, memref.ViewLike | vector.TypeCast | Snapshot
-    ):
-        value = value.op.operands[0]
-    return value
 
 
 def insertions(loop: scf.Loop) -> list[Footprint]:
@@ -73,7 +49,7 @@ class Footprints:
     def of(self, loop: scf.Loop) -> list[Footprint]:
         """Those in memrefs, apart from the buffers that each iteration allocates for itself."""
         found = dict.fromkeys(each for op in loop.walk()[1:] for each in self._of_op(op))
-        return [each for each in found if not _is_private(each.memory, loop)]
+        return [each for each in found if not is_allocated_inside(each.memory, loop)]
 
     def _of_op(self, op: Operation) -> Iterator[Footprint]:
         if isinstance(op, func.CallIndirect):
@@ -102,11 +78,6 @@ class Footprints:
                     is_contained &= not (is_variable or isinstance(op, func.CallIndirect))
             self._is_self_contained[function] = is_contained
         return self._is_self_contained[function]
-
-
-def _is_private(value: Value, loop: scf.Loop) -> bool:
-    root = root_of(value)
-    return isinstance(root.op, memref.Allocation) and root.is_defined_inside(loop)
 
 
 def _spans(op: Operation) -> tuple[tuple[Index, Index, Index], ...] | None:

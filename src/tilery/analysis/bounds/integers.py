@@ -11,7 +11,7 @@ from functools import reduce
 from typing import Any
 
 from tilery.affine import AffineMap, Expr, Kind
-from tilery.analysis.polynomials import (
+from tilery.analysis.bounds.polynomials import (
     ONE,
     ZERO,
     Case,
@@ -23,15 +23,14 @@ from tilery.analysis.polynomials import (
     fits,
     signed_range,
 )
-from tilery.analysis.prover import Facts
+from tilery.analysis.bounds.prover import KnownFacts
 from tilery.dialects import affine, arith, index, linalg, scf, tensor
-from tilery.dialects.shaped import DimLike, Sized
-from tilery.dialects.slices import TakesSlice
+from tilery.dialects.bounds.facts import GREATEST_SIZE, NATURAL_DIVISIONS, SIGNED_DIVISIONS, stated_size
+from tilery.dialects.shaped import DimLike
 from tilery.dialects.tilery.lifetimes import Ask, freeing_ops
-from tilery.ir import DYNAMIC, INDEX, Block, Index, Operation, Value, constant_int
+from tilery.ir import INDEX, Block, Index, Operation, Value, constant_int
 from tilery.rewrite import Rewriter
 
-_GREATEST_SIZE = 2**62
 _LONGEST_CHAIN = 24  # of producers, and of unknowns
 _MOST_TERMS = 24
 _MOST_FACTORS = 4
@@ -39,12 +38,6 @@ _MOST_FACTS = 16  # from one condition
 
 _SIGNED_CASTS = (arith.IndexCast, arith.ExtSI, arith.TruncI, index.CastS)
 _UNSIGNED_CASTS = (arith.IndexCastUI, arith.ExtUI, index.CastU)
-_FLOORED_DIVISIONS: dict[type, Kind] = {arith.FloorDivSI: Kind.FLOORDIV, arith.CeilDivSI: Kind.CEILDIV}
-_NATURAL_DIVISIONS: dict[type, Kind] = {  # these agree with the affine ones where the dividend isn't negative
-    **dict.fromkeys((arith.DivSI, arith.DivUI), Kind.FLOORDIV),
-    **dict.fromkeys((arith.RemSI, arith.RemUI), Kind.MOD),
-    arith.CeilDivUI: Kind.CEILDIV,
-}
 _NEGATIONS = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 
 Build = Callable[[Rewriter, Evaluate], Value]
@@ -63,7 +56,7 @@ def nonzero(form: Polynomial) -> list[Fact]:
 class Integers:
     def __init__(self, root: Operation) -> None:
         self._forms: dict[Hashable, Polynomial] = {}
-        self._facts: dict[Block, Facts] = {}
+        self._facts: dict[Block, KnownFacts] = {}
         self._freeing = freeing_ops(root)
         self._count = self._chain = 0
 
@@ -79,7 +72,7 @@ class Integers:
             self._forms[value] = self._named(value) if form is None or _is_unwieldy(form) else form
         return self._forms[value]
 
-    def facts_in(self, block: Block) -> Facts:
+    def facts_in(self, block: Block) -> KnownFacts:
         """What holds whenever the block runs."""
         holder = block.parent_op
         if holder is None or holder.parent is None:
@@ -135,19 +128,14 @@ class Integers:
 
     def _size(self, value: Value, axis: int) -> Polynomial:
         value = tensor.size_origin(value, axis)
-        op = value.op
-        if value.type.shape[axis] != DYNAMIC:
-            return self.of(value.type.shape[axis])
-        if isinstance(op, Sized):
-            return self.of(op.mixed_sizes[axis])
-        if isinstance(op, TakesSlice):
-            return self.of(op.mixed_sizes[op.kept_dims[axis]])
+        if (stated := stated_size(value, axis)) is not None:
+            return self.of(stated)
 
         def build(rewriter: Rewriter, evaluate: Evaluate) -> Value:
             return arith.as_value(rewriter, tensor.dim(rewriter, value, axis))
 
         depth = depth_of(value.block)
-        return self._once((value, axis), lambda: self._unknown(depth, (0, _GREATEST_SIZE), build))
+        return self._once((value, axis), lambda: self._unknown(depth, (0, GREATEST_SIZE), build))
 
     def _answer(self, op: Ask) -> Polynomial:
         """It stays the same within any op that frees nothing."""
@@ -284,7 +272,7 @@ class Integers:
                 axes = [axis for axis, r in enumerate(map.results) if r.is_dim and r.value == op.dim]
                 sizes = [self._size(operand, axis) for axis in axes]
                 highs += [Limit(size - 1, fits(size)) for size in sizes]
-        return self._named(value, (0, _GREATEST_SIZE), highs=highs)
+        return self._named(value, (0, GREATEST_SIZE), highs=highs)
 
     def _arithmetic(self, value: Value, kind: type, lhs: Polynomial, rhs: Polynomial) -> Polynomial | None:
         bits, number = value.type.bits, rhs.static
@@ -292,8 +280,8 @@ class Integers:
             return lhs * rhs if kind is arith.MulI else lhs + rhs if kind is arith.AddI else lhs - rhs
         if kind in (arith.MinSI, arith.MaxSI):
             return self._extreme(1 if kind is arith.MinSI else -1, [lhs, rhs], bits)
-        if kind in _FLOORED_DIVISIONS:
-            return self._division(_FLOORED_DIVISIONS[kind], lhs, rhs, bits)
+        if kind in SIGNED_DIVISIONS:
+            return self._division(SIGNED_DIVISIONS[kind], lhs, rhs, bits)
         if kind in (arith.ShLI, arith.ShRSI, arith.ShRUI):
             if number is None or number not in range(bits - 1):
                 return None
@@ -308,12 +296,12 @@ class Integers:
                 [Limit(side, (side,)) for side in (lhs, rhs)],
             )
             return self._named(value, lows=lows, highs=highs)
-        if kind not in _NATURAL_DIVISIONS:
+        if kind not in NATURAL_DIVISIONS:
             return None
         if lhs.interval[0] >= 0 and rhs.interval[0] >= 0:
-            return self._division(_NATURAL_DIVISIONS[kind], lhs, rhs, bits)
+            return self._division(NATURAL_DIVISIONS[kind], lhs, rhs, bits)
         premises = () if kind is arith.RemUI else (lhs,)
-        lows, highs = _division_limits(_NATURAL_DIVISIONS[kind], lhs, rhs, premises)
+        lows, highs = _division_limits(NATURAL_DIVISIONS[kind], lhs, rhs, premises)
         return self._named(value, lows=lows, highs=highs)
 
     def _range(self, loop: Operation, axis: int) -> tuple[Polynomial, list[Polynomial], Polynomial]:

@@ -8,7 +8,7 @@ from helpers.running import assert_preserves, outcome
 from helpers.structured import last_op, refusal_of, transformed
 
 import tilery
-from tilery.analysis.overlaps import find_overlap
+from tilery.analysis.aliasing.overlaps import find_overlap
 from tilery.dialects import scf
 from tilery.dialects.reader import read_module
 from tilery.transforms.builders.plain_loops import linalg_to_loops

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery import ir
-from tilery.analysis.reductions import Accumulation, accumulation
-from tilery.analysis.selections import Selection, find_selection
+from tilery.analysis.reductions.accumulations import Accumulation, accumulation
+from tilery.analysis.reductions.selections import Selection, find_selection
 from tilery.dialects import linalg
-from tilery.ir import Attribute, Effect, Refusal, Value
-from tilery.rewrite import Rewriter
+from tilery.ir import Attribute, Effect, Refusal
 
 
 class Merger(NamedTuple):
@@ -23,11 +22,6 @@ class Merger(NamedTuple):
     @property
     def order_matters(self) -> bool:
         return isinstance(self.rule, Selection) and self.rule.order_matters
-
-    def merge(self, rewriter: Rewriter, parts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
-        if isinstance(self.rule, Selection):
-            return self.rule.merge(rewriter, parts, totals)
-        return [self.rule.merge(rewriter, parts[0], totals[0])]
 
 
 def plan_mergers(op: linalg.StructuredOp, results: Sequence[int]) -> list[Merger]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from tilery.affine import Expr, Kind, Linear, invert_permutation
-from tilery.analysis.aliasing import is_identified
-from tilery.analysis.footprints import Footprint, base_of
+from tilery.analysis.aliasing.footprints import Footprint
+from tilery.analysis.aliasing.memory import is_identified
+from tilery.analysis.aliasing.views import base_of
+from tilery.analysis.linear_forms.subscripts import steps_over_zero
 from tilery.dialects import arith, memref, scf
 from tilery.dialects.bounds import Facts
 from tilery.dialects.bounds.solver import Limit, constant, key_of
@@ -198,8 +199,7 @@ class _TwoIterations(Facts):
         return self._binary(Kind.MUL, a, b)
 
     def _is_never_zero(self, form: Linear) -> Conditions | None:
-        step = math.gcd(*form.terms.values())
-        if step and form.constant % step:
+        if steps_over_zero(form):
             return []
         proof = self._is_positive(form)
         return self._is_positive(form.times(-1)) if proof is None else proof

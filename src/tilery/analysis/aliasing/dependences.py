@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tilery.analysis.aliasing import Aliasing, assume_one_to_one, root_of
+from tilery.analysis.aliasing.memory import Aliasing
+from tilery.analysis.aliasing.views import root_of
 from tilery.dialects import bounds, memref
 from tilery.dialects.tilery.addresses import is_address_check
 from tilery.ir import Effect, Operation, Trait, Value
@@ -57,11 +58,11 @@ def _meet_in_one_iteration(first: Touch, second: Touch, variables: Sequence[tupl
 
 
 class Reordering:
-    """Checks pairs of touches that are to change places. Call `commit` once all checks have passed."""
+    """Checks pairs of touches that are to change places. It keeps what the answers relied on."""
 
     def __init__(self) -> None:
-        self._aliasing: dict[Value, Aliasing] = {}
-        self._told_apart: list[Touch] = []  # by their indices
+        self.aliasing: dict[Value, Aliasing] = {}
+        self.told_apart: list[Touch] = []  # by their indices
 
     def check(
         self, firsts: Sequence[Touch], seconds: Sequence[Touch], variables: Sequence[tuple[Value, Value]] = ()
@@ -75,18 +76,10 @@ class Reordering:
                     reason = f"this '{first.op.name}' would change places with a '{second.op.name}'"
                     refusal = first.op.refusal(f"{reason} that may touch the same memory")
                     raise refusal.note("the other op is here", second.op.loc)
-                self._told_apart.append(first)
+                self.told_apart.append(first)
 
     def _may_overlap(self, first: Touch, second: Touch) -> bool:
         if first.memory is None or second.memory is None:
             return not (first.is_check and second.is_check)
         root = root_of(first.memory)
-        return self._aliasing.setdefault(root, Aliasing(root)).may_overlap(second.memory)
-
-    def commit(self) -> None:
-        """Records the assumption that arguments don't overlap, which calls then check."""
-        for aliasing in self._aliasing.values():
-            aliasing.record()
-        for touch in self._told_apart:
-            if touch.memory is not None:
-                assume_one_to_one(touch.memory, touch.op)
+        return self.aliasing.setdefault(root, Aliasing(root)).may_overlap(second.memory)

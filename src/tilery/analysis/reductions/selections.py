@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilery import ir
-from tilery.analysis.reductions import combiner_kind, dependents, fastmath_of, neutral_element
+from tilery.analysis.reductions.accumulations import combiner_kind, dependents, fastmath_of, neutral_element
 from tilery.dialects import arith, linalg
 from tilery.ir import Attribute, Operation, Value
-from tilery.rewrite import Rewriter
 
 _SWAPPED = {"gt": "lt", "ge": "le", "lt": "gt", "le": "ge"}
 _NEGATED = {"gt": "le", "ge": "lt", "lt": "ge", "le": "gt"}
@@ -76,43 +74,6 @@ class Selection:
             followers[0] = neutral_element(f"min{order[0]}i", op.yielded[self.followers[0]].type)
         return [worst, *followers, *(worst if name == "best" else ir.FALSE for name in self.extra_states)]
 
-    def update_extras(
-        self, rewriter: Rewriter, states: Sequence[Value], mapping: dict[Value, Value]
-    ) -> list[Value]:
-        """Extends a copy of the op's body, whose values `mapping` gives, with the extra states."""
-        candidate, condition = mapping.get(self.candidate, self.candidate), mapping[self.condition]
-        updated = []
-        for name, state in zip(self.extra_states, states, strict=True):
-            if name == "reset":
-                update: Operation = arith.OrI(state, rewriter.value(arith.CmpF("uno", candidate, candidate)))
-            else:
-                won = candidate if name == "best" else arith.constant(rewriter, 1, ir.I1)
-                update = arith.Select(condition, *((won, state) if self.wins_if else (state, won)))
-            updated.append(rewriter.value(update))
-        return updated
-
-    def merge(self, rewriter: Rewriter, parts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
-        """Combines the next part (its results, then its extra states) into the results so far."""
-        extras = dict(zip(self.extra_states, parts[len(totals) :]))
-        compare = arith.CmpF if self.is_float else arith.CmpI
-        best = extras.get("best", parts[0])
-        wins = rewriter.value(compare(self.predicate, best, totals[0]))
-        if self.tie_break is not None:
-            order = self.tie_break.predicate[0] + "lt"
-            tie = rewriter.value(compare("oeq" if self.is_float else "eq", best, totals[0]))
-            earlier = rewriter.value(arith.CmpI(order, parts[1], totals[1]))
-            wins = rewriter.value(arith.OrI(wins, rewriter.value(arith.AndI(tie, earlier))))
-        for name, join in (("reset", arith.OrI), ("taken", arith.AndI)):
-            if name in extras:
-                wins = rewriter.value(join(wins, extras[name]))
-        merged: list[Operation] = []
-        for part, total in zip(parts, totals):
-            if self.extremum is not None and not merged:
-                merged.append(self.extremum.create((part, total), (total.type,), dict(self.extremum.attrs)))
-            else:
-                merged.append(arith.Select(wins, part, total))
-        return [rewriter.value(op) for op in merged]
-
 
 @dataclass
 class PairSelection(Selection):
@@ -127,15 +88,6 @@ class PairSelection(Selection):
     @property
     def extra_states(self) -> list[str]:
         return []
-
-    def merge(self, rewriter: Rewriter, parts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
-        op = self.steps[0].parent_op
-        assert isinstance(op, linalg.StructuredOp)
-        running = [op.init_args[i] for i in self.results]
-        mapping = dict(zip([self.candidate, self.index, *running], [*parts, *totals]))
-        for step in self.steps:
-            rewriter.clone(step, mapping)
-        return [mapping[op.yielded[i]] for i in self.results]
 
 
 def _predicate(comparison: Operation | None, accumulator: Value, *, negated: bool = False) -> str:

@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from tilery.analysis.polynomials import ONE, Case, Fact, Limit, Polynomial, Unknown
-from tilery.analysis.prover import NOTHING_GIVEN, Junction, Prover
+from tilery.analysis.bounds.polynomials import ONE, Case, Fact, Limit, Polynomial, Unknown
+from tilery.analysis.bounds.prover import NOTHING_GIVEN, Junction, Prover
 
 
 def value_of(form, point):

@@ -1,0 +1,21 @@
+"""Former home of these names, until their last callers have moved."""
+
+from tilery.transforms.vector.patterns import (
+    CASTS_BEFORE_REARRANGEMENTS,
+    EXTENSIONS_INTO_CONTRACT,
+    MASKS_AS_OPERANDS,
+    PAD_INTO_TRANSFERS,
+    REDUCTION_TO_CONTRACT,
+    SLICES_INTO_TRANSFERS,
+    TRANSFER_PERMUTATIONS,
+)
+
+__all__ = [
+    "CASTS_BEFORE_REARRANGEMENTS",
+    "EXTENSIONS_INTO_CONTRACT",
+    "MASKS_AS_OPERANDS",
+    "PAD_INTO_TRANSFERS",
+    "REDUCTION_TO_CONTRACT",
+    "SLICES_INTO_TRANSFERS",
+    "TRANSFER_PERMUTATIONS",
+]
