@@ -139,11 +139,13 @@ def _reference(module: Module, function: Func, steps: int, seed: int) -> Referen
         arguments = random_arguments(function, seed, sizes=sizes)
         return Reference(module, function.sym_name, arguments, Options(max_steps=steps))
 
-    for sizes in _SIZES[:-1] if any(type.num_dynamic for type in types) else ():
+    if not any(type.num_dynamic for type in types):
+        return attempt(_SIZES[0])
+    for sizes in _SIZES[:-1]:
         try:
             return attempt(sizes)
         except (OutOfSteps, Unsupported):
             raise
         except Error:
             continue
-    return attempt(_SIZES[-1] if any(type.num_dynamic for type in types) else _SIZES[0])
+    return attempt(_SIZES[-1])

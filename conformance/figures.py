@@ -61,5 +61,6 @@ class Figure:
         lines = []
         for group in sorted(groups.values(), key=len, reverse=True):
             lines += [f"  {status}: {name}: {reason}" for name, reason in group[:examples]]
-            lines += [f"    and {len(group) - examples} more like it"] * (len(group) > examples)
+            if len(group) > examples:
+                lines.append(f"    and {len(group) - examples} more like it")
         return "".join(f"{line}\n" for line in lines)

@@ -61,8 +61,11 @@ def report(chosen, results, peak):
         print(f"| {' | '.join(cells)} |")
         if "dynamic" in results:
             dynamic[kernel] = ours["time"] / results["dynamic"][kernel.name]["time"]
-    print("\n| Family | Ratio | Target |" + " Dynamic against static |" * bool(dynamic))
-    print("| --- " * (3 + bool(dynamic)) + "|")
+    headings = ["Family", "Ratio", "Target"]
+    if dynamic:
+        headings.append("Dynamic against static")
+    print(f"\n| {' | '.join(headings)} |")
+    print("| --- " * len(headings) + "|")
     for family, target in (*FAMILY_TARGETS.items(), ("All", 1.4)):
         members = [kernel for kernel in chosen if family in (kernel.family, "All")]
         means = [geometric_mean(table[kernel] for kernel in members) for table in (ratios, dynamic) if table]

@@ -29,7 +29,7 @@ class Kernel:
             sizes = ["?" if dynamic and i < count else str(size) for i, size in enumerate(shape)]
             return f"tensor<{'x'.join([*sizes, 'f32'])}>"
 
-        types = [type_of(shape, 2 * (len(shape) == 4)) for shape in self.shapes]
+        types = [type_of(shape, 2 if len(shape) == 4 else 0) for shape in self.shapes]
         lines = [
             "%zero = arith.constant 0.0 : f32",
             *(f"%c{i} = arith.constant {i} : index" for i in range(3)),
@@ -145,7 +145,7 @@ def rms_norm(m, n):
         return (
             f"%epsilon = arith.constant 1.0e-6 : f32\n  %n = tensor.dim %a, %c1 : {result}\n  "
             "%n64 = arith.index_cast %n : index to i64\n  %count = arith.sitofp %n64 : i64 to f32\n  "
-            f"%rows = tensor.empty({'%size0' * ('?' in rows)}) : {rows}\n  "
+            f"%rows = tensor.empty({'%size0' if '?' in rows else ''}) : {rows}\n  "
             + _fill("zeros", "zero", "rows", rows)
             + _generic("sums", "ij", [("a", result, "ij")], ("zeros", rows, "i"), _SQUARES)
             + _generic("scales", "i", [("sums", rows, "i")], ("rows", rows, "i"), scale)

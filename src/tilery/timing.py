@@ -40,5 +40,11 @@ def silenced() -> Iterator[None]:
 
 
 def duration_text(seconds: float) -> str:
-    unit, scale = next((pair for pair in (("s", 1.0), ("ms", 1e-3)) if seconds >= pair[1]), ("us", 1e-6))
-    return f"{seconds / scale:.3g} {unit}" if seconds / scale < 999.5 else f"{seconds / scale:.0f} {unit}"
+    if seconds >= 1:
+        number, unit = seconds, "s"
+    elif seconds >= 1e-3:
+        number, unit = seconds / 1e-3, "ms"
+    else:
+        number, unit = seconds / 1e-6, "us"
+    has_three_digits = number < 999.5  # more would get an exponent
+    return f"{number:.3g} {unit}" if has_three_digits else f"{number:.0f} {unit}"

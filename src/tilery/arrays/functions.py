@@ -61,7 +61,8 @@ def signature_of(function: func.Func) -> Signature:
 
     type = written_type(function)
     parameters = list(convert("argument", type.inputs))
-    for argument in () if function.is_external else function.body.block.args:
+    arguments = () if function.is_external else function.body.block.args
+    for argument in arguments:
         if ir.is_memref(type.inputs[argument.index]) and not may_be_written(argument):
             parameters[argument.index] = replace(parameters[argument.index], is_read_only=True)
     return Signature(function.sym_name, tuple(parameters), convert("result", type.results))
@@ -74,8 +75,9 @@ def _parameter_of(type: Type) -> Parameter:
         raise Error("scalable vectors are not supported at run time")
     if isinstance(type.element, ir.ShapedType) or dtype_of(type.element).hasobject:
         raise Error(f"NumPy has no dtype for {type.element}")
-    kind: Literal["scalar", "tensor", "memref"]
-    kind = "memref" if ir.is_memref(type) else "tensor" if isinstance(type, ir.ShapedType) else "scalar"
+    kind: Literal["scalar", "tensor", "memref"] = "scalar"
+    if isinstance(type, ir.ShapedType):
+        kind = "memref" if ir.is_memref(type) else "tensor"
     shape = _known(type.shape) if type.has_rank else None
     strides = None
     if isinstance(type, ir.MemRefType) and type.layout is not None:

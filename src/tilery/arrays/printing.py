@@ -47,7 +47,7 @@ def vector_print_text(op: Any, value: Any) -> str:
 def _rows(array: Any, depth: int) -> str:
     if not isinstance(array, np.ndarray):
         return chr(int(array) % 256) if array.dtype == np.int8 else _number(array)
-    separator = ", " + "\n" * (array.ndim > 1) + " " * depth
+    separator = (", \n" if array.ndim > 1 else ", ") + " " * depth
     return f"[{separator.join(_rows(row, depth + 1) for row in array)}]"
 
 
@@ -102,6 +102,9 @@ def is_helper(name: str, type: ir.FunctionType) -> bool:
     """Whether an external function is one of `HELPERS`, declared with arguments that suit it."""
     if name not in HELPERS or type.results:
         return False
-    takes_memref = name.startswith("printMemref")
-    takes_one = takes_memref or HELPERS[name] in (_scalar, _unsigned)
-    return [isinstance(argument, ir.ShapedType) for argument in type.inputs] == [takes_memref] * takes_one
+    are_shaped = [isinstance(argument, ir.ShapedType) for argument in type.inputs]
+    if name.startswith("printMemref"):
+        return are_shaped == [True]
+    if HELPERS[name] in (_scalar, _unsigned):
+        return are_shaped == [False]
+    return not type.inputs

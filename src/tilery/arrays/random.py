@@ -76,7 +76,8 @@ def _any_shape(parameter: Parameter, random: np.random.Generator) -> list[int]:
 
 
 def _numbers(parameter: Parameter, shape: list[int], flavour: Flavour, random: np.random.Generator) -> Array:
-    dtype, bounds = numpy_dtype(parameter.dtype), integer_range(parameter)
+    dtype = numpy_dtype(parameter.dtype)
+    bounds = integer_range(parameter)
     if bounds is None:
         info = float_info(dtype)
         extremes = [0.0, -0.0, np.inf, -np.inf, np.nan, float(info.max) ** 0.25, -(float(info.max) ** 0.25)]

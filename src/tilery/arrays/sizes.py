@@ -46,21 +46,19 @@ class Sizes:
                 self._relate(op)
                 if isinstance(op, Call) and op.function not in functions:
                     functions.append(op.function)
-                    self._passed.update(
-                        zip(() if op.function.is_external else op.function.body.block.args, op.operands)
-                    )
-        for node in [
+                    if not op.function.is_external:
+                        self._passed.update(zip(op.function.body.block.args, op.operands))
+        computed = [
             node for node in self._parents if isinstance(node, Value) and subscripts.is_computed(node)
-        ]:
-            self._formulas.append((node, partial(self._computed, node)))
+        ]
+        self._formulas += [(node, partial(self._computed, node)) for node in computed]
         self._floors = {self._find(node): least for node, least in sorted(self._least, key=lambda x: x[1])}
         self._indexed: dict[Node, list[Subscript]] = {}
         self._used: set[Value] = set()  # the integers that subscripts depend on
         self._counts: set[Value] = set()  # those among them that bound a loop
         for subscript in self._subscripts:
-            self._indexed.setdefault(self._find(_axes(subscript.shaped)[subscript.axis]), []).append(
-                subscript
-            )
+            indexed_class = self._find(_axes(subscript.shaped)[subscript.axis])
+            self._indexed.setdefault(indexed_class, []).append(subscript)
             self._used.update(self._indices.inputs_of(subscript.operands))
         self._counts.update(self._indices.inputs_of([b for v in self._used for b in subscripts.bounds_of(v)]))
         self._solve()
@@ -157,7 +155,9 @@ class Sizes:
         return node
 
     def _join(self, firsts: Sequence[Node], seconds: Sequence[Node]) -> None:
-        for pair in zip(firsts, seconds) if len(firsts) == len(seconds) else ():
+        if len(firsts) != len(seconds):
+            return
+        for pair in zip(firsts, seconds):
             a, b = sorted((self._find(_static(node)) for node in pair), key=lambda n: isinstance(n, int))
             if not isinstance(a, int):
                 self._parents.setdefault(b, b)
@@ -187,8 +187,10 @@ class Sizes:
             self._relate_tiles(op)
         elif hasattr(op, "dropped_dims") and name != "reinterpret_cast":
             self._relate_slice(op)
-        elif name in ("collapse_shape", "expand_shape"):
-            self._relate_groups(op, *((op.operands[0], op.result)[:: 1 if name == "expand_shape" else -1]))
+        elif name == "expand_shape":
+            self._relate_groups(op, collapsed=op.operands[0], expanded=op.result)
+        elif name == "collapse_shape":
+            self._relate_groups(op, collapsed=op.result, expanded=op.operands[0])
         elif name == "dim" and op.dialect != "shape":
             axes, axis = _axes(op.operands[0]), ir.constant_int(op.operands[1])
             if axis is not None and 0 <= axis < len(axes):

@@ -34,6 +34,7 @@ _ARITHMETIC: dict[str, Callable[..., int]] = {
     for name in names.split()
 }
 _OF_MAPS: dict[str, Callable[[list[int]], int]] = {"affine.apply": min, "affine.min": min, "affine.max": max}
+_ELEMENT_ACCESSES = ("load", "store", "rmw", "extract", "insert")  # how their names end
 _LOADS = ("memref.load", "affine.load", "tensor.extract")
 
 
@@ -60,9 +61,7 @@ def subscripts_of(op: Any) -> Iterator[Subscript]:
         moved = op.result if op.results else op.operands[0]
         for axis, extent in enumerate(_extents(op.base, moved.type)):
             yield _run(op.base, axis, op.indices[axis], extent)
-    elif op.dialect in ("memref", "tensor") and op.name.endswith(
-        ("load", "store", "rmw", "extract", "insert")
-    ):
+    elif op.dialect in ("memref", "tensor") and op.name.endswith(_ELEMENT_ACCESSES):
         shaped = op.operands[-1 - len(op.indices)]
         yield from (_run(shaped, axis, index, 1) for axis, index in enumerate(op.indices))
     elif hasattr(op, "dropped_dims") and op.name != "memref.reinterpret_cast":

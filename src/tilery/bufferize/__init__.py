@@ -22,7 +22,8 @@ __all__ = ["Copy", "Options", "bufferize"]
 
 def bufferize(root: Operation, rewriter: Rewriter | None = None, **choices: bool) -> list[Copy]:
     """Rewrites what is nested in `root`, and returns the copies that this took. `choices` are `Options`."""
-    rewriter, options = rewriter or Rewriter(), Options(**choices)
+    rewriter = rewriter or Rewriter()
+    options = Options(**choices)
     decompose(root, rewriter)
     confine_shared_outputs(root, rewriter)
     separate_fills(root, rewriter)

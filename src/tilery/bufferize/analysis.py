@@ -50,7 +50,9 @@ class Analysis(ControlFlow):
 
     def _follow(self, op: bufferization.ToBuffer) -> None:
         reach = self.reaches[op] = reach_of(op)
-        for user in () if reach.escapes else reach.users:
+        if reach.escapes:
+            return
+        for user in reach.users:
             self.lent_to.setdefault(user, []).append(op)
             if not reach.is_written:
                 self.uses.add_read(op.tensor, user)
@@ -85,7 +87,7 @@ class Analysis(ControlFlow):
                         place.buffer.read_only, place.buffer.owned = "it is an argument", False
                         if not (isinstance(op, func.Func) and self.options.function_boundaries):
                             self._leave(op, place)
-                    self.settle(argument, place)
+                    self.assign_place(argument, place)
                 self.visit(block)
         self.shared_until = outer
 
@@ -113,24 +115,24 @@ class Analysis(ControlFlow):
 
     def _make_results(self, op: Operation) -> None:
         for position in tensor_positions(op.results):
-            self.settle(op.results[position], self.new_place(op))
+            self.assign_place(op.results[position], self.new_place(op))
 
     def _visit_op(self, op: Operation) -> None:
         if isinstance(op, linalg.StructuredOp):
             for result, position in zip(op.results, op.init_positions):
-                self.settle(result, self.write(op, position))
+                self.assign_place(result, self.write(op, position))
         elif isinstance(op, _UPDATES):
-            self.settle(op.results[0], self.write(op, 0 if isinstance(op, vector.Scatter) else 1))
+            self.assign_place(op.results[0], self.write(op, 0 if isinstance(op, vector.Scatter) else 1))
         elif isinstance(op, tensor.InsertSlice | bufferization.MaterializeInDestination):
             self._visit_insertion(op)
             if op not in self.in_position:
                 self.copy_into_position(op)
         elif isinstance(op, VIEWS):
-            self.settle(op.result, self._view(op))
+            self.assign_place(op.result, self._view(op))
         elif isinstance(
             op, tensor.Empty | bufferization.AllocTensor | arith.Constant | bufferization.ToTensor
         ):
-            self.settle(op.result, self._origin(op))
+            self.assign_place(op.result, self._origin(op))
         elif isinstance(op, bufferization.ToBuffer):
             self._visit_to_buffer(op)
         elif isinstance(op, arith.Select):
@@ -186,7 +188,8 @@ class Analysis(ControlFlow):
         if isinstance(op, arith.Constant):
             buffer.read_only, buffer.owned = "it is a constant", False
         elif isinstance(op, bufferization.AllocTensor):
-            buffer.is_plain, buffer.is_in_other_space = op.memory_space is None, op.memory_space is not None
+            buffer.is_plain = op.memory_space is None
+            buffer.is_in_other_space = op.memory_space is not None
             if op.copy is not None:
                 self.record_copy(op, 0, Obstacle("the op asks for a copy"))
         elif isinstance(op, bufferization.ToTensor):
@@ -209,7 +212,7 @@ class Analysis(ControlFlow):
     def _visit_insertion(self, op: tensor.InsertSlice | bufferization.MaterializeInDestination) -> None:
         source = self.place_of(op, 0)
         if is_memref(op.dest.type):
-            if source.buffer is self._scratch.get(op.dest) and source.part.steps:
+            if source.buffer is self._scratch.get(op.dest) and source.part.selections:
                 self.relocate(op, 0, Obstacle("it overlaps its destination"))
             elif source.buffer is self._scratch.get(op.dest):
                 self.in_position.add(op)
@@ -224,7 +227,7 @@ class Analysis(ControlFlow):
             dest = self.relocate(op, 1, obstacle)
         elif not source.part.is_disjoint_from(part):
             self.relocate(op, 0, Obstacle("it may overlap its destination"))
-        self.settle(op.results[0], dest)
+        self.assign_place(op.results[0], dest)
 
     def _visit_to_buffer(self, op: bufferization.ToBuffer) -> None:
         reach, type = self.reaches[op], op.result.type

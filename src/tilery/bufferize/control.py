@@ -58,7 +58,7 @@ class ControlFlow(Plan):
         buffer.is_plain = like.is_plain
         buffer.is_in_other_space = like.buffer.is_in_other_space
         runs = like.runs or ((0,) * argument.type.rank if like.buffer.is_plain else None)
-        self.settle(argument, Place(buffer.whole, None, None if like.is_plain else runs))
+        self.assign_place(argument, Place(buffer.whole, None, None if like.is_plain else runs))
         return self.places[argument]
 
     def visit_loop(self, loop: Loop) -> None:
@@ -90,7 +90,7 @@ class ControlFlow(Plan):
             if position in in_place:
                 self.keep(loop.results[position], starts[in_place[position]])
             else:
-                self.settle(loop.results[position], self.new_place(loop))
+                self.assign_place(loop.results[position], self.new_place(loop))
 
     def _returns_to(self, exit: Exit, argument: Value) -> bool:
         """Whether the value that leaves is in the place of the argument, with the same sizes."""
@@ -169,7 +169,9 @@ class ControlFlow(Plan):
 
     def _merge(self, op: Operation, position: int) -> None:
         """A branch lends what it has from outside, and gives away what it has made."""
-        exits, result, start = exits_of(op, position), op.results[position], self.uses.start[op]
+        exits = exits_of(op, position)
+        result = op.results[position]
+        start = self.uses.start[op]
         places = [self.place_of(*exit) for exit in exits]
         if all(place is places[0] for place in places) and self.first_seen[places[0]] < start:
             self.keep(result, places[0])
@@ -183,11 +185,11 @@ class ControlFlow(Plan):
             )
             if is_outer and len(buffer.borrowed) < _MOST_LENDERS and not buffer.is_in_other_space:
                 lenders |= dict.fromkeys(b for b in (buffer, *buffer.borrowed) if b.birth < start)
-                all_given, is_plain = False, is_plain and place.is_plain
+                all_given = False
+                is_plain = is_plain and place.is_plain
             elif exit.op is op:
-                lenders[self.relocate(*exit, Obstacle("it may be in too many buffers to follow")).buffer] = (
-                    None
-                )
+                copy = self.relocate(*exit, Obstacle("it may be in too many buffers to follow"))
+                lenders[copy.buffer] = None
                 all_given = False
             else:
                 self.take(*exit)
@@ -197,7 +199,7 @@ class ControlFlow(Plan):
             place.buffer.owned = any(exit in self.given for exit in exits)
             place.buffer.read_only = "it may be in one of several buffers"
             place.buffer.borrowed, place.buffer.is_plain = tuple(lenders), is_plain
-        self.settle(result, place)
+        self.assign_place(result, place)
 
     def visit_branch(self, op: cf.BranchLike) -> None:
         """Where there are several edges, each passes the same tensors, and only one is taken."""

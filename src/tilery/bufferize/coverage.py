@@ -19,7 +19,7 @@ def is_tiled_over(
     init, nest = loop.inits[slot], [loop]
     while True:
         argument = nest[-1].iter_args[slot]
-        (reader, *others) = readers(argument) or [loop]
+        reader, *others = readers(argument) or [loop]
         if others or reader is loop or not _gives_the_next_value(reader, nest[-1], slot):
             return False
         if isinstance(reader, tensor.InsertsSlice):

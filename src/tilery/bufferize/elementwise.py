@@ -90,11 +90,9 @@ def _bitcast(rewriter: Rewriter, value: Value, type: Type) -> Value:
         return IntegerType(type.width) if isinstance(type, IntegerType) else type
 
     def retyped(value: Value, type: Type) -> Value:
-        return (
-            value
-            if value.type is type
-            else rewriter.value(builtin.UnrealizedConversionCast.create([value], [type]))
-        )
+        if value.type is type:
+            return value
+        return rewriter.value(builtin.UnrealizedConversionCast.create([value], [type]))
 
     bits = rewriter.value(arith.Bitcast(retyped(value, signless(value.type)), result=signless(type)))
     return retyped(bits, type)

@@ -93,9 +93,10 @@ class Rewriting(ControlEmitter):
 
     def _emit_in_place(self, op: Operation) -> None:
         operands = self.operands(op)
-        first_init = (
-            len(op.inputs) if isinstance(op, linalg.StructuredOp) else int(isinstance(op, vector.Transfer))
-        )
+        if isinstance(op, linalg.StructuredOp):
+            first_init = len(op.inputs)
+        else:
+            first_init = 1 if isinstance(op, vector.Transfer) else 0
         for result, buffer in zip(op.results, operands[first_init:]):
             if is_tensor(result.type):
                 self.bind(result, buffer)

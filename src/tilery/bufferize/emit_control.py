@@ -112,7 +112,8 @@ class ControlEmitter(Emitter):
         if op.result in self.plan.kept:
             self.bind(op.result, choices[0])
         else:
-            type, rewriter = self.merged_type(op.result, choices), self.before(op)
+            type = self.merged_type(op.result, choices)
+            rewriter = self.before(op)
             cast = [memref.cast(rewriter, choice, type) for choice in choices]
             self.bind(op.result, rewriter.value(arith.Select(condition, *cast)))
         self.replaced.append(op)

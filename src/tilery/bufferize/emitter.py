@@ -45,7 +45,7 @@ class Emitter:
             if buffer in lives:
                 lives[buffer] = (lives[buffer][0], self._current.get(buffer.home))
 
-    def found(self, place: Place, buffer: Value) -> None:
+    def note_memref(self, place: Place, buffer: Value) -> None:
         """Notes the memref of a place. The first of a buffer is the one that is freed."""
         self.homes.setdefault(place, buffer)
         if place.buffer.owned and not place.buffer.is_handed_on:
@@ -54,7 +54,7 @@ class Emitter:
 
     def bind(self, value: Value, buffer: Value) -> None:
         self.memrefs[value] = buffer
-        self.found(self.plan.places[value], buffer)
+        self.note_memref(self.plan.places[value], buffer)
 
     def free_buffers(self, block: Block) -> None:
         """Each buffer that the block still owns goes after the last op that uses it."""
@@ -79,7 +79,7 @@ class Emitter:
         if place is None:
             return self.memrefs[value]
         if place not in self.homes:
-            self.found(place, buffers.allocate_like(self.before(op), self.memrefs[value]))
+            self.note_memref(place, buffers.allocate_like(self.before(op), self.memrefs[value]))
             if self.plan.uses.is_read(op, position):
                 self.fill_from(self.before(op), value, self.memrefs[value], self.homes[place])
         return self.homes[place]

@@ -13,7 +13,8 @@ from tilery.ir import Operation, Trait, Value, is_tensor
 from tilery.rewrite import Rewriter
 
 # Along a chain of pads, each empty tensor moves the guards of all the later ones again. A copy ends that.
-_FREE_MOVES, _GUARDS_MOVED_PER_EMPTY = 4096, 32
+_FREE_MOVES = 4096
+_GUARDS_MOVED_PER_EMPTY = 32
 
 
 def updated_operand(value: Value) -> Value | None:
@@ -44,9 +45,13 @@ class Elimination:
         while pending:
             for block in (block for region in pending.pop().regions for block in region.blocks):
                 for op in reversed(list(block)):
-                    for anchor in op.regions[0].block if isinstance(op, scf.InParallel) else (op,):
-                        self._visit(anchor, into_loops)
-                    pending += [op] if op.regions and not isinstance(op, scf.InParallel) else []
+                    if isinstance(op, scf.InParallel):
+                        for insertion in op.regions[0].block:
+                            self._visit(insertion, into_loops)
+                        continue
+                    self._visit(op, into_loops)
+                    if op.regions:
+                        pending.append(op)
 
     def _visit(self, op: Operation, into_loops: bool) -> None:
         if isinstance(op, tensor.InsertsSlice):
@@ -84,9 +89,11 @@ class Elimination:
 
     def _prepare(self, values: list[Value], empty: tensor.Empty, anchor: Operation) -> bool:
         """Moves up to `empty` the values that locate its new memory, and the checks that it lies there."""
-        guards, op, end = [], empty.next, statement_of(anchor)
+        guards: list[Guard] = []
+        op, end = empty.next, statement_of(anchor)
         while op is not None and op is not end:
-            guards += [op] if isinstance(op, Guard) else []
+            if isinstance(op, Guard):
+                guards.append(op)
             op = op.next
         self._spare_moves += _GUARDS_MOVED_PER_EMPTY
         if len(guards) > self._spare_moves:
@@ -131,7 +138,9 @@ class Elimination:
     def into_unread_inits(self, root: Operation) -> None:
         """An elementwise op's input is computed in the init, if the op has no use for that."""
         for op in root.walk(linalg.StructuredOp):
-            for position in op.init_positions if op.on_tensors and not op.reduction_dims else ():
+            if not op.on_tensors or op.reduction_dims:
+                continue
+            for position in op.init_positions:
                 if overwrites_all(op, position) and op.indexing_maps[position].is_permutation:
                     self._into_init(op, position)
 

@@ -32,12 +32,10 @@ def reach_of(op: bufferization.ToBuffer) -> Reach:
             own = [Effect.WRITE] if effects is None else [effect for effect, on in effects if on is value]
             is_written |= Effect.WRITE in own
             is_stored = isinstance(user, memref.Store) and user.value is value
-            escapes |= (
-                Effect.FREE in own or is_stored or bool(user.traits & (Trait.TERMINATOR | Trait.UNKNOWN))
-            )
-            escapes |= op.block.ancestor_of(user) is None or isinstance(
-                user, memref.ExtractAlignedPointerAsIndex
-            )
+            is_passed_on = bool(user.traits & (Trait.TERMINATOR | Trait.UNKNOWN))
+            is_elsewhere = op.block.ancestor_of(user) is None
+            takes_address = isinstance(user, memref.ExtractAlignedPointerAsIndex)
+            escapes |= Effect.FREE in own or is_stored or is_passed_on or is_elsewhere or takes_address
             derived = [result for result in user.results if is_memref(result.type)]
             escapes |= bool(derived) and not isinstance(user, memref.ViewLike)
             pending += derived

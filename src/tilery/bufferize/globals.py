@@ -7,6 +7,8 @@ from tilery.dialects import arith, memref
 from tilery.ir import Attribute, Operation, Trait, Value, symbol_name
 from tilery.rewrite import Rewriter
 
+_ALIGNMENT = 64  # bytes, as MLIR's own bufferization gives its constants
+
 
 class Globals:
     def __init__(self, rewriter: Rewriter) -> None:
@@ -21,7 +23,7 @@ class Globals:
         key, type = (table, constant.value), buffer_type(constant.result.type)
         if key not in self._names:
             name = self._names[key] = self._new_name(table, constant)
-            definition = memref.Global(name, "private", type, constant.value, True, 64)
+            definition = memref.Global(name, "private", type, constant.value, True, _ALIGNMENT)
             self._rewriter.before(constant).at_start(table.regions[0].block).insert(definition)
         return self._rewriter.before(constant).value(memref.GetGlobal(self._names[key], result=type))
 

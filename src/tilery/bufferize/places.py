@@ -31,7 +31,7 @@ class Buffer:
         self.whole = Part(self, ())
 
 
-class Step(NamedTuple):
+class Selection(NamedTuple):
     """A box of a part, when that is seen in some form."""
 
     form: Hashable
@@ -42,10 +42,10 @@ class Part(NamedTuple):
     """Some of a buffer's elements, in some order: what a chain of slices leaves."""
 
     buffer: Buffer
-    steps: tuple[Step, ...]
+    selections: tuple[Selection, ...]
 
-    def _divergence(self, other: Part) -> tuple[Step, Step] | None:
-        return next((pair for pair in zip(self.steps, other.steps) if pair[0] != pair[1]), None)
+    def _divergence(self, other: Part) -> tuple[Selection, Selection] | None:
+        return next((pair for pair in zip(self.selections, other.selections) if pair[0] != pair[1]), None)
 
     def is_disjoint_from(self, other: Part) -> bool:
         if self.buffer is not other.buffer:
@@ -54,12 +54,14 @@ class Part(NamedTuple):
         return pair is not None and pair[0].form == pair[1].form and are_disjoint(pair[0].box, pair[1].box)
 
     def holds(self, other: Part) -> bool:
-        count = len(self.steps)
-        if self.buffer is not other.buffer or count > len(other.steps):
+        count = len(self.selections)
+        if self.buffer is not other.buffer or count > len(other.selections):
             return False
-        if not count or self.steps[:-1] != other.steps[: count - 1]:
-            return not count
-        mine, theirs = self.steps[-1], other.steps[count - 1]
+        if count == 0:
+            return True
+        if self.selections[:-1] != other.selections[: count - 1]:
+            return False
+        mine, theirs = self.selections[-1], other.selections[count - 1]
         return mine.form == theirs.form and holds(mine.box, theirs.box)
 
 
@@ -79,16 +81,20 @@ class Place:
     @property
     def is_plain(self) -> bool:
         """Whether it is all of a buffer, with the layout that a memref type without one stands for."""
-        return not self.part.steps and self.buffer.is_plain
+        return not self.part.selections and self.buffer.is_plain
 
     def is_same(self, other: Place) -> bool:
         return self.part == other.part and self.form == other.form
 
     def boxed(self, box: Box | None) -> Part:
-        return self.part if box is None else Part(self.buffer, (*self.part.steps, Step(self.form, box)))
+        if box is None:
+            return self.part
+        return Part(self.buffer, (*self.part.selections, Selection(self.form, box)))
 
     def _runs(self, rank: int) -> Sequence[int]:
-        return self.runs or ([0] * rank if self.runs is None and self.buffer.is_plain else range(rank))
+        if self.runs is None and self.buffer.is_plain:
+            return [0] * rank
+        return self.runs or range(rank)
 
     def sliced(self, op: tensor.ExtractSlice, box: Box | None) -> Place:
         """`box` is None for a slice that covers the whole."""
@@ -101,7 +107,8 @@ class Place:
         runs = [0] * len(before)
         for i in range(1, len(before)):
             is_full = offsets[i] == 0 and strides[i] == 1 and tensor.has_size(op.source, i, sizes[i])
-            runs[i] = runs[i - 1] + (not is_full or strides[i - 1] != 1 or before[i] != before[i - 1])
+            is_contiguous = is_full and strides[i - 1] == 1 and before[i] == before[i - 1]
+            runs[i] = runs[i - 1] if is_contiguous else runs[i - 1] + 1
         return Place(self.boxed(box), dropped or None, tuple(without(runs, dropped)))
 
     def _group_runs(self, shape: Sequence[int], groups: Groups) -> list[set[int]]:
@@ -118,7 +125,6 @@ class Place:
         if isinstance(op, tensor.CollapseShape):
             runs = [min(each) for each in self._group_runs(op.src.type.shape, groups)]
         else:
-            runs = [run for run, group in zip(self._runs(len(groups)), groups) for _ in group] or [0] * len(
-                shape
-            )
+            runs = [run for run, group in zip(self._runs(len(groups)), groups) for _ in group]
+            runs = runs or [0] * len(shape)  # from rank 0
         return Place(self.part, shape if DYNAMIC not in shape else op, tuple(runs), (op, self))

@@ -63,7 +63,7 @@ class Plan:
     def argument_buffer(self, argument: Value) -> Buffer:
         return Buffer(argument.block, self.uses.definition(argument))
 
-    def settle(self, value: Value, place: Place) -> None:
+    def assign_place(self, value: Value, place: Place) -> None:
         self.places[value] = place
         self.first_seen.setdefault(place, self.uses.definition(value))
         if self.uses.reads_of(value):
@@ -91,18 +91,16 @@ class Plan:
         self.copies.append(Copy(op.name, position, type, obstacle.reason, op.loc, obstacle.cause))
 
     def keep(self, value: Value, place: Place) -> None:
-        """Settles a result or an argument in a place that has its memref already."""
+        """Gives a result or an argument a place that has its memref already."""
         self.kept.add(value)
-        self.settle(value, place)
+        self.assign_place(value, place)
 
     def plain(self, op: Operation, position: int) -> Place:
         """A place with the operand in the row-major layout."""
         place = self.place_of(op, position)
-        return (
-            place
-            if place.is_plain
-            else self.relocate(op, position, Obstacle("it needs the row-major layout"))
-        )
+        if place.is_plain:
+            return place
+        return self.relocate(op, position, Obstacle("it needs the row-major layout"))
 
     def box_of(self, op: Operation) -> Box | None:
         """None if the op may get at all of its tensor."""
@@ -129,11 +127,9 @@ class Plan:
             return Obstacle(buffer.read_only or "its buffer belongs to someone else")
         if not place.is_plain:
             return Obstacle("it is only a part of a buffer, or has another layout")
-        return (
-            None
-            if buffer.home is statement_of(op).block
-            else Obstacle("its buffer belongs to an outer block")
-        )
+        if buffer.home is not statement_of(op).block:
+            return Obstacle("its buffer belongs to an outer block")
+        return None
 
     def take(self, op: Operation, position: int) -> Place:
         """Gives the op a buffer of its own with the operand in it. Nothing may read the operand later."""
@@ -160,7 +156,9 @@ class Plan:
                 del buffer.tenants[value]
                 continue
             budget -= 1
-            for read in () if held.is_disjoint_from(part) else self._reads_that_may_meet(value, part, now):
+            if held.is_disjoint_from(part):
+                continue
+            for read in self._reads_that_may_meet(value, part, now):
                 budget -= 1
                 if budget < 0 or self._clobbers(op, position, part, value, read, ignoring):
                     return Obstacle("the old elements are still needed", read.op.loc)

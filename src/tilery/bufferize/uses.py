@@ -104,7 +104,9 @@ class Uses:
         while holder.parent is not home and (parent := holder.parent_op) is not None:
             if parent.regions[0] is home.parent:
                 break
-            holder, loop = parent, loop if _runs_once(parent) else parent
+            holder = parent
+            if not _runs_once(parent):
+                loop = parent
         until = self.start[op] if loop is None else self.end[loop]
         self._reads.setdefault(value, []).append(Read(until, op, position, loop))
 

@@ -95,7 +95,9 @@ def _choose(keys: Sequence[str], names: Sequence[str]) -> tuple[dict[str, int], 
             positions.setdefault(key, folded.index(name))
     counted = {key: int(match[1]) for key in keys if (match := _NUMBERED.fullmatch(key))}
     in_order = sorted((key for key in counted if key not in positions), key=counted.__getitem__)
-    return positions, in_order if positions else in_order + [key for key in keys if key not in counted]
+    if not positions:
+        in_order += [key for key in keys if key not in counted]
+    return positions, in_order
 
 
 def is_number(text: str) -> bool:
@@ -140,7 +142,8 @@ def _as_meant(value: Any, parameter: Parameter) -> Any:
         text, value = value, _number(value)
         if isinstance(value, float) and math.isinf(value) and "inf" not in text.lower():
             raise Error(f"{text} is too large for {parameter.text}")
-        return -0.0 if value == 0 and text.startswith("-") and integer_range(parameter) is None else value
+        is_negative_zero = value == 0 and text.startswith("-") and integer_range(parameter) is None
+        return -0.0 if is_negative_zero else value
     if not isinstance(value, np.ndarray):
         return value
     if parameter.dtype == "bfloat16" and value.dtype == np.dtype("V2"):  # as NumPy saves a bfloat16

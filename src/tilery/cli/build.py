@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tilery import api, runtime
 from tilery.cli import flags
-from tilery.cli.files import check_writable, is_same_file, write_together
+from tilery.cli.files import FilePath, check_writable, is_same_file, write_together
 from tilery.cli.usage import UsageError
 from tilery.driver.options import Options
 from tilery.ir import Error
@@ -39,7 +39,8 @@ def main(argv: Sequence[str]) -> int:
     except Error as error:
         raise UsageError(error.message) from None
 
-    module, threads = api.parse(read_source(options.file)), options.threads or runtime.available_cpus()
+    module = api.parse(read_source(options.file))
+    threads = options.threads or runtime.available_cpus()
     settings = Options(
         target, threads, flags.schedule_of(options), not options.no_auto, options.strict, options.unchecked
     )
@@ -50,7 +51,10 @@ def main(argv: Sequence[str]) -> int:
         data = standalone.link_shared(code, output.name) if kind == "shared" else code
     else:
         data = library.llvm if kind == "llvm" else runtime.assembly(library.llvm, target)
-    write_together({options.output: data, **({header: library.header} if header else {})})
+    contents: dict[FilePath, str | bytes] = {options.output: data}
+    if header:
+        contents[header] = library.header
+    write_together(contents)
     return 0
 
 

@@ -46,7 +46,9 @@ def main(argv: Sequence[str]) -> int:
         call = invocation.prepare(options)
         module, entry, inputs = call.module, call.function.sym_name, call.arguments
     else:
-        module, entry, inputs = api.parse(read_source(options.file)), options.entry, None
+        module = api.parse(read_source(options.file))
+        entry = options.entry
+        inputs = None
     report = check(
         module,
         read_source(options.schedule) if options.schedule else None,

@@ -55,7 +55,8 @@ def _expectations(source: Source) -> Iterator[_Expectation]:
     comments = [(match, Location(source, match.start())) for match in _COMMENT.finditer(source.text)]
     occupied = {location.line for _, location in comments}
     for match, location in comments:
-        place, line = match["place"] or "0", location.line
+        place = match["place"] or "0"
+        line = location.line
         if place in ("above", "below"):
             while line in occupied:
                 line += 1 if place == "below" else -1

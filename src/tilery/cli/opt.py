@@ -64,7 +64,8 @@ class _Run:
         """The output for one part, and whether all went as it should."""
         is_expecting = self._settings.has("verify-diagnostics")
         held: list[Diagnostic] = []
-        text, report = None, held.append if is_expecting else _show
+        text = None
+        report = held.append if is_expecting else _show
         with handling_diagnostics(report):
             try:
                 text = self._transformed(source)

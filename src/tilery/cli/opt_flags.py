@@ -106,7 +106,9 @@ def help_text() -> str:
         "",
     ]
     for name, flag in FLAGS.items():
-        value = f" {flag.value}" if flag.default is None else f"[={flag.value}]" if flag.value else ""
+        value = ""
+        if flag.value:
+            value = f" {flag.value}" if flag.default is None else f"[={flag.value}]"
         lines.append(f"  {_spelling(name) + value:42}{flag.summary}")
     lines += ["", "Passes run in the order given, and take options as --pass='option=1 other=2':", ""]
     for name, definition in sorted(PASSES.everything().items()):

@@ -51,7 +51,7 @@ def main(argv: Sequence[str]) -> int:
     returned = function(*call.arguments)
     finished = time.perf_counter()
 
-    results = list(returned) if len(type.results) > 1 else [returned] * len(type.results)
+    results = [returned] if len(type.results) == 1 else list(returned or ())
     _save(options.output, results or [call.arguments[i] for i in updated])
     for i, (result, result_type) in enumerate(zip(results, type.results)):
         print(f"result {i}: {_summary(result, result_type)}")

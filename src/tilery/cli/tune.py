@@ -87,7 +87,9 @@ def _noting_interrupts(interrupted: threading.Event) -> Iterator[None]:
 
 
 def _summary(search: Search, entry: str, was_interrupted: bool) -> Iterator[str]:
-    tried = plural(search.tried, "candidate") + " and an interrupt" * was_interrupted
+    tried = plural(search.tried, "candidate")
+    if was_interrupted:
+        tried += " and an interrupt"
     if not search.default.decisions:
         yield f"@{entry} leaves the automatic scheduler nothing to choose, so the schedule is the default"
     elif search.standing is None:
@@ -98,7 +100,8 @@ def _summary(search: Search, entry: str, was_interrupted: bool) -> Iterator[str]
         yield f"@{entry}: {times}, {search.gain:.2f}x the default's speed, after {tried}"
     for decision in search.best.decisions.values():
         if changes := decision.changes():
-            yield f"  {decision.subject}{f' at {decision.location}' * bool(decision.location)}: {changes}"
+            place = f" at {decision.location}" if decision.location else ""
+            yield f"  {decision.subject}{place}: {changes}"
     if search.rejected:
         count = plural(len(search.rejected), "candidate")
         yield f"note: {count} failed or gave another answer; the first: {search.rejected[0]}"

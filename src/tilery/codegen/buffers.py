@@ -68,7 +68,8 @@ class Buffer(NamedTuple):
             return tuple(old if new == DYNAMIC else Offset(new) for old, new in zip(known, static))
 
         (offset,) = merged([self.offset], [layout.offset])
-        sizes, strides = merged(self.sizes, type.shape), merged(self.strides, layout.strides)
+        sizes = merged(self.sizes, type.shape)
+        strides = merged(self.strides, layout.strides)
         return self._replace(element=type.element, offset=offset, sizes=sizes, strides=strides)
 
 
@@ -81,7 +82,7 @@ class Unranked(NamedTuple):
     table: str  # the sizes, and from word MAX_UNRANKED_RANK on the strides
 
     def slot(self, code: Code, axis: Offset, *, stride: bool = False) -> str:
-        return address(code, self.table, I64, axis.plus(MAX_UNRANKED_RANK * stride))
+        return address(code, self.table, I64, axis.plus(MAX_UNRANKED_RANK) if stride else axis)
 
     def size(self, code: Code, axis: Offset) -> Offset:
         return load_word(code, self.slot(code, axis))
@@ -171,7 +172,8 @@ def allocate(code: Code, element: Type, sizes: Sequence[Offset], on_stack: int =
     if not (on_stack and code.has_stack_for(on_stack)):
         block = _new_block(code, total)
         return dense(code, element, block, block, sizes)
-    is_small, cell = code.pure(f"icmp ule i64 {total}, {on_stack}"), code.scratch(8)
+    is_small = code.pure(f"icmp ule i64 {total}, {on_stack}")
+    cell = code.scratch(8)
     for small in code.arms(is_small):
         code.do(f"store ptr {'null' if small else _new_block(code, total)}, ptr {cell}")
     block = code.emit(f"load ptr, ptr {cell}")

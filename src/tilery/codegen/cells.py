@@ -21,7 +21,11 @@ Held = str | Vec | Buffer | Unranked
 """What stands for a value during code generation. A scalar is an LLVM operand."""
 
 _WIDEST_LANE = 8192  # bits: the most that a window reads at a time
-_POINTERS = 16  # bytes: a buffer's block and base
+
+# The words of a memref's cell. After the offset come its sizes and strides, or else its rank and its table.
+_BLOCK, _BASE, _OFFSET = 0, 1, 2
+_SIZES = _RANK = 3
+_TABLE = 4
 
 
 def check_type(type: Type) -> None:
@@ -34,7 +38,7 @@ def check_type(type: Type) -> None:
 def size_of(type: Type) -> int:
     check_type(type)
     if is_memref(type):
-        return _POINTERS + (8 + 16 * type.rank if type.has_rank else 16 + TABLE_BYTES)
+        return 8 * (_SIZES + 2 * type.rank) if type.has_rank else 8 * _TABLE + TABLE_BYTES
     return 8 if isinstance(type, FunctionType) else buffers.element_bytes(type)
 
 
@@ -53,12 +57,12 @@ def store(code: Code, type: Type, value: Held, cell: str) -> None:
         raise Unsupported(f"a {type} that is cast from scalars can't be passed on; cast it where it is used")
     else:
         code.do(f"store ptr {value.block}, ptr {cell}")
-        code.do(f"store ptr {value.base}, ptr {word(code, cell, 1)}")
+        code.do(f"store ptr {value.base}, ptr {word(code, cell, _BASE)}")
         fields = (value.rank,) if isinstance(value, Unranked) else (*value.sizes, *value.strides)
-        for i, field in enumerate((value.offset, *fields), 2):
+        for i, field in enumerate((value.offset, *fields), _OFFSET):
             store_word(code, field, word(code, cell, i))
         if isinstance(value, Unranked):
-            buffers.move_bytes(code, word(code, cell, 4), value.table, Offset(TABLE_BYTES))
+            buffers.move_bytes(code, word(code, cell, _TABLE), value.table, Offset(TABLE_BYTES))
 
 
 def load(code: Code, type: Type, cell: str) -> Held:
@@ -69,21 +73,21 @@ def load(code: Code, type: Type, cell: str) -> Held:
         return code.emit(f"load ptr, ptr {cell}")
     if not is_memref(type):
         return lanes.load(code, type, 1, cell)
-    block, base = (code.emit(f"load ptr, ptr {word(code, cell, i)}") for i in (0, 1))
+    block, base = (code.emit(f"load ptr, ptr {word(code, cell, i)}") for i in (_BLOCK, _BASE))
 
     def field(index: int, static: int = DYNAMIC) -> Offset:
         return load_word(code, word(code, cell, index)) if static == DYNAMIC else Offset(static)
 
     if not isinstance(type, MemRefType):
         table = code.scratch(TABLE_BYTES)
-        buffers.move_bytes(code, table, word(code, cell, 4), Offset(TABLE_BYTES))
-        return Unranked(type.element, block, base, field(2), field(3), table)
+        buffers.move_bytes(code, table, word(code, cell, _TABLE), Offset(TABLE_BYTES))
+        return Unranked(type.element, block, base, field(_OFFSET), field(_RANK), table)
     layout = buffers.layout_of(type)
-    sizes = tuple(field(3 + i, size) for i, size in enumerate(type.shape))
+    sizes = tuple(field(_SIZES + i, size) for i, size in enumerate(type.shape))
     if type.layout is None:
         return Buffer(type.element, block, base, ZERO, sizes, offsets.row_major(code, sizes))
-    strides = tuple(field(3 + type.rank + i, stride) for i, stride in enumerate(layout.strides))
-    return Buffer(type.element, block, base, field(2, layout.offset), sizes, strides)
+    strides = tuple(field(_SIZES + type.rank + i, stride) for i, stride in enumerate(layout.strides))
+    return Buffer(type.element, block, base, field(_OFFSET, layout.offset), sizes, strides)
 
 
 class Record:

@@ -25,7 +25,8 @@ def emit_entry(unit: Unit, function: func.Func, callee: str, signature: Signatur
     """`signature` describes the function as it was before bufferization."""
     code, type = Code(unit), function.function_type
     code.location, signature = function.loc, _with_exclusive_memrefs(signature, function)
-    record, frame = Record(code, [*type.inputs, *type.results]), abi.frame_of(signature)
+    record = Record(code, [*type.inputs, *type.results])
+    frame = abi.frame_of(signature)
     arguments = zip(signature.parameters, type.inputs, frame.arguments, strict=True)
     given = [
         _argument(code, parameter, type, word(code, "%frame", slot)) for parameter, type, slot in arguments
@@ -75,8 +76,11 @@ def _snapshot_tensors(
     code: Code, signature: Signature, given: Sequence[Held]
 ) -> dict[int, Buffer | Unranked]:
     """A tensor keeps its value when the function writes to a memref in the same memory."""
-    memrefs, snapshots = _buffers(signature, given, "memref").values(), {}
-    for position, tensor in _buffers(signature, given, "tensor").items() if memrefs else ():
+    memrefs = _buffers(signature, given, "memref").values()
+    if not memrefs:
+        return {}
+    snapshots = {}
+    for position, tensor in _buffers(signature, given, "tensor").items():
         is_apart = reduce(code.both, [overlap.are_apart(code, tensor, memref) for memref in memrefs])
         snapshots[position] = overlap.snapshot(code, tensor, is_apart)
     return snapshots
@@ -91,10 +95,12 @@ def _argument(code: Code, parameter: Parameter, type: Type, slots: str) -> Held:
     if not type.has_rank:
         rank = load_word(code, word(code, slots, 1))
         value = Unranked(type.element, "null", data, ZERO, rank, code.scratch(buffers.TABLE_BYTES))
-        for stride in (False, True)[: 1 + (parameter.kind == "memref")]:
-            table = code.emit(f"load ptr, ptr {word(code, slots, 2 + stride)}")
-            buffers.move_bytes(code, value.slot(code, ZERO, stride=stride), table, rank.times(8))
-        if parameter.kind == "tensor":
+        sizes_table = code.emit(f"load ptr, ptr {word(code, slots, 2)}")
+        buffers.move_bytes(code, value.slot(code, ZERO), sizes_table, rank.times(8))
+        if parameter.kind == "memref":
+            strides_table = code.emit(f"load ptr, ptr {word(code, slots, 3)}")
+            buffers.move_bytes(code, value.slot(code, ZERO, stride=True), strides_table, rank.times(8))
+        else:
             value.lay_out_densely(code)
         return value
     sizes = [load_word(code, word(code, slots, 1 + axis)) for axis in range(type.rank)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Iterable, Sequence
 
@@ -24,6 +25,7 @@ from tilery.ir import (
 )
 
 _FLOATS: dict[Type, str] = {F16: "half", BF16: "i16", F32: "float", F64: "double"}
+_WIDEST_DECIMAL = 4096  # bits; Python refuses to write very long integers in decimal
 
 
 class Unsupported(Error):
@@ -65,15 +67,17 @@ def literal(attribute: IntegerAttr | FloatAttr) -> str:
     type = attribute.type
     llvm_type(type)
     if isinstance(attribute, IntegerAttr):
-        if type.bits > 4096:
+        if type.bits > _WIDEST_DECIMAL:
             return f"u{attribute.unsigned:#x}"
-        return ("true" if attribute.value else "false") if type.bits == 1 else str(attribute.signed)
+        if type.bits == 1:
+            return "true" if attribute.value else "false"
+        return str(attribute.signed)
     if type is BF16:
         return str(attribute.bits)
     if type is F16:
         return f"0xH{attribute.bits:04X}"
     bits = attribute.bits
-    if type is F32 and attribute.value != attribute.value:  # keeps the payload
+    if type is F32 and math.isnan(attribute.value):  # keeps the payload
         bits = bits >> 31 << 63 | 0x7FF << 52 | (bits & 0x7FFFFF) << 29
     elif type is F32:
         bits = int.from_bytes(struct.pack("<d", attribute.value), "little")
@@ -157,8 +161,9 @@ def resize(code: Code, value: str, source: Type, target: Type, count: int, *, si
     """An integer at another width."""
     if source.bits == target.bits:
         return value
-    opcode = "trunc" if target.bits < source.bits else "sext" if signed else "zext"
-    return convert(code, opcode, value, source, target, count)
+    if target.bits < source.bits:
+        return convert(code, "trunc", value, source, target, count)
+    return convert(code, "sext" if signed else "zext", value, source, target, count)
 
 
 def to_memory(code: Code, element: Type, count: int, value: str) -> str:
@@ -179,7 +184,8 @@ def load(code: Code, element: Type, count: int, address: str) -> str:
 
 
 def store(code: Code, element: Type, count: int, value: str, address: str) -> None:
-    stored, value = container(element), to_memory(code, element, count, value)
+    stored = container(element)
+    value = to_memory(code, element, count, value)
     if stored is I8 and count == 3:  # LLVM's shortcut for three bytes on AArch64 aborts if they were i64s
         third = code.pure(f"getelementptr i8, ptr {address}, i64 2")
         store(code, I8, 2, part(code, I8, value, 3, 0, 2), address)
@@ -195,7 +201,8 @@ def _alignment(element: Type) -> int:
 def transpose(code: Code, element: Type, rows: list[str]) -> list[str]:
     """A square of lanes, a power of two on a side, with shuffles that stay within 128 bits where they can."""
     size = len(rows)
-    type, group = llvm_type(element, size), min(size, max(16 // byte_size(element), 1))
+    type = llvm_type(element, size)
+    group = min(size, max(16 // byte_size(element), 1))
     for _ in range(group.bit_length() - 1):
         interleaved = []
         for first in range(0, size, group):

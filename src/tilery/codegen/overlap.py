@@ -38,9 +38,10 @@ def _start(code: Code, buffer: Buffer | Unranked) -> Offset:
     return _integer(code, buffer.base).plus(buffer.offset.times(buffers.element_bytes(buffer.element)))
 
 
-def _stretch(code: Code, buffer: Buffer) -> tuple[Offset, Offset]:
+def _address_range(code: Code, buffer: Buffer) -> tuple[Offset, Offset]:
     """The lowest address, and the one after the highest. They mean nothing for an empty buffer."""
-    width, low = buffers.element_bytes(buffer.element), _start(code, buffer)
+    width = buffers.element_bytes(buffer.element)
+    low = _start(code, buffer)
     if buffer.is_dense(code):
         return low, low.plus(offsets.product(code, buffer.sizes).times(width))
     high = low.plus(width)
@@ -58,7 +59,8 @@ def _view(code: Code, buffer: Buffer | Unranked, role: str) -> str:
         tables = buffer.slot(code, ZERO), buffer.slot(code, ZERO, stride=True)
     else:
         count = len(buffer.sizes)
-        view, rank = _memory(code, role, _VIEW_WORDS + 2 * count), Offset(count)
+        view = _memory(code, role, _VIEW_WORDS + 2 * count)
+        rank = Offset(count)
         tables = word(code, view, _VIEW_WORDS), word(code, view, _VIEW_WORDS + count)
         for i, field in enumerate((*buffer.sizes, *buffer.strides), _VIEW_WORDS):
             store_word(code, field, word(code, view, i))
@@ -97,7 +99,8 @@ def are_apart(code: Code, a: Buffer | Unranked, b: Buffer | Unranked, *, or_same
 
     if isinstance(a, Unranked) or isinstance(b, Unranked):
         return interleave()
-    (a_low, a_high), (b_low, b_high) = _stretch(code, a), _stretch(code, b)
+    (a_low, a_high) = _address_range(code, a)
+    (b_low, b_high) = _address_range(code, b)
     quick = either(code, less(code, a_high, b_low.plus(1)), less(code, b_high, a_low.plus(1)))
     if or_same:
         quick = either(code, quick, _are_same(code, a, b))
@@ -137,15 +140,17 @@ def is_one_to_one(code: Code, buffer: Buffer) -> str:
 
 
 def snapshot(code: Code, source: Buffer | Unranked, is_needless: str) -> Buffer | Unranked:
-    """The source, with no block; or a copy of the whole stretch that it covers, so that its strides hold."""
-    block_cell, base_cell = _memory(code, "block", 1), _memory(code, "base", 1)
+    """The source, with no block; or a copy of the whole range that it covers, so that its strides hold."""
+    block_cell = _memory(code, "block", 1)
+    base_cell = _memory(code, "base", 1)
     for stays in code.arms(is_needless):
         block, base = "null", source.base
         if not stays:
             view = _view(code, source, "first")
             extent = code.emit(f"call {{i64, i64}} @overlap_extent(ptr {view}, i64 0)")
             low, length = (Offset.of(code.emit(f"extractvalue {{i64, i64}} {extent}, {i}")) for i in (0, 1))
-            copy, shift = buffers.allocate(code, I8, [length]), low.minus(_integer(code, source.base))
+            copy = buffers.allocate(code, I8, [length])
+            shift = low.minus(_integer(code, source.base))
             buffers.move_bytes(code, copy.base, address(code, source.base, I8, shift), length)
             block, base = copy.block, address(code, copy.base, I8, shift.times(-1))
         code.do(f"store ptr {block}, ptr {block_cell}")

@@ -72,7 +72,9 @@ def _charge_between(code: Code, first: str, last: str, step: int, body: int) -> 
 
 @contextmanager
 def _strips(code: Code, start: Offset, stop: Offset, step: int, body: int) -> Iterator[Offset]:
-    first, last, span = register(code, start), register(code, stop), SHORT // body * step
+    first = register(code, start)
+    last = register(code, stop)
+    span = SHORT // body * step
     before, strip, latch, done = (code.label() for _ in range(4))
     begin, end = code.name(), code.name()
     code.branch(less(code, start, stop), before, done)

@@ -25,7 +25,8 @@ class Printout(NamedTuple):
             return self.text()
         _, base, offset, rank, *table = (ctypes.c_int64 * (4 + 2 * MAX_UNRANKED_RANK)).from_address(cell)
         size, dtype = byte_size(self.element), dtype_of(self.element)
-        shape, strides = table[:rank], [stride * size for stride in table[MAX_UNRANKED_RANK:][:rank]]
+        shape = table[:rank]
+        strides = [stride * size for stride in table[MAX_UNRANKED_RANK:][:rank]]
         first = np.frombuffer(
             memoryview((ctypes.c_char * size).from_address(base + offset * size)), f"V{size}"
         )

@@ -47,7 +47,7 @@ class Charging(Enum):
 
 
 class Pace(NamedTuple):
-    """Of one loop."""
+    """How long one loop runs, which decides when it charges for its work."""
 
     trips: int | None  # at most
     is_exact: bool
@@ -151,8 +151,10 @@ def around(inner: Pace, trips: int | None, is_exact: bool) -> Pace:
 
 def loop_heads(region: Region) -> set[Block]:
     """Blocks such that each cycle of branches passes through one."""
+    if len(region.blocks) <= 1:
+        return set()
     heads, seen = set(), set()
-    for block in reverse_post_order(region) if len(region.blocks) > 1 else ():
+    for block in reverse_post_order(region):
         seen.add(block)
         heads.update(seen.intersection(block.terminator.successors))
     return heads

@@ -11,6 +11,7 @@ from tilery.ir import Location
 from tilery.target.processor import Target
 
 _STACK_BUDGET = 128 * 1024  # bytes of scratch memory in one frame; the rest goes on the heap
+_ALWAYS_ON_STACK = 256  # bytes: so little is not worth an allocation, even past the budget
 
 
 class Unit:
@@ -87,7 +88,9 @@ class Code:
     def both(self, a: str, b: str) -> str:
         if "false" in (a, b):
             return "false"
-        return b if a == "true" else a if b == "true" else self.pure(f"and i1 {a}, {b}")
+        if "true" in (a, b):
+            return b if a == "true" else a
+        return self.pure(f"and i1 {a}, {b}")
 
     def label(self) -> str:
         self._count += 1
@@ -183,7 +186,7 @@ class Code:
     def scratch(self, size: int) -> str:
         """Memory that lasts as long as this call of the function."""
         name = self.name()
-        if size > 256 and not self.has_stack_for(size):
+        if size > _ALWAYS_ON_STACK and not self.has_stack_for(size):
             self._heap.append((name, size))
         else:
             self._stack_bytes += size

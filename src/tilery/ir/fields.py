@@ -89,7 +89,7 @@ class _Operand(ValueField):
     sort = "operands"
 
     def __set__(self, op: Operation, new: Value | Sequence[Value] | None) -> None:
-        values = () if new is None else (new,) if isinstance(new, Value) else tuple(new)
+        values = (new,) if isinstance(new, Value) else tuple(new or ())
         operands = list(op.operands)
         operands[self.locate(op)] = values
         if self.span is None:

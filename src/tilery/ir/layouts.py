@@ -10,7 +10,9 @@ from tilery.ir.types import DYNAMIC, MemRefType, StridedLayout
 
 
 def multiply_sizes(a: int, b: int) -> int:
-    return 0 if 0 in (a, b) else DYNAMIC if DYNAMIC in (a, b) else a * b
+    if 0 in (a, b):
+        return 0
+    return DYNAMIC if DYNAMIC in (a, b) else a * b
 
 
 def add_sizes(a: int, b: int) -> int:

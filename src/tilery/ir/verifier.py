@@ -98,7 +98,9 @@ def _verify_count(op: Op, group: Sequence[Segment], count: int, noun: str) -> No
         return
     least = sum(not (field.variadic or field.optional) for field in group)
     if count < least or (count > most and not any(field.variadic for field in group)):
-        bound = "" if least == most else "at least " if count < least else "at most "
+        bound = "at least " if count < least else "at most "
+        if least == most:
+            bound = ""
         raise op.error(f"expects {bound}{plural(least if count < least else most, noun)}, but has {count}")
 
 
@@ -151,12 +153,16 @@ def _verify_regions(op: Op) -> None:
                 allowed = " or ".join(map(str, field.blocks))
                 found = plural(len(region.blocks), "block")
                 raise op.error(f"has {found} in region '{field.name}', which must have {allowed}")
-            for block in region.blocks if field.terminator else ():
+            if not field.terminator:
+                continue
+            for block in region.blocks:
                 if block.last is None or block.last.name != field.terminator:
                     raise op.error(f"needs region '{field.name}' to end with '{field.terminator}'")
     for region in op.regions:
         needs_terminator = len(region.blocks) > 1 or not op.traits & (Trait.NO_TERMINATOR | Trait.UNKNOWN)
-        for block in region.blocks if needs_terminator else ():
+        if not needs_terminator:
+            continue
+        for block in region.blocks:
             if block.last is None:
                 raise op.error("has an empty block, which needs at least a terminator")
             if not block.last.traits & (Trait.TERMINATOR | Trait.UNKNOWN):

@@ -127,15 +127,19 @@ class Rewriter:
         self.modified(user)
 
     def replace_uses(self, old: Value, new: Value, where: Callable[[Operation], bool] | None = None) -> None:
-        for user in list(old.users) if old is not new else ():
+        if old is new:
+            return
+        for user in list(old.users):
             if where is None or where(user):
                 self.replace_operand(user, old, new)
 
     def replace(self, op: Operation, new: Operation | Value | Sequence[Value]) -> None:
         """Erases `op` in favour of values, or of another op, which is put in its place if it has none."""
-        if isinstance(new, Operation) and new.parent is None:
-            self.before(op).insert(new)
-        values = new.results if isinstance(new, Operation) else (new,) if isinstance(new, Value) else new
+        if isinstance(new, Operation):
+            if new.parent is None:
+                self.before(op).insert(new)
+            new = new.results
+        values = (new,) if isinstance(new, Value) else new
         for listener in self.listeners:
             listener.replaced(op, values)
         for result, value in zip(op.results, values, strict=True):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NoReturn
@@ -17,6 +17,8 @@ from tilery.codegen.abi import frame_of
 ANY = -(1 << 63)  # a size or stride that is not prescribed
 C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400  # NumPy's array flags
 _KINDS = {"scalar": 0, "tensor": 1, "memref": 2}
+_ARGUMENT_ONLY = [0] * 8  # the words of a %Value that a result has no use for
+_NO_OVERLAP_CHECK, _TENSORS_AGAINST_MEMREFS, _MEMREFS_TOO = 0, 1, 2
 _PYTHON_TYPES = {"float32": float, "float64": float, "bool": bool}
 
 
@@ -51,23 +53,27 @@ class FunctionTable:
         ]
         words = [address, shared.constants, shared.threads]
         words += map(self._object, (shared.host, shared.raise_fault, converter))
-        mixed = {"tensor", "memref"} <= {parameter.kind for parameter in arguments}
-        overlaps = 2 if any(parameter.is_exclusive for parameter in arguments) else int(mixed)
-        words += [self._frame_slots, len(arguments), len(results), overlaps, *chain(*values)]
+        words += [self._frame_slots, len(arguments), len(results), _overlap_check(arguments), *chain(*values)]
         self.data = struct.pack(f"{len(words)}q", *words)
 
     def _argument(self, parameter: Parameter, slot: int) -> list[int]:
-        dtype, shape, rank = numpy_dtype(parameter.dtype), parameter.shape, _rank(parameter)
+        dtype = numpy_dtype(parameter.dtype)
+        shape = parameter.shape
+        rank = _rank(parameter)
         is_memref = parameter.kind == "memref"
         if shape is None:
             shape = (None,) * MAX_UNRANKED_RANK
-            sizes_slot, strides_slot = self._scratch(len(shape)), self._scratch(len(shape))
+            sizes_slot = self._scratch(len(shape))
+            strides_slot = self._scratch(len(shape))
         else:
-            sizes_slot, strides_slot = slot + 1, (slot + 1 + rank if is_memref else self._scratch(rank))
+            sizes_slot = slot + 1
+            strides_slot = slot + 1 + rank if is_memref else self._scratch(rank)
         is_written = is_memref and not parameter.is_read_only
-        flags = (
-            ALIGNED | (WRITEABLE if is_written else 0) | (C_CONTIGUOUS if parameter.strides is None else 0)
-        )
+        flags = ALIGNED
+        if is_written:
+            flags |= WRITEABLE
+        if parameter.strides is None:
+            flags |= C_CONTIGUOUS
         bounds = integer_range(parameter)
         least, greatest = bounds or (0, 0)
         needs_python = is_narrow(parameter) and not self._checked
@@ -91,7 +97,8 @@ class FunctionTable:
     def _result(self, result: Parameter, slot: int) -> list[int]:
         dtype, rank = numpy_dtype(result.dtype), _rank(result)
         sizes_slot = slot + (2 if rank < 0 else 1)
-        return [_KINDS[result.kind], slot, self._object(dtype), dtype.itemsize, rank, sizes_slot] + [0] * 8
+        words = [_KINDS[result.kind], slot, self._object(dtype), dtype.itemsize, rank, sizes_slot]
+        return words + _ARGUMENT_ONLY
 
     def _scratch(self, slots: int) -> int:
         self._frame_slots += slots
@@ -106,6 +113,14 @@ class FunctionTable:
         array = (ctypes.c_int64 * len(words))(*words)
         self._referents.append(array)
         return ctypes.addressof(array)
+
+
+def _overlap_check(arguments: Sequence[Parameter]) -> int:
+    if any(parameter.is_exclusive for parameter in arguments):
+        return _MEMREFS_TOO
+    if {"tensor", "memref"} <= {parameter.kind for parameter in arguments}:
+        return _TENSORS_AGAINST_MEMREFS
+    return _NO_OVERLAP_CHECK
 
 
 def _rank(parameter: Parameter) -> int:

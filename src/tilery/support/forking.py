@@ -16,6 +16,7 @@ from typing import Any
 # How long a fork waits. What it waits for might itself be waiting for the thread that forks.
 PATIENCE_FOR_CALLS_SECONDS = 2.0  # of those that use mutable globals
 _PATIENCE_FOR_IMPORTS_SECONDS = 30.0
+_RETRY_SECONDS = 0.005
 
 fork_postponed = threading.RLock()
 """Held during a short step that a child must not inherit."""
@@ -64,9 +65,10 @@ def _before_fork() -> None:
             _imp.acquire_lock()  # now no import can begin
             held.callback(_imp.release_lock)
             if not _is_importing_elsewhere() or time.monotonic() > deadline:
-                _fork.held, _fork.has_company = held.pop_all(), len(sys._current_frames()) > 1
+                _fork.held = held.pop_all()
+                _fork.has_company = len(sys._current_frames()) > 1
                 return
-        time.sleep(0.005)
+        time.sleep(_RETRY_SECONDS)
 
 
 def _is_importing_elsewhere() -> bool:

@@ -21,7 +21,9 @@ _CLEAR = "\r\x1b[K"
 class _Line(threading.Thread):
     def __init__(self, terminal: TextIO) -> None:
         super().__init__(name="tilery progress", daemon=True)
-        self.terminal, self.stage, self.done = terminal, "starting", threading.Event()
+        self.terminal = terminal
+        self.stage = "starting"
+        self.done = threading.Event()
 
     def run(self) -> None:
         started = time.monotonic()

@@ -239,7 +239,8 @@ class AttributeParser(Lexer):
         token = self.token
         if self.at_integer:
             literal = numbers.parse_literal(self)
-            type = self.type() if self.accept(":") else ir.F64 if literal.kind == "float" else ir.I64
+            default = ir.F64 if literal.kind == "float" else ir.I64
+            type = self.type() if self.accept(":") else default
             return numbers.typed_number(self, literal, type)
         if token in _KEYWORDS:
             return _KEYWORDS[token](self)

@@ -163,7 +163,9 @@ def parse_dense(p: Lexer, parse_type: Callable[[], Type]) -> Attribute:
         raise p.error(f"these elements have the shape {list(shape or [0])}, but the type is {type}", start)
     part = type.element.part if isinstance(type.element, ComplexType) else type.element
     is_numeric = isinstance(part, IntegerType | IndexType | FloatType)
-    wanted = "string" if not is_numeric else "number" if part is type.element else "pair"
+    wanted = "string"
+    if is_numeric:
+        wanted = "number" if part is type.element else "pair"
     if any(count for kind, count in reader.counts.items() if kind != wanted):
         raise p.error(f"each element of {type} must be a {wanted}", start)
     if not is_numeric:

@@ -14,24 +14,31 @@ from tilery.dialects import affine
 
 
 def _evaluate(code: Code, expr: Expr, dims: Point, symbols: Point) -> Offset:
+    if expr.is_constant:
+        return Offset(expr.value)
     if not expr.depth:
-        return Offset(expr.value) if expr.is_constant else (dims if expr.is_dim else symbols)[expr.value]
-    lhs, rhs = _evaluate(code, expr.lhs, dims, symbols), _evaluate(code, expr.rhs, dims, symbols)
+        return (dims if expr.is_dim else symbols)[expr.value]
+    lhs = _evaluate(code, expr.lhs, dims, symbols)
+    rhs = _evaluate(code, expr.rhs, dims, symbols)
     if expr.kind is Kind.ADD:
         return lhs.plus(rhs)
     if expr.kind is Kind.MUL:
         return offsets.multiply(code, lhs, rhs)
-    divisor, site, dividend = rhs.static, arithmetic.index_site(code), register(code, lhs)
+    divisor = rhs.static
+    builder = arithmetic.index_builder(code)
+    dividend = register(code, lhs)
     if divisor is not None and divisor > 0 and not divisor & (divisor - 1) and expr.kind is not Kind.CEILDIV:
         if expr.kind is Kind.MOD:
-            return Offset.of(site.binary("and", dividend, str(divisor - 1)))
-        return Offset.of(site.binary("ashr", dividend, str(divisor.bit_length() - 1)))
+            return Offset.of(builder.binary("and", dividend, str(divisor - 1)))
+        return Offset.of(builder.binary("ashr", dividend, str(divisor.bit_length() - 1)))
     if expr.kind is Kind.MOD:
         code.require(
             offsets.less(code, ZERO, rhs), "a modulus must be positive, but is {0}", register(code, rhs)
         )
     up = expr.kind is Kind.CEILDIV
-    quotient = Offset.of(arithmetic.round_quotient(site, dividend, register(code, rhs), signed=True, up=up))
+    quotient = Offset.of(
+        arithmetic.round_quotient(builder, dividend, register(code, rhs), signed=True, up=up)
+    )
     return lhs.minus(offsets.multiply(code, quotient, rhs)) if expr.kind is Kind.MOD else quotient
 
 

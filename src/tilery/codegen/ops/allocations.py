@@ -34,11 +34,9 @@ def _most_bytes(op: memref.Alloc | memref.Alloca, shape: Point) -> int | None:
     if getattr(op.result.type, "layout", None) is None:
         ranges = list(map(bounds.constant_bounds, op.mixed_sizes))
     highs = [high for low, high in ranges if low is not None and high is not None and low >= 0]
-    return (
-        math.prod(highs) * buffers.element_bytes(op.result.type.element)
-        if len(highs) == len(ranges)
-        else None
-    )
+    if len(highs) != len(ranges):
+        return None
+    return math.prod(highs) * buffers.element_bytes(op.result.type.element)
 
 
 @emits(memref.Alloc, memref.Alloca)
@@ -58,7 +56,7 @@ def emit_allocation(f: Function, op: memref.Alloc | memref.Alloca) -> Held:
     # Threads would contend for the pool, and a loop would pay for it each time around.
     repeats = f.is_threaded or any(isinstance(outer, scf.Loop | scf.While) for outer in op.ancestors())
     may_be_small = is_local and repeats and any(each.terms for each in shape)
-    block = buffers.allocate(code, type.element, shape, _SMALL_ON_STACK * may_be_small)
+    block = buffers.allocate(code, type.element, shape, _SMALL_ON_STACK if may_be_small else 0)
     if is_local and isinstance(op, memref.Alloca):
         f.to_free.setdefault(op.block, []).append(block)
     return buffers.dense(code, type.element, block.block, block.base, sizes).refined(type)

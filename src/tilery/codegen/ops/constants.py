@@ -67,7 +67,8 @@ def emit_constant(f: Function, op: Op) -> Held:
 
     if not isinstance(value, DenseElements) or type.num_elements > _MOST_INLINE_ELEMENTS:
         return in_memory(f.code)
-    literals, strides = list(map(lanes.literal, value.elements())), row_major_strides(type.shape)
+    literals = list(map(lanes.literal, value.elements()))
+    strides = row_major_strides(type.shape)
 
     def compute(code: Code, at: Point, axis: int, count: int) -> str:
         first = offsets.dot(code, at, list(map(Offset, strides))).static

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tilery.codegen import lanes, polls
-from tilery.codegen.arithmetic import Site
+from tilery.codegen.arithmetic import LaneBuilder
 from tilery.codegen.cells import Held, Record
 from tilery.codegen.function import Function, emits
 from tilery.codegen.lanes import Unsupported
@@ -37,16 +37,17 @@ def stepping(
         with polls.counting(code, Offset.of(lower), Offset.of(upper), int(step), pace) as counter:
             yield counter.terms[0][0]
         return
-    site, sign = Site(code, 1, type, type), "u" if unsigned else "s"
+    builder = LaneBuilder(code, 1, type, type)
+    sign = "u" if unsigned else "s"
     shown = lanes.resize(code, step, type, I64, 1, signed=True)
-    code.require(site.binary(f"icmp {sign}gt", step, "0"), STEP_FAULT, shown)
+    code.require(builder.binary(f"icmp {sign}gt", step, "0"), STEP_FAULT, shown)
 
     def advance(counter: str, following: str) -> str:
-        code.do(f"{following} = add {site.type} {counter}, {step}")
-        left = code.emit(f"sub {site.type} {upper}, {counter}")
-        return code.emit(f"icmp ugt {site.type} {left}, {step}")
+        code.do(f"{following} = add {builder.type} {counter}, {step}")
+        left = code.emit(f"sub {builder.type} {upper}, {counter}")
+        return code.emit(f"icmp ugt {builder.type} {left}, {step}")
 
-    with code.loop(site.type, lower, site.binary(f"icmp {sign}lt", lower, upper), advance) as current:
+    with code.loop(builder.type, lower, builder.binary(f"icmp {sign}lt", lower, upper), advance) as current:
         yield current
         if not is_paid:
             polls.charge(code, pace.body)
@@ -75,7 +76,8 @@ def emit_if(f: Function, op: scf.If) -> list[Held]:
 @emits(scf.While)
 def emit_while(f: Function, op: scf.While) -> list[Held]:
     code = f.code
-    entering, leaving = Record(code, types_of(op.inits)), Record(code, types_of(op.results))
+    entering = Record(code, types_of(op.inits))
+    leaving = Record(code, types_of(op.results))
     test, body, done = (code.label() for _ in range(3))
     entering.store(f.all(op.inits))
     code.jump(test)
@@ -102,7 +104,8 @@ def _switch(code: Code, type: Type, flag: str, default: str, cases: Sequence[tup
 @emits(scf.IndexSwitch)
 def emit_index_switch(f: Function, op: scf.IndexSwitch) -> list[Held]:
     code, results = f.code, Record(f.code, types_of(op.results))
-    labels, done = [code.label() for _ in op.regions], code.label()
+    labels = [code.label() for _ in op.regions]
+    done = code.label()
     _switch(code, INDEX, f.scalar(op.arg), labels[0], list(zip(op.cases, labels[1:])))
     for label, region in zip(labels, (op.default_region, *op.case_regions)):
         code.begin(label)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import tilery.codegen.math_functions  # noqa: F401  (its rules)
 from tilery.codegen import cells, lanes
-from tilery.codegen.arithmetic import RULES, Site
+from tilery.codegen.arithmetic import RULES, LaneBuilder
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
 from tilery.codegen.lanes import Unsupported
@@ -50,11 +50,12 @@ def emit_elementwise(f: Function, op: Op) -> list[Held]:
     rule = RULES.get(op.name)
     if rule is None or any(is_memref(value.type) for value in op.operands):
         raise Unsupported("Tilery has no machine code for it")
-    element, elements = op.operands[0].type.element, [result.type.element for result in op.results]
+    element = op.operands[0].type.element
+    elements = [result.type.element for result in op.results]
 
     def combine(code: Code, count: int, *operands: str) -> Sequence[str]:
         with code.at(op.loc):
-            results = rule(Site(code, count, element, elements[0], op), *operands)
+            results = rule(LaneBuilder(code, count, element, elements[0], op), *operands)
         return results if isinstance(results, tuple) else (results,)
 
     for each in (element, *elements):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tilery.codegen import buffers, cells, lanes
-from tilery.codegen.arithmetic import RULES, Site
+from tilery.codegen.arithmetic import RULES, LaneBuilder
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
 from tilery.codegen.lanes import Unsupported
@@ -68,7 +68,9 @@ def emit_prefetch(f: Function, op: memref.Prefetch) -> None:
 
 @emits(memref.AtomicRMW, memref.GenericAtomicRMW)
 def emit_atomic_update(f: Function, op: memref.AtomicRMW | memref.GenericAtomicRMW) -> Held:
-    code, element, pointer = f.code, op.result.type, _element_address(f, op)
+    code = f.code
+    element = op.result.type
+    pointer = _element_address(f, op)
     size = lanes.byte_size(element)
     if size > _WIDEST_ATOMIC:
         raise Unsupported(f"an {element} is too wide to update atomically")
@@ -85,7 +87,7 @@ def emit_atomic_update(f: Function, op: memref.AtomicRMW | memref.GenericAtomicR
         new = f.scalar(op.value)
     else:
         name = f"arith.{op.kind}" if f"arith.{op.kind}" in RULES else f"arith.{op.kind}i"
-        new = RULES[name](Site(code, 1, element, element), old, f.scalar(op.value))
+        new = RULES[name](LaneBuilder(code, 1, element, element), old, f.scalar(op.value))
     bits = code.emit(f"bitcast {stored} {lanes.to_memory(code, element, 1, new)} to {word}")
     outcome = code.emit(f"cmpxchg ptr {pointer}, {word} {seen}, {word} {bits} acq_rel monotonic")
     code.branch(code.emit(f"extractvalue {{{word}, i1}} {outcome}, 1"), done, again)

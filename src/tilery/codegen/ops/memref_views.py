@@ -18,7 +18,8 @@ from tilery.ir import I8, I64, Op
 
 @emits(memref.Dim)
 def emit_dim(f: Function, op: memref.Dim) -> Held:
-    buffer, axis = f.any_buffer(op.operands[0]), f.offset(op.operands[1])
+    buffer = f.any_buffer(op.operands[0])
+    axis = f.offset(op.operands[1])
     if isinstance(buffer, Buffer) and axis.static in range(len(buffer.sizes)):
         return f.index(buffer.sizes[axis.constant])
     buffer = buffers.unranked(f.code, buffer)
@@ -39,7 +40,9 @@ def emit_same_buffers(f: Function, op: Op) -> list[Held]:
 
 @emits(memref.Cast)
 def emit_cast(f: Function, op: memref.Cast) -> Held:
-    code, buffer, type = f.code, f.any_buffer(op.source), op.result.type
+    code = f.code
+    buffer = f.any_buffer(op.source)
+    type = op.result.type
     if not type.has_rank:
         return buffers.unranked(code, buffer)
     if isinstance(buffer, Unranked):
@@ -64,16 +67,20 @@ def emit_cast(f: Function, op: memref.Cast) -> Held:
 
 @emits(memref.SubView)
 def emit_subview(f: Function, op: memref.SubView) -> Held:
-    code, source, kept = f.code, f.buffer(op.source), op.kept_dims
+    code = f.code
+    source = f.buffer(op.source)
+    kept = op.kept_dims
     offset = source.offset.plus(offsets.dot(code, f.offsets(op.mixed_offsets), source.strides))
-    sizes, steps = f.offsets(op.mixed_sizes), f.offsets(op.mixed_strides)
+    sizes = f.offsets(op.mixed_sizes)
+    steps = f.offsets(op.mixed_strides)
     strides = tuple(offsets.multiply(code, steps[axis], source.strides[axis]) for axis in kept)
     return source._replace(offset=offset, sizes=tuple(sizes[axis] for axis in kept), strides=strides)
 
 
 @emits(memref.ReinterpretCast)
 def emit_reinterpret_cast(f: Function, op: memref.ReinterpretCast) -> Held:
-    source, (offset,) = f.any_buffer(op.source), f.offsets(op.mixed_offsets)
+    source = f.any_buffer(op.source)
+    (offset,) = f.offsets(op.mixed_offsets)
     return Buffer(*source[:3], offset, f.offsets(op.mixed_sizes), f.offsets(op.mixed_strides))
 
 
@@ -124,7 +131,10 @@ def emit_collapse_shape(f: Function, op: memref.CollapseShape) -> Held:
 
 @emits(memref.Reshape)
 def emit_reshape(f: Function, op: memref.Reshape) -> Held:
-    code, source, shape, type = f.code, f.any_buffer(op.source), f.buffer(op.shape), op.result.type
+    code = f.code
+    source = f.any_buffer(op.source)
+    shape = f.buffer(op.shape)
+    type = op.result.type
     (rank,) = shape.sizes
     buffers.require_within(code, rank, Offset(MAX_UNRANKED_RANK + 1), "a table of dimensions")
     result = Unranked(*source[:4], rank, code.scratch(buffers.TABLE_BYTES))

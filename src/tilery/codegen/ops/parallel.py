@@ -18,7 +18,9 @@ from tilery.ir import INDEX, Trait, Value, captured_values, types_of
 
 @emits(scf.Forall, scf.Parallel)
 def emit_parallel(f: Function, op: scf.Forall | scf.Parallel) -> list[Held]:
-    lowers, uppers, steps = f.offsets(op.lower_bounds), f.offsets(op.upper_bounds), f.offsets(op.steps)
+    lowers = f.offsets(op.lower_bounds)
+    uppers = f.offsets(op.upper_bounds)
+    steps = f.offsets(op.steps)
     if op.results or f.is_threaded or not f.code.unit.parallel or _must_keep_order(op):
         return _emit_in_sequence(f, op, lowers, uppers, steps)
     counts = tuple(_trip_count(f.code, *bounds) for bounds in zip(lowers, uppers, steps))
@@ -66,7 +68,7 @@ def _trip_count(code: Code, lower: Offset, upper: Offset, step: Offset) -> Offse
     stride = register(code, step)
     code.require(offsets.less(code, ZERO, step), STEP_FAULT, stride)
     count = arithmetic.round_quotient(
-        arithmetic.index_site(code), register(code, extent), stride, signed=False, up=True
+        arithmetic.index_builder(code), register(code, extent), stride, signed=False, up=True
     )
     return offsets.choose(code, offsets.less(code, lower, upper), Offset.of(count), ZERO)
 

@@ -70,7 +70,8 @@ def _spare_records(code: Code) -> str:
 
 def _new_ticket(code: Code) -> str:
     """For a record that this thread has released, or else a new one."""
-    cell, spare = code.scratch(8), code.emit(f"load i64, ptr {_spare_records(code)}")
+    cell = code.scratch(8)
+    spare = code.emit(f"load i64, ptr {_spare_records(code)}")
     for is_missing in code.arms(code.emit(f"icmp eq i64 {spare}, 0")):
         if is_missing:
             ticket = _first_ticket(code, buffers.allocate(code, I64, [Offset(len(_Field))]).base)
@@ -180,7 +181,8 @@ def emit_release(f: Function, op: Release) -> Held:
         is_other = code.emit(f"icmp ne i64 {owner}, {OWNERS.index(name)}")
         code.require(is_other, f"'{op.freer}' frees memory that belongs to {words}")
     # Of two threads that free one buffer, only one may get through.
-    following, record = code.emit(f"add i64 {ticket}, {_GENERATION}"), _record(code, ticket)
+    following = code.emit(f"add i64 {ticket}, {_GENERATION}")
+    record = _record(code, ticket)
     outcome = code.emit(f"cmpxchg ptr {record}, i64 {ticket}, i64 {following} acq_rel monotonic")
     was_valid = code.emit(f"extractvalue {{i64, i1}} {outcome}, 1")
     code.require(was_valid, f"'{op.freer}' frees memory that has been freed already")
@@ -224,10 +226,8 @@ def _is_outside(code: Code, buffer: Buffer | Unranked) -> str:
         code.emit(f"sext i64 {_read(code, _ticket(code, buffer), field)} to i192")
         for field in (_Field.START, _Field.END)
     )
-    too_low, too_high = (
-        code.emit(f"icmp slt i192 {start}, {first}"),
-        code.emit(f"icmp sgt i192 {end}, {limit}"),
-    )
+    too_low = code.emit(f"icmp slt i192 {start}, {first}")
+    too_high = code.emit(f"icmp sgt i192 {end}, {limit}")
     return code.select(is_empty, "i1", "false", code.emit(f"or i1 {too_low}, {too_high}"))
 
 

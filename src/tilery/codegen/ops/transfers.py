@@ -25,7 +25,9 @@ from tilery.ir import I64, Type, Value
 def _mask(f: Function, operand: Value | None) -> Vec | None:
     """The lanes that both the op's own mask and the `vector.mask` around it enable."""
     own = None if operand is None else f.vector(operand)
-    return views.blend(f.mask, own, f.mask) if f.mask and own else f.mask or own
+    if f.mask and own:
+        return views.blend(f.mask, own, f.mask)
+    return f.mask or own
 
 
 def mask_axes(op: vector.Transfer) -> list[int | None]:
@@ -36,14 +38,17 @@ def mask_axes(op: vector.Transfer) -> list[int | None]:
 
 def _transfer_window(f: Function, op: Any, shape: Sequence[int]) -> tuple[Window, list[int | None]]:
     """The memory, with its axes in the buffer's order, and the one that each vector axis runs along."""
-    code, outer, indices = f.code, f.buffer(op.base), f.offsets(op.indices)
+    code = f.code
+    outer = f.buffer(op.base)
+    indices = f.offsets(op.indices)
     buffer = outer.of_scalars()
     dims = list(op.base_dims)
     inside = [*op.in_bounds, *[True] * (len(buffer.sizes) - len(indices))]
     dims += range(len(indices), len(buffer.sizes))
     used = sorted(dim for dim in dims if dim is not None)
     limits = tuple(None if inside[dims.index(dim)] else buffer.sizes[dim].minus(indices[dim]) for dim in used)
-    sizes, strides = tuple(shape[dims.index(dim)] for dim in used), tuple(buffer.strides[dim] for dim in used)
+    sizes = tuple(shape[dims.index(dim)] for dim in used)
+    strides = tuple(buffer.strides[dim] for dim in used)
     window = Window(outer.address(code, indices), buffer.element, sizes, strides, limits)
     mask = _mask(f, op.mask)
     if mask is not None and mask.shape != sizes:
@@ -99,8 +104,11 @@ def emit_store(f: Function, op: vector.Store | vector.MaskedStore) -> None:
 @emits(vector.ExpandLoad, vector.CompressStore)
 def emit_packed_access(f: Function, op: vector.ExpandLoad | vector.CompressStore) -> Held | None:
     """Each row of the vector is packed by itself, along the buffer's last axis."""
-    code, mask, loads = f.code, f.vector(op.mask), isinstance(op, vector.ExpandLoad)
-    data, memory = f.vector(op.operands[-1]), _trailing_window(f, op, op.operands[-1].type)
+    code = f.code
+    mask = f.vector(op.mask)
+    loads = isinstance(op, vector.ExpandLoad)
+    data = f.vector(op.operands[-1])
+    memory = _trailing_window(f, op, op.operands[-1].type)
     copy = scratch_window(code, data.shape, data.element)
     copy.write(code, data)
     settle(code, mask)
@@ -137,8 +145,12 @@ def _scattered_address(
 
 @emits(vector.Gather)
 def emit_gather(f: Function, op: vector.Gather) -> Held:
-    buffer, origin, element = f.buffer(op.base), f.offsets(op.offsets), op.result.type.element
-    indices, mask, other = f.vector(op.indices), _mask(f, op.mask), f.vector(op.pass_thru)
+    buffer = f.buffer(op.base)
+    origin = f.offsets(op.offsets)
+    element = op.result.type.element
+    indices = f.vector(op.indices)
+    mask = _mask(f, op.mask)
+    other = f.vector(op.pass_thru)
     assert mask is not None
 
     def compute(code: Code, at: Point, axis: int, count: int) -> str:
@@ -156,8 +168,12 @@ def emit_gather(f: Function, op: vector.Gather) -> Held:
 
 @emits(vector.Scatter)
 def emit_scatter(f: Function, op: vector.Scatter) -> None:
-    code, buffer, origin = f.code, f.buffer(op.base), f.offsets(op.offsets)
-    indices, mask, value = f.vector(op.indices), f.vector(op.mask), f.vector(op.value_to_store)
+    code = f.code
+    buffer = f.buffer(op.base)
+    origin = f.offsets(op.offsets)
+    indices = f.vector(op.indices)
+    mask = f.vector(op.mask)
+    value = f.vector(op.value_to_store)
     for operand in (indices, mask, value):
         settle(code, operand)
     for at, _ in pieces(code, value.shape, 0, 1):
@@ -172,7 +188,9 @@ _PLAIN_USES = (memref.Load, memref.Store, vector.Load, vector.Store, vector.Tran
 
 @emits(vector.TypeCast)
 def emit_type_cast(f: Function, op: vector.TypeCast) -> Held:
-    source, old, new = f.buffer(op.memref), op.memref.type, op.result.type
+    source = f.buffer(op.memref)
+    old = op.memref.type
+    new = op.result.type
     is_packed = source.is_packed or not has_gaps_between_rows(old)
     if not (is_packed or has_gaps_between_rows(new)):
         raise Unsupported(why_not_as_scalars(old))

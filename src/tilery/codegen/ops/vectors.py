@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from tilery.codegen import arithmetic, lanes, offsets
-from tilery.codegen.arithmetic import Site
+from tilery.codegen.arithmetic import LaneBuilder
 from tilery.codegen.buffers import load_word
 from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
@@ -35,12 +35,12 @@ def _as_result(f: Function, op: Op, result: Vec) -> Held:
 
 def _origin(f: Function, positions: Sequence[Index], shape: Sequence[int]) -> Point:
     """A position out of range gives poison, so any element will do, but not one from outside the vector."""
-    site = arithmetic.index_site(f.code)
+    builder = arithmetic.index_builder(f.code)
 
     def clamped(position: Offset, size: int) -> Offset:
         if position.static is not None:
             return Offset(min(max(position.static, 0), size - 1))
-        return Offset.of(site.intrinsic("umin", register(f.code, position), str(size - 1)))
+        return Offset.of(builder.intrinsic("umin", register(f.code, position), str(size - 1)))
 
     return (*map(clamped, f.offsets(positions), shape), *[ZERO] * (len(shape) - len(positions)))
 
@@ -91,7 +91,9 @@ def emit_step(f: Function, op: vector.Step) -> Held:
         if not at[0].terms:
             return lanes.pack(code, INDEX, [str(at[0].constant + i) for i in range(count)])
         first = lanes.splat(code, INDEX, register(code, at[0]), count)
-        return Site(code, count, INDEX, INDEX).binary("add", first, compute(code, (ZERO,), axis, count))
+        return LaneBuilder(code, count, INDEX, INDEX).binary(
+            "add", first, compute(code, (ZERO,), axis, count)
+        )
 
     return Vec(op.result.type.shape, INDEX, [CONTIGUOUS], compute, is_view=True)
 
@@ -148,7 +150,8 @@ def emit_to_elements(f: Function, op: vector.ToElements) -> list[Held]:
 
 @emits(vector.Shuffle)
 def emit_shuffle(f: Function, op: vector.Shuffle) -> Held:
-    type, picks = op.result.type, [max(pick, 0) for pick in op.mask]
+    type = op.result.type
+    picks = [max(pick, 0) for pick in op.mask]
     first, second = (views.broadcast(v, v.shape or (1,)) for v in map(f.vector, op.operands))
     both = uniform(
         (first.shape[0] + second.shape[0], *type.shape[1:]), type.element, lanes.constant(0, type.element)
@@ -192,7 +195,8 @@ def emit_deinterleave(f: Function, op: vector.Deinterleave) -> list[Held]:
 @emits(vector.BitCast)
 def emit_bitcast(f: Function, op: vector.BitCast) -> Held:
     """`taken` lanes of the source make `given` lanes of the result."""
-    element, shape = op.result.type.element, op.result.type.shape or (1,)
+    element = op.result.type.element
+    shape = op.result.type.shape or (1,)
     source, last = views.broadcast(f.vector(op.source), op.source.type.shape or (1,)), len(shape) - 1
     group = math.lcm(source.element.bits, element.bits)
     taken, given = group // source.element.bits, group // element.bits
@@ -214,7 +218,8 @@ def emit_bitcast(f: Function, op: vector.BitCast) -> Held:
 
 @emits(vector.Reduction)
 def emit_reduction(f: Function, op: vector.Reduction) -> Held:
-    source, start = f.vector(op.operands[0]), None if op.acc is None else _as_vector(f, op.acc)
+    source = f.vector(op.operands[0])
+    start = None if op.acc is None else _as_vector(f, op.acc)
     return reduce(f.code, op.kind, source, range(len(source.shape)), start, f.mask).fetch(f.code, ())
 
 
@@ -227,7 +232,7 @@ def emit_multi_reduction(f: Function, op: vector.MultiDimReduction) -> Held:
 def _product(element: Type, lhs: Vec, rhs: Vec) -> Vec:
     def promoted(source: Vec) -> Vec:
         def convert(code: Code, count: int, value: str) -> str:
-            return arithmetic.converted(Site(code, count, source.element, element), value)
+            return arithmetic.converted(LaneBuilder(code, count, source.element, element), value)
 
         return source if source.element is element else views.elementwise(element, [source], convert)
 
@@ -237,10 +242,8 @@ def _product(element: Type, lhs: Vec, rhs: Vec) -> Vec:
 
 @emits(vector.Contraction)
 def emit_contraction(f: Function, op: vector.Contraction) -> Held:
-    operands, maps = (
-        [_as_vector(f, value) for value in op.operands],
-        [map.positions for map in op.indexing_maps],
-    )
+    operands = [_as_vector(f, value) for value in op.operands]
+    maps = [map.positions for map in op.indexing_maps]
     sizes = {dim: size for operand, dims in zip(operands, maps) for dim, size in zip(dims, operand.shape)}
     # Loops go in the result's order, then the reduced ones, so that the result needs no transposing.
     order = [*maps[2], *(dim for dim in sorted(sizes) if dim not in maps[2])]
@@ -258,17 +261,17 @@ def emit_contraction(f: Function, op: vector.Contraction) -> Held:
 @emits(vector.OuterProduct)
 def emit_outer_product(f: Function, op: vector.OuterProduct) -> Held:
     type = op.result.type
-    lhs, rhs = (
-        views.placed(f.vector(op.lhs), type.shape, [0]),
-        views.broadcast(_as_vector(f, op.rhs), type.shape),
-    )
+    lhs = views.placed(f.vector(op.lhs), type.shape, [0])
+    rhs = views.broadcast(_as_vector(f, op.rhs), type.shape)
     terms = _product(type.element, lhs, rhs)
     return terms if op.acc is None else reduce(f.code, op.kind, terms, (), f.vector(op.acc), f.mask)
 
 
 @emits(vector.Scan)
 def emit_scan(f: Function, op: vector.Scan) -> list[Held]:
-    code, source, axis = f.code, f.vector(op.source), op.reduction_dim
+    code = f.code
+    source = f.vector(op.source)
+    axis = op.reduction_dim
     element, initial = source.element, f.vector(op.initial_value)
     results = scratch_window(code, source.shape, element)
     total = code.scratch(lanes.byte_size(element))

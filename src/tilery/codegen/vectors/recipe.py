@@ -38,7 +38,10 @@ class Vec:
         is_view: bool = False,
         reads_memory: bool = False,
     ) -> None:
-        self.shape, self.element, self.compute, self.sources = tuple(shape), element, compute, tuple(sources)
+        self.shape = tuple(shape)
+        self.element = element
+        self.compute = compute
+        self.sources = tuple(sources)
         self.costs = tuple(UNIFORM if size == 1 else cost for size, cost in zip(shape, costs, strict=True))
         self.is_view = is_view  # only rearranges its sources, so it is as cheap as they are
         self.reads_memory: bool = reads_memory or any(source.reads_memory for source in sources)
@@ -59,31 +62,37 @@ class Vec:
     def fetch_in_parts(self, code: Code, at: Point, axis: int, count: int, first: int = 0) -> str:
         """For a run that can't be had at once: its `first` lanes (or half of them), joined to the rest."""
         first = first or 1 << (count - 1).bit_length() - 1
-        head, tail = (
-            self.fetch(code, at, axis, first),
-            self.fetch(code, moved(at, axis, first), axis, count - first),
-        )
+        head = self.fetch(code, at, axis, first)
+        tail = self.fetch(code, moved(at, axis, first), axis, count - first)
         return lanes.join(code, self.element, head, first, tail, count - first)
 
     def fetch_by_lane(self, code: Code, at: Point, axis: int, count: int) -> str:
         return lanes.pack(code, self.element, [self.fetch(code, moved(at, axis, i)) for i in range(count)])
 
-    def fetch_across(self, code: Code, at: Point, axis: int, count: int, grain: int | None) -> str:
-        """For lanes that are cheap only along `grain`: transposes the square around the run, if any."""
-        if grain is not None and count == 2 * _SQUARE_SIDE and self.shape[grain] % count == _SQUARE_SIDE:
+    def fetch_across(self, code: Code, at: Point, axis: int, count: int, dense_axis: int | None) -> str:
+        """For lanes that are cheap only along `dense_axis`: transposes the square around the run, if any."""
+        if (
+            dense_axis is not None
+            and count == 2 * _SQUARE_SIDE
+            and self.shape[dense_axis] % count == _SQUARE_SIDE
+        ):
             return self.fetch_in_parts(code, at, axis, count)  # two squares, one above the other
-        if grain is None or count & (count - 1) or any(weight % count for _, weight in at[grain].terms):
+        if (
+            dense_axis is None
+            or count & (count - 1)
+            or any(weight % count for _, weight in at[dense_axis].terms)
+        ):
             return self.fetch_by_lane(code, at, axis, count)
-        column = at[grain].constant % count
-        fits = self.shape[grain] % count == 0 or (
-            not at[grain].terms and at[grain].constant - column + count <= self.shape[grain]
+        column = at[dense_axis].constant % count
+        fits = self.shape[dense_axis] % count == 0 or (
+            not at[dense_axis].terms and at[dense_axis].constant - column + count <= self.shape[dense_axis]
         )
         if not fits:
             return self.fetch_by_lane(code, at, axis, count)
-        corner = moved(at, grain, -column)
+        corner = moved(at, dense_axis, -column)
         key = (self, "square", corner, axis, count)
         if key not in code.known:
-            rows = [self.fetch(code, moved(corner, axis, i), grain, count) for i in range(count)]
+            rows = [self.fetch(code, moved(corner, axis, i), dense_axis, count) for i in range(count)]
             code.known[key] = lanes.transpose(code, self.element, rows)
         square: list[str] = code.known[key]
         return square[column]

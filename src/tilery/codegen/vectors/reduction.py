@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from tilery.codegen import lanes
-from tilery.codegen.arithmetic import RULES, Site
+from tilery.codegen.arithmetic import RULES, LaneBuilder
 from tilery.codegen.offsets import ZERO, Offset, Point
 from tilery.codegen.vectors import views
 from tilery.codegen.vectors.recipe import (
@@ -15,6 +15,7 @@ from tilery.codegen.vectors.recipe import (
     FEW_PIECES,
     MOST_UNROLLED,
     SCATTERED,
+    UNIFORM,
     Vec,
     can_unroll,
     count_pieces,
@@ -35,7 +36,7 @@ def combine(code: Code, kind: str, element: Type, count: int, a: str, b: str) ->
     """`kind` is a combining kind of the vector dialect."""
     op_class = combiner_class(kind, element)
     assert op_class is not None
-    result: str = RULES[op_class.name](Site(code, count, element, element), a, b)
+    result: str = RULES[op_class.name](LaneBuilder(code, count, element, element), a, b)
     return result
 
 
@@ -87,8 +88,8 @@ def _cheapest_axis(code: Code, source: Vec, start: Vec, kept: list[int], width: 
         size = source.shape[axis]
         runs = -(-size // width) / size
         if axis in kept:
-            turned = SCATTERED * (kept.index(axis) != lane_axis(start.shape))
-            return (steps * (1 + source.costs[axis]) + turned) * runs
+            transposing = 0 if kept.index(axis) == lane_axis(start.shape) else SCATTERED
+            return (steps * (1 + source.costs[axis]) + transposing) * runs
         return steps * (1 + source.costs[axis]) * runs + 2 * math.log2(min(size, width))
 
     # Rounding each 16-bit float in turn is too coarse to be reordered unasked, and so is strict arithmetic.
@@ -116,11 +117,9 @@ def _accumulate(
     def step(code: Code, total: str, point: Point, at: Point, along: int, count: int) -> str:
         place = (in_source(point, at), kept[along] if kept else 0, count)
         combined = combine(code, kind, element, count, total, source.fetch(code, *place))
-        return (
-            combined
-            if mask is None
-            else lanes.select(code, element, count, mask.fetch(code, *place), combined, total)
-        )
+        if mask is None:
+            return combined
+        return lanes.select(code, element, count, mask.fetch(code, *place), combined, total)
 
     def fold(code: Code, runs: list[tuple[Point, int]], along: int, *, unrolled: bool) -> list[str]:
         totals = [start.fetch(code, at, along, count) for at, count in runs]
@@ -175,9 +174,8 @@ def _across_lanes(
         return source.fetch(code, position, axis, count)
 
     split_shape = (*shape[:axis], runs, *shape[axis + 1 :], width)
-    split = Vec(
-        split_shape, element, [*(c and SCATTERED for c in source.costs), source.costs[axis]], run, [source]
-    )
+    outer_costs = [UNIFORM if cost == UNIFORM else SCATTERED for cost in source.costs]
+    split = Vec(split_shape, element, [*outer_costs, source.costs[axis]], run, [source])
     kept = [i for i in range(len(split_shape)) if i not in dims]
     empty = uniform((*start.shape, width), element, _neutral(kind, element))
     partial = _accumulate(code, kind, split, kept, empty, None, len(kept) - 1, width)

@@ -12,6 +12,7 @@ from tilery.codegen.vectors.recipe import (
     DEEPEST_RECIPE,
     FEW_PIECES,
     SCATTERED,
+    UNIFORM,
     Vec,
     count_pieces,
     lane_axis,
@@ -88,7 +89,7 @@ def settle(code: Code, vector: Vec) -> None:
         vector.sources, vector.reads_memory = (), False
         return
     done = evaluated(code, vector)
-    vector.costs = tuple(min(cost, 1) and new for cost, new in zip(vector.costs, done.costs))
+    vector.costs = tuple(UNIFORM if old == UNIFORM else new for old, new in zip(vector.costs, done.costs))
     vector.compute, vector.sources = done.fetch, ()
     vector.is_view, vector.reads_memory, vector.depth = True, False, 1
 

@@ -64,13 +64,17 @@ def reshaped(source: Vec, shape: Sequence[int]) -> Vec:
     if [size for size in shape if size > 1] == [size for size in source.shape if size > 1]:
         kept = iter(axis for axis, size in enumerate(source.shape) if size > 1)
         return view(source, shape, [next(kept) if size > 1 else None for size in shape])
-    strides, source_strides = row_major_strides(shape), row_major_strides(source.shape)
+    strides = row_major_strides(shape)
+    source_strides = row_major_strides(source.shape)
     by_stride = {stride: axis for axis, stride in enumerate(source_strides) if source.shape[axis] > 1}
 
     def compute(code: Code, at: Point, axis: int, count: int) -> str:
         rest, inner = offsets.dot(code, at, list(map(Offset, strides))), [ZERO] * len(source.shape)
         for i in reversed(range(len(inner))):
-            rest, inner[i] = offsets.divide(code, rest, source.shape[i]) if i else (ZERO, rest)
+            if i == 0:
+                inner[i] = rest
+            else:
+                rest, inner[i] = offsets.divide(code, rest, source.shape[i])
         along = by_stride.get(strides[axis]) if count > 1 else 0
         if along is None:
             return result.fetch_by_lane(code, at, axis, count)
@@ -100,7 +104,8 @@ def inserted(dest: Vec, piece: Vec, origin: Point) -> Vec:
                 within = code.both(
                     offsets.less(code, Offset(-1), relative), offsets.less(code, relative, Offset(size))
                 )
-                inside, relative = code.both(inside, within), offsets.choose(code, within, relative, ZERO)
+                inside = code.both(inside, within)
+                relative = offsets.choose(code, within, relative, ZERO)
             local.append(relative)
         if inside == "false":
             return dest.fetch(code, at, axis, count)

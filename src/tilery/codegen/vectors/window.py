@@ -13,6 +13,7 @@ from tilery.codegen.vectors.recipe import (
     CONTIGUOUS,
     FEW_PIECES,
     SCATTERED,
+    UNIFORM,
     Vec,
     lane_axis,
     most_unrolled,
@@ -57,7 +58,8 @@ def box_mask(code: Code, shape: Sequence[int], bounds: Sequence[Offset]) -> Vec:
             return lanes.splat(code, I1, inside, count)
         return leading_lanes(code, offsets.choose(code, inside, remaining, ZERO), count)
 
-    mask = Vec(shape, I1, [limit is not None for limit in limits], compute, is_view=True)
+    costs = [UNIFORM if limit is None else CONTIGUOUS for limit in limits]
+    mask = Vec(shape, I1, costs, compute, is_view=True)
     mask.bounds = tuple(bounds)
     return mask
 
@@ -73,7 +75,10 @@ def _coverage(
         elif limit is not None:
             remaining = (offsets.maximum(code, limit, ZERO) if at[i] != ZERO else limit).minus(at[i])
     if remaining is not None and remaining.static is not None:
-        return "false" if remaining.static <= 0 else inside, remaining if remaining.static < count else None
+        if remaining.static <= 0:
+            inside = "false"
+        if remaining.static >= count:
+            remaining = None
     return inside, remaining
 
 
@@ -104,7 +109,7 @@ class Window:
         return Window(self.base, self.element, self.shape, self.strides, tuple(limits))
 
     @property
-    def grain(self) -> int | None:
+    def dense_axis(self) -> int | None:
         """The axis along which elements lie side by side."""
         axes = (axis for axis, stride in enumerate(self.strides) if stride == ONE and self.shape[axis] > 1)
         return max(axes, default=None)
@@ -130,12 +135,12 @@ class Window:
 
     def read(self, padding: Vec | None = None, *, private: bool = False) -> Vec:
         """The vector that lies here. It is `private` if nothing will write over it."""
-        element, grain = self.element, self.grain
+        element, dense_axis = self.element, self.dense_axis
         filler = padding or uniform(self.shape, element, lanes.constant(0, element))
 
         def compute(code: Code, at: Point, axis: int, count: int) -> str:
-            if count > 1 and axis != grain:
-                return vector.fetch_across(code, at, axis, count, grain)
+            if count > 1 and axis != dense_axis:
+                return vector.fetch_across(code, at, axis, count, dense_axis)
             if count * byte_size(element) > _WIDEST_RUN:
                 return vector.fetch_in_parts(code, at, axis, count)
             inside, _, mask = self._enabled(code, at, axis, count)
@@ -153,19 +158,21 @@ class Window:
                 return loaded
             return code.select(inside, llvm_type(element, count), loaded, other)
 
-        costs = [CONTIGUOUS if axis == grain else SCATTERED for axis in range(len(self.shape))]
+        costs = [CONTIGUOUS if axis == dense_axis else SCATTERED for axis in range(len(self.shape))]
         sources = [source for source in (padding, self.mask) if source is not None]
         vector = Vec(self.shape, element, costs, compute, sources, is_view=private, reads_memory=not private)
         return vector
 
     def runs(self, code: Code) -> tuple[int, int]:
         """The axis and the width in which to write."""
-        grain = self.grain
-        return lane_axis(self.shape) if grain is None else grain, lanes.native_count(code, self.element)
+        dense_axis = self.dense_axis
+        return lane_axis(self.shape) if dense_axis is None else dense_axis, lanes.native_count(
+            code, self.element
+        )
 
     def most_unrolled(self, code: Code, vector: Vec) -> int:
         """The limit to give `pieces`, for writing the vector here."""
-        if self.grain is None and math.prod(self.shape) > _MOST_SINGLE_STORES:
+        if self.dense_axis is None and math.prod(self.shape) > _MOST_SINGLE_STORES:
             return FEW_PIECES
         return most_unrolled(code, vector, *self.runs(code))
 
@@ -178,7 +185,7 @@ class Window:
 
     def store(self, code: Code, value: str, at: Point, axis: int, count: int) -> None:
         element = self.element
-        if count > 1 and axis != self.grain:
+        if count > 1 and axis != self.dense_axis:
             for lane in range(count):
                 self.store(
                     code, lanes.part(code, element, value, count, lane, 1), moved(at, axis, lane), axis, 1

@@ -28,7 +28,9 @@ class Form(NamedTuple):
         def map_of(term: Term) -> str:
             return f"affine_map<({_names('d', range(len(sizes)))}) -> ({_names('d', term)})>"
 
-        element, result, count = self.element, type_of(self.output), len(self.inputs)
+        element = self.element
+        result = type_of(self.output)
+        count = len(self.inputs)
         multiply, add, zero = _ARITHMETIC[element if element == "i1" else element[0]]
         parameters = ", ".join(f"%in{i}: {type_of(term)}" for i, term in enumerate(self.inputs))
         lines = [f"func.func @einsum({parameters}) -> {result} {{"]

@@ -22,7 +22,8 @@ Shape = tuple[int, ...]
 
 def plan(subscripts: str, arrays: Sequence[Array]) -> Kernel:
     inputs, output, sizes = read_equation(subscripts, [array.shape for array in arrays])
-    dtype, shape = _result_dtype(arrays), tuple(sizes[index] for index in output)
+    dtype = _result_dtype(arrays)
+    shape = tuple(sizes[index] for index in output)
     if 0 in sizes.values():
         return lambda *_: np.zeros(shape, dtype)[()]
     working = _working_dtype(dtype)
@@ -36,7 +37,9 @@ def plan(subscripts: str, arrays: Sequence[Array]) -> Kernel:
         kernels.append(kernel)
         shapes.append(given)
         changes.append([])
-    changes[-1] += _reshape(shapes[-1], shape) + _convert(working, dtype) + [itemgetter(())] * (not shape)
+    changes[-1] += _reshape(shapes[-1], shape) + _convert(working, dtype)
+    if not shape:
+        changes[-1].append(itemgetter(()))  # a scalar, not an array of rank 0
     if len(steps) == 1 and not any(changes) and steps[0].operands == tuple(range(len(arrays))):
         return kernels[0]
     return partial(_run, [(kernel, step.operands) for kernel, step in zip(kernels, steps)], changes)
@@ -111,7 +114,9 @@ def _kernel(step: Step, sizes: Mapping[int, int], dtype: np.dtype[Any]) -> tuple
     form, loop_sizes = canonical_form(step.inputs, step.output, sizes, element)
     *inputs, output = (tuple(loop_sizes[loop] for loop in term) for term in (*form.inputs, form.output))
     kernel = kernel_for(form, loop_sizes)
-    return partial(_on_complex, kernel, output) if dtype.kind == "c" else kernel, inputs, output
+    if dtype.kind == "c":
+        kernel = partial(_on_complex, kernel, output)
+    return kernel, inputs, output
 
 
 def _on_complex(kernel: Kernel, shape: Shape, *arrays: Array) -> Array:

@@ -48,7 +48,7 @@ def _read(subscripts: str, shapes: Sequence[tuple[int, ...]]) -> Equation:
 
 def _symbols(text: str) -> str:
     """Letters, and at most one `_ELLIPSIS`."""
-    if text.count(".") != 3 * ("..." in text):
+    if "." in text.replace("...", "", 1):
         raise BadEinsum(f"a '.' must be part of the only '...' in its term, but there is '{text.strip()}'")
     symbols = text.replace("...", _ELLIPSIS).replace(" ", "")
     for symbol in symbols:
@@ -65,7 +65,8 @@ def _term(symbols: str, broadcast: int) -> Term:
 def _input(symbols: str, shape: tuple[int, ...], number: int) -> Term:
     term = _term(symbols, len(shape) - len(symbols) + 1)
     if len(term) != len(shape):
-        written, named = symbols.replace(_ELLIPSIS, "..."), plural(len(term), "dimension")
+        written = symbols.replace(_ELLIPSIS, "...")
+        named = plural(len(term), "dimension")
         raise BadEinsum(f"'{written}' names {named}, but operand {number} has the shape {shape}")
     return term
 

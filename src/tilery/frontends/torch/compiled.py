@@ -60,6 +60,6 @@ def _to_torch(array: Any, example: Any) -> Any:
 
 def _memory_order(example: Any) -> list[int]:
     """The dimensions from the outermost in."""
-    strides = [each.node.hint or 0 if isinstance(each, torch.SymInt) else each for each in example.stride()]
+    strides = [(each.node.hint or 0) if isinstance(each, torch.SymInt) else each for each in example.stride()]
     order = list(range(example.dim()))
     return order if 0 in strides else sorted(order, key=lambda dim: -strides[dim])

@@ -34,7 +34,9 @@ class Dispatcher:
         self._graph, self._options = graph, {"threads": torch.get_num_threads()} | options
         self._general: CompiledGraph | None = None
         self._versions: dict[object, CompiledGraph] = {}
-        self._tries_general, self._tries_versions, self._has_warned = True, _has_symbols(graph), False
+        self._tries_general = True
+        self._tries_versions = _has_symbols(graph)
+        self._has_warned = False
 
     def __call__(self, args: list[Any]) -> Any:
         reason = ""

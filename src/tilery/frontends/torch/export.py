@@ -30,7 +30,8 @@ def to_linalg(module: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> str
     steps = [node for node in module.graph.nodes if node.op == "call_function"]
     for node in (*steps, *inputs):
         if reason := _obstacle(node):
-            raise Error(f"{(next(iter(node.users), node) if node in inputs else node).target} {reason}")
+            at_fault = next(iter(node.users), node) if node in inputs else node
+            raise Error(f"{at_fault.target} {reason}")
     text, complaint = _lowered(inputs, steps, outputs)
     if text is not None:
         return text
@@ -67,7 +68,8 @@ def _lowered(inputs: Sequence[Any], steps: Sequence[Any], outputs: Sequence[Any]
         return None, str(error)
     command = [sys.executable, "-P", "-m", "torch_mlir.tools.opt", f"--pass-pipeline={_PIPELINE}"]
     done = subprocess.run(command, input=imported, capture_output=True, encoding="utf-8", errors="replace")
-    return None if done.returncode else done.stdout, done.stderr
+    text = None if done.returncode else done.stdout
+    return text, done.stderr
 
 
 def _obstacle(node: Any) -> str | None:

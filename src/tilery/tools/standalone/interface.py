@@ -58,13 +58,14 @@ def _slots_of(parameter: Parameter, name: str, start: int, *, is_argument: bool)
     if parameter.kind == "scalar":
         yield Slot(start, "scalar", name, f"{c_type} ", llvm_type)
         return
-    yield Slot(
-        start, "data", name, "const " * (is_argument and parameter.kind == "tensor") + f"{c_type} *", "ptr"
-    )
+    is_const = is_argument and parameter.kind == "tensor"
+    yield Slot(start, "data", name, f"const {c_type} *" if is_const else f"{c_type} *", "ptr")
     shape = parameter.shape or ()
     for axis, size in enumerate(shape):
         yield Slot(start + 1 + axis, "size", f"{name}_size{axis}", "int64_t ", "i64", size)
-    for axis, stride in enumerate(parameter.strides or () if is_argument else ()):
+    if not is_argument:
+        return
+    for axis, stride in enumerate(parameter.strides or ()):
         yield Slot(start + 1 + len(shape) + axis, "stride", f"{name}_stride{axis}", "int64_t ", "i64", stride)
 
 

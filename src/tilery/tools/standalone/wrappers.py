@@ -10,7 +10,8 @@ from tilery.tools.standalone.interface import Export, Slot, passed
 
 def wrapper(export: Export, faults: list[Fault]) -> str:
     """Adds the faults that it can report."""
-    arguments, results = passed(export.arguments), passed(export.results)
+    arguments = passed(export.arguments)
+    results = passed(export.results)
     parameters = [f"{s.llvm_type} %{s.name}" for s in arguments] + [f"ptr %{s.name}" for s in results]
     size = frame_of(export.signature).size
     lines = ["%call = alloca %Call", f"%frame = alloca [{size} x i64], align 16"]
