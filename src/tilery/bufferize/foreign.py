@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from typing import NamedTuple
 
-from tilery.analysis.aliasing import root_of
+from tilery.analysis.aliasing.views import root_of
 from tilery.bufferize.uses import VIEWS, Read, Uses
 from tilery.dialects import arith, bufferization, linalg, memref, tensor
 from tilery.dialects.tilery.addresses import Snapshot

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from itertools import combinations
 
-from tilery.analysis.aliasing import NO_ALIAS
+from tilery.analysis.aliasing.memory import NO_ALIAS
 from tilery.arrays.signature import MAX_UNRANKED_RANK, Parameter, Signature
 from tilery.codegen import abi, buffers, cells, lanes, overlap
 from tilery.codegen.buffers import Buffer, Unranked, load_word, store_word
