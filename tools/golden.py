@@ -1,4 +1,4 @@
-"""Writes tests/golden/nests: the loop nests that the automatic scheduler gives each of tests/golden/kernels."""
+"""Writes tests/golden/nests: the loop nests that the automatic scheduler gives tests/golden/kernels."""
 
 from __future__ import annotations
 

@@ -45,6 +45,13 @@ SCHEDULED = f"""module attributes {{transform.with_named_sequence}} {{
 }}"""
 SQUARE = np.arange(256, dtype=np.float32).reshape(16, 16)
 PROGRAMS = {"layers": LAYERS, "memrefs": MEMREFS, "scheduled": SCHEDULED}
+INTERPRETED = PROGRAMS | {
+    "layers": LAYERS.replace("40", "12"),
+    "scheduled": SCHEDULED.replace("300", "40").replace("128", "16").replace("bf16", "f32"),
+    "dynamic": einsum_text("mk,kn->mn", {"m": 0, "n": 0, "k": 0}, "i32", dynamic=True)
+    .replace("mulf", "muli")
+    .replace("addf", "addi"),
+}
 
 
 def texts_after_each_pass(text):
@@ -70,6 +77,26 @@ def test_compiling_can_finish_from_the_text_after_any_pass(name):
     for _, partway in texts_after_each_pass(text):
         assert_same_outcome(tilery.compile(partway).f, reference, arguments)
     assert not tilery.parse(partway).walk(linalg.StructuredOp)
+
+
+@pytest.mark.parametrize("name", INTERPRETED)
+def test_the_text_after_any_pass_can_be_interpreted(name):
+    text = INTERPRETED[name]
+    arguments = [SQUARE, -SQUARE, 3] if name == "memrefs" else random_arguments(text, 0, "f")
+    reference = tilery.compile(text).f
+    for _, partway in texts_after_each_pass(text):
+        assert_same_outcome(tilery.interpret(partway).f, reference, arguments)
+
+
+def test_the_interpreter_follows_the_checks_and_the_versions_for_shared_memory():
+    expected = SQUARE.copy()
+    tilery.interpret(MEMREFS).f(expected, expected, 0)
+    for _, partway in texts_after_each_pass(MEMREFS):
+        f, same = tilery.interpret(partway).f, SQUARE.copy()
+        f(same, same, 0)
+        assert np.array_equal(same, expected)
+        with pytest.raises(tilery.Error, match=r"affine\.load"):
+            f(SQUARE.copy(), SQUARE.copy(), 13)
 
 
 def test_the_checks_survive_the_text():

@@ -57,8 +57,7 @@ class Function:
     @limits.deep_nesting
     def __call__(self, *args: Any) -> Any:
         arguments = convert_arguments(self.signature, args)
-        pairs = zip(arguments, self._op.function_type.inputs)
-        values = [borrow(arg, type, "the caller") if ir.is_memref(type) else arg for arg, type in pairs]
+        values = list(map(_imported, arguments, self.signature.parameters, self._op.function_type.inputs))
         try:
             with self._turn:  # a result may be a view of a global
                 with np.errstate(all="ignore"):
@@ -71,6 +70,15 @@ class Function:
         finally:
             arguments.copy_back()
         return results[0] if len(results) == 1 else results or None
+
+
+def _imported(argument: Any, parameter: Parameter, type: ir.Type) -> Any:
+    if not ir.is_memref(type):
+        return argument
+    if parameter.kind == "tensor":  # bufferization has made a memref of it, and must leave it as it is
+        argument = np.array(argument, order="C")
+        argument.flags.writeable = False
+    return borrow(argument, type, "the caller")
 
 
 def _exported(value: Any, result: Parameter) -> Any:

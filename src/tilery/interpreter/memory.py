@@ -19,6 +19,7 @@ from tilery.ir import Type
 from tilery.ir.layouts import row_major_strides, strided_layout
 
 Owner = Literal["the heap", "the stack", "a global", "the caller"]
+_LONGEST_STRIDE = 2**48  # a longer one is never stepped along, and would overflow NumPy's count of bytes
 
 
 @dataclass(eq=False)
@@ -39,6 +40,7 @@ class MemRef:
     strides: tuple[int, ...]
     lanes: tuple[int, ...] = ()
     room: tuple[int, ...] = ()  # `lanes` and their padding
+    is_snapshot: bool = False  # whether `tilery.snapshot` made this copy
 
     @property
     def array(self) -> Array:
@@ -57,15 +59,36 @@ class MemRef:
         """The place in `data` of the first element."""
         return self.base + self.offset * math.prod(self.room)
 
+    @property
+    def addresses(self) -> range:
+        """The bytes from the lowest element to the end of the highest."""
+        origin, width = self.data.ctypes.data, self.data.itemsize
+        return range(origin + self._places.start * width, origin + self._places.stop * width)
+
+    @property
+    def reaches_outside(self) -> bool:
+        return bool(self._places) and (self._places.start < 0 or self._places.stop > len(self.data))
+
+    @cached_property
+    def _scalar_strides(self) -> list[int]:
+        strides = [stride * math.prod(self.room) for stride in self.strides] + [*row_major_strides(self.room)]
+        pairs = zip(self.shape + self.lanes, strides)
+        return [stride if size > 1 or abs(stride) < _LONGEST_STRIDE else 0 for size, stride in pairs]
+
+    @cached_property
+    def _places(self) -> range:
+        """Those in `data` from the lowest scalar to the highest."""
+        if 0 in self.shape:
+            return range(0)
+        low, high = _reach(self.shape + self.lanes, self._scalar_strides)
+        return range(self.start + low, self.start + high + 1)
+
     @cached_property
     def _view(self) -> Array:
-        shape = self.shape + self.lanes
-        strides = [stride * math.prod(self.room) for stride in self.strides] + [*row_major_strides(self.room)]
-        strides = [stride if size > 1 or abs(stride) < 2**48 else 0 for size, stride in zip(shape, strides)]
-        low, high = _reach(shape, strides)
-        if 0 not in shape and not 0 <= self.start + low <= self.start + high < len(self.data):
+        if self.reaches_outside:
             raise Fault("uses a memref that reaches outside its allocation")
-        return as_strided(self.data[self.start :], shape, [stride * self.data.itemsize for stride in strides])
+        strides = [stride * self.data.itemsize for stride in self._scalar_strides]
+        return as_strided(self.data[self.start :], self.shape + self.lanes, strides)
 
     def viewed(self, offset: int, shape: Sequence[int], strides: Sequence[int] | None = None) -> MemRef:
         check_sizes(shape)

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tilery.arrays.dtypes import Array
 
 
 def repeats_addresses(array: Array) -> bool:
+    return steps_overlap(array.shape, array.strides)
+
+
+def steps_overlap(shape: Sequence[int], strides: Sequence[int]) -> bool:
     """False only if each axis steps over all that the axes with shorter steps reach."""
     reach = 0
-    for step, size in sorted((abs(stride), size) for stride, size in zip(array.strides, array.shape)):
+    for step, size in sorted((abs(stride), size) for stride, size in zip(strides, shape)):
         if size > 1 and step <= reach:
-            return bool(array.size)
+            return 0 not in shape
         reach += step * (size - 1)
     return False
 
