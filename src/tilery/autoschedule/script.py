@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery.dialects import linalg
-from tilery.ir import Attribute, Operation
+from tilery.ir import Attribute, Operation, StringAttr
 from tilery.passes.context import Context
 from tilery.passes.runner import parse_pass, run_pass
+from tilery.passes.saved_ops import CHECK_OPS, listed_ops
 from tilery.rewrite import Rewriter
 from tilery.transforms.split_reduction import split_reduction
 from tilery.transforms.structured.marks import NUMBER
 from tilery.transforms.tiling.tile import tile_using_for, tile_using_forall
 from tilery.transforms.vector.vectorize import vectorize
 
-_OP = "!transform.any_op"
+_OP, _PARAMETER = "!transform.any_op", "!transform.any_param"
+_NUMBERING_PASSES = ("tilery-prepare", "tilery-make-versions", "tilery-fuse-groups")
 
 
 class Script:
@@ -26,12 +28,21 @@ class Script:
         self._handles: dict[Operation, str] = {}  # for new ops, which have no number yet
         self._root, self._count = "%root", 0
 
-    def _step(self, text: str, results: int = 1) -> str:
+    def _step(self, text: str, results: int = 1, parameters: int = 0) -> str:
         """Adds a step on one handle, and returns the name of its first result."""
+        name, types = self._new_name(), ", ".join([_OP] * results)
+        operand_types = ", ".join([_OP, *[_PARAMETER] * parameters])
+        self.lines.append(f"{name}:{results} = transform.{text} : ({operand_types}) -> ({types})")
+        return f"{name}#0"
+
+    def _new_name(self) -> str:
         self._count += 1
-        name, types = f"%{self._count}", ", ".join([_OP] * results)
-        self.lines.append(f"{name}{f':{results}' * (results > 1)} = transform.{text} : ({_OP}) -> ({types})")
-        return name + "#0" * (results > 1)
+        return f"%{self._count}"
+
+    def _parameter(self, value: Attribute) -> str:
+        name = self._new_name()
+        self.lines.append(f"{name} = transform.param.constant {value} -> {_PARAMETER}")
+        return name
 
     def _handle(self, op: Operation) -> str:
         if op in self._handles:
@@ -42,16 +53,16 @@ class Script:
         run_pass(self.module, parse_pass(name), context or Context())
         self.write_pass(name)
 
-    def write_pass(self, name: str) -> None:
-        """Adds the step, but doesn't apply it."""
+    def write_pass(self, name: str, options: Sequence[str] = (), parameters: int = 0) -> None:
+        """Adds the step, but doesn't apply it. The options use so many parameters."""
         self._handles = {}
-        self._root = self._step(f'apply_registered_pass "{name}" to {self._root}')
+        listed = f" with options = {{{', '.join(options)}}}" if options else ""
+        self._root = self._step(f'apply_registered_pass "{name}"{listed} to {self._root}', 1, parameters)
 
     def annotate(self, op: Operation, name: str, value: Attribute) -> None:
-        op.attrs[name], handle = value, self._handle(op)
-        parameter = f"%value{self._count}"
-        self.lines.append(f"{parameter} = transform.param.constant {value} -> !transform.any_param")
-        self.lines.append(f'transform.annotate {handle} "{name}" = {parameter} : {_OP}, !transform.any_param')
+        op.attrs[name] = value
+        handle, parameter = self._handle(op), self._parameter(value)
+        self.lines.append(f'transform.annotate {handle} "{name}" = {parameter} : {_OP}, {_PARAMETER}')
 
     def split_reduction(self, op: linalg.StructuredOp, factor: int) -> linalg.Generic:
         """Returns the op that computes the partial results."""
@@ -62,9 +73,13 @@ class Script:
 
     def tile(self, op: Operation, sizes: Sequence[int], *, on_threads: bool) -> Operation:
         """The tiled op keeps its number."""
-        tiled = (tile_using_forall if on_threads else tile_using_for)(self.rewriter, op, sizes)
-        name, loops = ("forall", 1) if on_threads else ("for", sum(map(bool, sizes)))
-        self._step(f"structured.tile_using_{name} {self._handle(op)} tile_sizes {list(sizes)}", 1 + loops)
+        if on_threads:
+            tiled = tile_using_forall(self.rewriter, op, sizes)
+            step, loops = "tile_using_forall", 1
+        else:
+            tiled = tile_using_for(self.rewriter, op, sizes)
+            step, loops = "tile_using_for", sum(size != 0 for size in sizes)
+        self._step(f"structured.{step} {self._handle(op)} tile_sizes {list(sizes)}", 1 + loops)
         return tiled.op
 
     def vectorize(self, op: Operation, sizes: Sequence[int]) -> None:
@@ -72,3 +87,24 @@ class Script:
         self.lines.append(
             f"transform.structured.vectorize {self._handle(op)} vector_sizes {list(sizes)} : {_OP}"
         )
+
+
+class SavedScript(Script):
+    """One that will be replayed. Whenever its ops get numbers, it lists what it expects each to be."""
+
+    _has_checked = False
+
+    def run_pass(self, name: str, context: Context | None = None) -> None:
+        run_pass(self.module, parse_pass(name), context or Context())
+        # Widening adds ops that later steps name, so a replay must widen even if it is strict.
+        self.write_pass(name, ["always = true"] if name == "tilery-widen-accumulators" else [])
+        if name in _NUMBERING_PASSES:
+            self._write_check()
+
+    def _write_check(self) -> None:
+        listed = [self._parameter(StringAttr(line)) for line in listed_ops(self.module)]
+        options = [f"ops = [{', '.join(listed)}]"] if listed else []
+        if self._has_checked:  # the first check has seen the program's own sizes
+            options.append('"any-sizes" = true')
+        self.write_pass(CHECK_OPS, options, len(listed))
+        self._has_checked = True

@@ -12,8 +12,9 @@ from tilery import runtime
 from tilery.arrays.functions import defined_functions, signature_of, written_type
 from tilery.arrays.program import Program
 from tilery.arrays.signature import Signature
-from tilery.autoschedule import Script, joined_schedule
+from tilery.autoschedule import joined_schedule
 from tilery.autoschedule.choices import Choices
+from tilery.autoschedule.script import SavedScript
 from tilery.codegen.module import Generated, generate
 from tilery.dialects import func
 from tilery.dialects.builtin import Module
@@ -51,9 +52,12 @@ def whole_schedule(
     own = module.clone() if options.schedule is True else options.schedule or None
     names, context = _passes(module, options), _context(options, watcher)
     run_passes(module, names[: names.index("tilery-apply-schedule") + 1], context)
-    script = Script(module)
     if has_built_its_kernels(module):
-        return joined_schedule(own, script.lines)
+        return joined_schedule(own, [])
+    script = SavedScript(module)
+    # Compiling has run these already, but `--transform-interpreter` and `tilery check` have not.
+    for name in passes_between("tilery-request-memory-checks", "tilery-lower-tm-tensor"):
+        script.write_pass(name)
     for name in passes_between("tilery-apply-schedule", "tilery-insert-memory-checks"):
         script.run_pass(name)
     schedule_the_rest(script, context, choices)
@@ -70,7 +74,7 @@ def _passes(module: Module, options: Options) -> list[str]:
 
 
 def _context(options: Options, watcher: Watcher | None) -> Context:
-    return Context([], options.schedule, options.target, options.threads, watcher or Watcher())
+    return Context([], options.schedule, options.target, options.threads, watcher or Watcher(), options.auto)
 
 
 def load(

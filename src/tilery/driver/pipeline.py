@@ -118,6 +118,6 @@ def run_pipeline_until(
         raise Error(f"the pipeline has no pass '{until}'{suggestion(until, PIPELINE)}")
     if threads is not None and threads < 1:
         raise Error(f"--tilery-pipeline needs threads to be positive, not {threads}")
-    context.threads = threads or context.threads
+    context.threads, context.auto = threads or context.threads, auto
     wanted, prefix = passes_for(auto=auto, strict=strict, unchecked=unchecked), PIPELINE.index(until) + 1
     run_passes(root, [name for name in PIPELINE[:prefix] if name in wanted], context)

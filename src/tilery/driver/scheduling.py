@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tilery.ir import FALSE, Attribute, Diagnostic, Operation, is_tensor
+from tilery.ir import FALSE, Attribute, Diagnostic, Operation, is_tensor, plural
 from tilery.passes import register_stage
 from tilery.passes.context import Context
+from tilery.passes.record import stages_done
+from tilery.passes.saved_ops import CHECK_OPS
 from tilery.schedule.entry import apply_schedule, find_schedule, remove_schedule
 
 if TYPE_CHECKING:
@@ -33,6 +35,8 @@ def apply_users_schedule(root: Operation, context: Context) -> None:
         if match:
             message = "the schedule matches nothing: no op of the program fits this step, or any other match"
             watcher.warn(Diagnostic("warning", message, match.loc))
+        if not context.auto:
+            _warn_of_ops_left_out(root, context)
     remove_schedule(root)
 
 
@@ -60,3 +64,22 @@ def schedule_the_rest(script: Script, context: Context, choices: Choices | None 
 
     target, threads = context.target or runtime.host_target(), context.threads or runtime.available_cpus()
     schedule_automatically(script, target, threads, choices)
+
+
+def _warn_of_ops_left_out(root: Operation, context: Context) -> None:
+    """For a schedule that plans ops by number without listing them, when no automatic one follows."""
+    from tilery.autoschedule.scheduler import has_unplanned_ops
+    from tilery.dialects import linalg
+    from tilery.transforms.structured.kernel import PLAN
+    from tilery.transforms.structured.marks import NUMBER
+
+    numbered = [op for op in root.walk(linalg.StructuredOp) if NUMBER in op.attrs]
+    if CHECK_OPS in stages_done(root) or not any(PLAN in op.attrs for op in numbered):
+        return
+    if left_out := list(filter(has_unplanned_ops, numbered)):
+        message = (
+            f"the schedule has no plan for {plural(len(left_out), 'op')}, such as this one, which will run "
+            "as plain loops; if it was made for another program, make one for this program with "
+            "`tilery explain --schedule` or `tilery tune`"
+        )
+        context.watcher.warn(Diagnostic("warning", message, left_out[0].loc))

@@ -49,3 +49,4 @@ class Context:
     target: Target | None = None  # None for this machine's processor
     threads: int | None = None  # None for as many as this process may use
     watcher: Watcher = field(default_factory=Warner)
+    auto: bool = True  # whether the automatic schedule will follow the user's

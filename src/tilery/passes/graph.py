@@ -7,11 +7,18 @@ from tilery.passes import register_pass
 
 
 @register_pass("tilery-widen-accumulators")
-def widen_accumulators(root: Operation) -> None:
-    """Accumulates f16 and bf16 in f32, if the module has the attribute `tilery.accurate_sums`."""
-    from tilery.transforms.sums import widening
+def widen_accumulators(root: Operation, *, always: bool = False) -> None:
+    """Accumulates f16 and bf16 in f32, `always` or if the module has `tilery.accurate_sums`."""
+    from tilery.transforms.structured.kernel.casts import widen_planned_ops
+    from tilery.transforms.sums import policy, widening
 
+    is_forced = always and not policy.wants_accurate_sums(root)
+    if is_forced:
+        policy.require_accurate_sums(root)
+    widen_planned_ops(root)
     widening.widen_all_accumulators(root)
+    if is_forced:
+        del root.attrs[policy.ACCURATE_SUMS]
     for op in root.walk():
         op.attrs.pop(widening.ADDED_CAST, None)
 

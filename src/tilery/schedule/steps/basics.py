@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import cycle
+
 from tilery.dialects import transform
 from tilery.ir import (
     UNIT,
@@ -21,7 +23,9 @@ from tilery.ir import (
 from tilery.ir.diagnostics import emit
 from tilery.schedule import State, applies, applies_to_each
 from tilery.schedule.handles import location_of
+from tilery.schedule.numbered import check_annotation_fits, check_number_exists, is_unchecked_number
 from tilery.syntax import print_ir
+from tilery.transforms.structured.marks import NUMBER
 
 _LOOPS = ("affine.for", "affine.parallel", "scf.for", "scf.forall", "scf.parallel", "scf.while")
 _TILEABLE = ("linalg.pack", "linalg.softmax", "linalg.unpack", "tensor.pad")
@@ -60,10 +64,14 @@ def match(step: transform.Match, state: State) -> None:
     )
     state.set(step.result, dict.fromkeys(found))
     state.record_search(step, found=bool(state.ops(step.result)))
-    if REQUIRED_MATCH in step.attrs and not state.ops(step.result):
+    if state.ops(step.result):
+        return
+    if NUMBER in attrs:
+        check_number_exists(state.root, attrs[NUMBER])
+    if REQUIRED_MATCH in step.attrs:
         inside = (op for target in state.ops(step.target) for op in target.walk())
         present = sorted({op.name for op in inside if op.regions and op.dialect in ("linalg", "scf")})
-        raise Refusal("nothing matches" + f"; there are {', '.join(present)}" * bool(present))
+        raise Refusal(f"nothing matches; there are {', '.join(present)}" if present else "nothing matches")
 
 
 @applies(transform.Cast)
@@ -189,7 +197,11 @@ def annotate(step: transform.Annotate, state: State) -> None:
     values = [UNIT] if step.param is None else state.params(step.param)
     if len(values) not in (1, len(targets)):
         raise step.refusal(f"there are {plural(len(values), 'value')} for {plural(len(targets), 'op')}")
-    for target, value in zip(targets, values * len(targets) if len(values) == 1 else values):
+    annotations = list(zip(targets, cycle(values)))
+    if is_unchecked_number(state.root, step.target):
+        for target, value in annotations:
+            check_annotation_fits(target, step.attribute_name, value)
+    for target, value in annotations:
         target.attrs[step.attribute_name] = value
         state.rewriter.modified(target)
 
