@@ -11,7 +11,7 @@ from tilery.passes.runner import parse_pass, run_pass
 from tilery.passes.saved_ops import CHECK_OPS, listed_ops
 from tilery.rewrite import Rewriter
 from tilery.transforms.split_reduction import split_reduction
-from tilery.transforms.structured.marks import NUMBER
+from tilery.transforms.structured.schedule_attributes import NUMBER
 from tilery.transforms.tiling.tile import tile_using_for, tile_using_forall
 from tilery.transforms.vector.vectorize import vectorize
 

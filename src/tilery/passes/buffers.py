@@ -83,7 +83,7 @@ def buffer_loop_hoisting(root: Operation) -> None:
 def fold_memref_alias_ops(root: Operation) -> None:
     """Folds subviews and reshapes into the loads, stores and subviews that use them."""
     from tilery.rewrite import apply_patterns
-    from tilery.transforms.cleanup.memref_forms import VIEWS_INTO_ACCESSES
+    from tilery.transforms.cleanup.memref_patterns import VIEWS_INTO_ACCESSES
 
     apply_patterns(root, [VIEWS_INTO_ACCESSES])
 
@@ -93,6 +93,6 @@ def fold_memref_alias_ops(root: Operation) -> None:
 def resolve_result_dims(root: Operation) -> None:
     """Computes the sizes of results from the operands of the ops that give them."""
     from tilery.rewrite import apply_patterns
-    from tilery.transforms.cleanup.memref_forms import RESOLVED_DIMS
+    from tilery.transforms.cleanup.memref_patterns import RESOLVED_DIMS
 
     apply_patterns(root, [RESOLVED_DIMS])

@@ -25,7 +25,7 @@ def _specialize_generic_ops(root: Operation) -> None:
 @register_pass("linalg-fuse-elementwise-ops")
 def _fuse_elementwise_ops(root: Operation) -> None:
     """Fuses each elementwise linalg.generic into the one linalg.generic that reads it."""
-    from tilery.transforms.structured.passes import fuse_elementwise_ops
+    from tilery.transforms.structured.elementwise import fuse_elementwise_ops
 
     fuse_elementwise_ops(root)
 
@@ -33,6 +33,6 @@ def _fuse_elementwise_ops(root: Operation) -> None:
 @register_pass("linalg-fold-unit-extent-dims")
 def _fold_unit_extent_dims(root: Operation, *, use_rank_reducing_slices: bool = False) -> None:
     """Drops the loops and dimensions of size 1 from linalg.generic ops, pads and slices."""
-    from tilery.transforms.structured.passes import fold_unit_extent_dims
+    from tilery.transforms.structured.unit_dims import fold_unit_extent_dims
 
     fold_unit_extent_dims(root, via_slices=use_rank_reducing_slices)

@@ -10,7 +10,7 @@ from tilery.ir import Operation
 from tilery.rewrite import Patterns
 from tilery.schedule import State, applies_to_each, pattern_set
 from tilery.transforms.cleanup.dead_stores import erase_dead_buffers_and_stores
-from tilery.transforms.cleanup.memref_forms import RESOLVED_DIMS, VIEWS_INTO_ACCESSES, allocations_to_stack
+from tilery.transforms.cleanup.memref_patterns import RESOLVED_DIMS, VIEWS_INTO_ACCESSES, allocations_to_stack
 
 
 @applies_to_each(transform.OneShotBufferize, (builtin.Module, func.Func))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilery.analysis.overlaps import check_no_overlap
+from tilery.analysis.aliasing.overlaps import check_no_overlap
 from tilery.dialects import linalg, scf, transform
 from tilery.ir import Operation
 from tilery.schedule.state import State

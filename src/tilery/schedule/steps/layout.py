@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tilery.analysis.contractions import matmul_loops
 from tilery.dialects import linalg, scf, tensor, transform
 from tilery.ir import (
     F32,
@@ -21,12 +22,20 @@ from tilery.rewrite import Patterns
 from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
 from tilery.syntax import AttributeParser
-from tilery.transforms.cleanup.tensor_forms import contents, slices
-from tilery.transforms.structured.layout import absorb, hoist_pad, lower_pack, nests, pack, packing_nest, pad
+from tilery.transforms.cleanup.tensor_patterns import contents, slices
+from tilery.transforms.structured.layout import (
+    absorb,
+    before_loops,
+    hoist_pad,
+    lower_pack,
+    pack,
+    packing_nest,
+    pad,
+)
 from tilery.transforms.structured.layout.loop_independent import make_loop_independent
 from tilery.transforms.structured.layout.pack_transpose import pack_transpose
 from tilery.transforms.sums.policy import NARROW_FLOATS, wants_accurate_sums
-from tilery.transforms.vector.forms import SLICES_INTO_TRANSFERS
+from tilery.transforms.vector.patterns import SLICES_INTO_TRANSFERS
 
 
 def _padding_values(given: Sequence[Attribute], target: linalg.StructuredOp) -> list[Attribute]:
@@ -91,7 +100,7 @@ def _build_packing_loop_nest(step: transform.HoistPadBuildPackingLoopNest, state
         raise target.refusal(f"it applies to 'tensor.pad', not to '{target.name}'")
     if not (isinstance(loop, scf.For) and loop.contains(target)):
         raise loop.refusal("this is not an scf.for that holds the pad")
-    nest = nests.enclosing_loops(target, list(target.ancestors()).index(loop) + 1)
+    nest = before_loops.enclosing_loops(target, list(target.ancestors()).index(loop) + 1)
     if nest[0] is not loop:
         raise Refusal("only scf.for ops may lie between the loop and the pad", loop.loc)
     state.set(
@@ -117,7 +126,7 @@ def _pack_greedily(step: transform.PackGreedily, target: Operation, state: State
     """It looks for matrix products among its targets, and passes the others on."""
     if not isinstance(target, linalg.StructuredOp):
         return [None]
-    if pack.matmul_loops(target) is None:
+    if matmul_loops(target) is None:
         return target
     (sizes,) = state.sizes(step.matmul_packed_sizes, step.static_matmul_packed_sizes)
     places, multiples = step.matmul_inner_dims_order, step.matmul_padded_sizes_next_multiple_of

@@ -5,8 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable
 
+from tilery.analysis.contractions import product_factors
 from tilery.analysis.loop_roles import contraction_roles, convolution_roles
-from tilery.analysis.reductions import reduction_combiner
+from tilery.analysis.reductions.accumulations import reduction_combiner
 from tilery.dialects import linalg, transform
 from tilery.ir import (
     AffineMapAttr,
@@ -110,23 +111,11 @@ def _check_elementwise(op: linalg.StructuredOp) -> None:
 
 
 def _check_contraction(op: linalg.StructuredOp, multiply: str, add: str) -> None:
-    def source(value: Value) -> Value:
-        """Looks through casts and other unary ops."""
-        while value.op is not None and len(value.op.operands) == 1 and value.op.has(Trait.NO_EFFECT):
-            value = value.op.operands[0]
-        return value
-
-    def sources(value: Value, name: str) -> list[Value]:
-        if value.op is None or value.op.name != name:
-            raise op.refusal(f"the body is not '{add}' of the accumulator and '{multiply}' of the inputs")
-        return [source(operand) for operand in value.op.operands]
-
     if len(op.inputs) != 2 or len(op.inits) != 1:
         raise op.refusal("a contraction has two inputs and one init")
-    lhs, rhs, accumulator = op.body.block.args
-    terms = [term for term in sources(source(op.yielded[0]), add) if term is not accumulator]
-    if len(terms) != 1 or sources(terms[0], multiply) not in ([lhs, rhs], [rhs, lhs]):
-        raise op.refusal("the body doesn't combine the accumulator with a product of the two inputs")
+    first, second = product_factors(op, multiply, add)
+    if first.position == second.position:
+        raise op.refusal("the body multiplies one input by itself, and not by the other")
 
 
 @applies(transform.MatchStructuredClassifyContractionDims, transform.MatchStructuredClassifyConvolutionDims)

@@ -8,7 +8,7 @@ from tilery.rewrite import Patterns
 from tilery.schedule.state import State
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
 from tilery.transforms.builders import destination_style
-from tilery.transforms.structured import convolutions, operands, passes
+from tilery.transforms.structured import convolutions, operands, unit_dims
 from tilery.transforms.structured import loop_order as loops
 from tilery.transforms.structured.softmax import decompose_softmax
 from tilery.transforms.structured.specialize import specialize
@@ -77,9 +77,9 @@ def _erase_unnecessary_inputs(step: transform.PatternSet) -> Patterns:
 
 @pattern_set(transform.ApplyFoldUnitExtentDimsViaReshapesPatterns)
 def _unit_dims_via_reshapes(step: transform.PatternSet) -> list[Patterns]:
-    return passes.unit_dim_patterns()
+    return unit_dims.unit_dim_patterns()
 
 
 @pattern_set(transform.ApplyFoldUnitExtentDimsViaSlicesPatterns)
 def _unit_dims_via_slices(step: transform.PatternSet) -> list[Patterns]:
-    return passes.unit_dim_patterns(via_slices=True)
+    return unit_dims.unit_dim_patterns(via_slices=True)

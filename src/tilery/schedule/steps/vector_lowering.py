@@ -5,7 +5,6 @@ from __future__ import annotations
 from tilery.dialects import transform
 from tilery.rewrite import Patterns
 from tilery.schedule.wiring import pattern_set
-from tilery.transforms.vector import forms as vector_forms
 from tilery.transforms.vector.lowering import (
     accesses,
     masks,
@@ -18,12 +17,13 @@ from tilery.transforms.vector.lowering import (
     transfer_splitting,
     unit_dims,
 )
+from tilery.transforms.vector.patterns import EXTENSIONS_INTO_CONTRACT
 
 _WITHOUT_OPTIONS: dict[type, Patterns] = {
     transform.ApplyCastAwayVectorLeadingOneDimPatterns: unit_dims.LEADING_UNIT_DIMS,
     transform.ApplyDropInnerMostUnitDimsFromXferOpsPatterns: unit_dims.TRAILING_UNIT_DIMS_OF_MEMREFS,
     transform.ApplyDropUnitDimWithShapeCastPatterns: unit_dims.ALL_UNIT_DIMS,
-    transform.ApplyFoldArithExtensionPatterns: vector_forms.EXTENSIONS_INTO_CONTRACT,
+    transform.ApplyFoldArithExtensionPatterns: EXTENSIONS_INTO_CONTRACT,
     transform.ApplyFoldElementwiseToVectorPatterns: sinking.PRODUCTS_OF_BROADCASTS,
     transform.ApplyInterleaveToShufflePatterns: rearrangements.INTERLEAVES_TO_SHUFFLES,
     transform.ApplyLowerBitCastPatterns: rearrangements.BIT_CASTS,

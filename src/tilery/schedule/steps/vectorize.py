@@ -9,15 +9,21 @@ from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import applies_to_each, apply_to_each, pattern_set
 from tilery.transforms.loops import hoisting
 from tilery.transforms.loops.hoisting.loops import SequentialLoop
-from tilery.transforms.vector import forms as vector_forms
+from tilery.transforms.vector.patterns import (
+    MASKS_AS_OPERANDS,
+    PAD_INTO_TRANSFERS,
+    REDUCTION_TO_CONTRACT,
+    SLICES_INTO_TRANSFERS,
+    TRANSFER_PERMUTATIONS,
+)
 from tilery.transforms.vector.vectorize import vectorize, vectorize_children
 
 _PATTERN_SETS: dict[type, Patterns] = {
-    transform.ApplyVectorReductionToContractPatterns: vector_forms.REDUCTION_TO_CONTRACT,
-    transform.ApplyTransferPermutationPatterns: vector_forms.TRANSFER_PERMUTATIONS,
-    transform.ApplyLowerMaskedTransfersPatterns: vector_forms.MASKS_AS_OPERANDS,
-    transform.ApplyFoldTensorSubsetOpsIntoVectorTransfersPatterns: vector_forms.SLICES_INTO_TRANSFERS,
-    transform.ApplyPadVectorizationPatterns: vector_forms.PAD_INTO_TRANSFERS,
+    transform.ApplyVectorReductionToContractPatterns: REDUCTION_TO_CONTRACT,
+    transform.ApplyTransferPermutationPatterns: TRANSFER_PERMUTATIONS,
+    transform.ApplyLowerMaskedTransfersPatterns: MASKS_AS_OPERANDS,
+    transform.ApplyFoldTensorSubsetOpsIntoVectorTransfersPatterns: SLICES_INTO_TRANSFERS,
+    transform.ApplyPadVectorizationPatterns: PAD_INTO_TRANSFERS,
 }
 
 
