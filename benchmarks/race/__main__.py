@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 from benchmarks.race.contestants import PEERS
-from benchmarks.race.kernels import FAMILY_TARGETS, kernels
+from benchmarks.race.kernels import FAMILIES, kernels
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -61,15 +61,15 @@ def report(chosen, results, peak):
         print(f"| {' | '.join(cells)} |")
         if "dynamic" in results:
             dynamic[kernel] = ours["time"] / results["dynamic"][kernel.name]["time"]
-    headings = ["Family", "Ratio", "Target"]
+    headings = ["Family", "Ratio"]
     if dynamic:
         headings.append("Dynamic against static")
     print(f"\n| {' | '.join(headings)} |")
     print("| --- " * len(headings) + "|")
-    for family, target in (*FAMILY_TARGETS.items(), ("All", 1.4)):
+    for family in (*FAMILIES, "All"):
         members = [kernel for kernel in chosen if family in (kernel.family, "All")]
         means = [geometric_mean(table[kernel] for kernel in members) for table in (ratios, dynamic) if table]
-        print(f"| {family} | {means[0]:.2f} | {target} |" + "".join(f" {mean:.2f} |" for mean in means[1:]))
+        print(f"| {family} |" + "".join(f" {mean:.2f} |" for mean in means))
     ours, theirs = (median(lap["compile"] for lap in results[name].values()) for name in ("Tilery", "IREE"))
     print(f"\nLowest ratio: {min(ratios.values()):.2f}.")
     print(f"Median compile time: {ours:.2f} s, IREE's {theirs:.2f} s.\n")
@@ -81,7 +81,7 @@ def draw(ratios, path):
 
     figure = Figure(figsize=(8, 4.8), layout="constrained")
     axes = figure.subplots()
-    for family in FAMILY_TARGETS:
+    for family in FAMILIES:
         members = [kernel for kernel in ratios if kernel.family == family]
         bars = axes.barh(
             [kernel.name for kernel in members], [ratios[kernel] for kernel in members], label=family

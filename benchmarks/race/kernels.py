@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-FAMILY_TARGETS = {"Dense": 1.0, "Split-K": 2.0, "Reductions": 1.3, "Fused": 1.3, "Layout": 1.2}
+FAMILIES = ("Dense", "Split-K", "Reductions", "Fused", "Layout")
 
 
 @dataclass(frozen=True, eq=False)
