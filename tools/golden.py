@@ -14,7 +14,7 @@ from tilery.driver.pipeline import PIPELINE, run_passes
 from tilery.passes.context import Context
 from tilery.target.processor import AVX2, AVX512, NEON, Target
 from tilery.tools.report.kernels import kernels_of
-from tilery.tools.report.nests import Outliner
+from tilery.tools.report.outline import Outliner
 
 GOLDEN = Path(__file__).resolve().parents[1] / "tests" / "golden"
 KERNELS = sorted((GOLDEN / "kernels").glob("*.mlir"))

@@ -4,7 +4,7 @@ from helpers.kernels import automatic_schedule, compile_like
 from helpers.running import assert_preserves, assert_same_results, random_arguments, run
 
 import tilery
-from tilery.analysis.graph_roles import is_contraction
+from tilery.analysis.contractions import is_contraction
 from tilery.autoschedule import Script, schedule_automatically
 from tilery.dialects import scf
 from tilery.driver import compiler

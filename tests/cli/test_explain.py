@@ -107,7 +107,9 @@ def test_the_printed_schedule_gives_the_same_kernels(capsys):
     assert "64 threads" in direct
     assert "1. linalg.matmul 16x32x8 at in.mlir:4:14" in direct
     assert main(["explain", "in.mlir", "--threads", "64", "--apply", "whole.mlir"]) == 0
-    assert capsys.readouterr().out == direct
+    # The scheduler has nothing left to decide, so it makes no remarks.
+    kernels = [line for line in direct.splitlines() if not line.lstrip().startswith("- no ")]
+    assert capsys.readouterr().out.splitlines() == kernels
 
 
 @pytest.mark.parametrize(

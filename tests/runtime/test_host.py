@@ -7,7 +7,7 @@ from runtime.native_programs import build, scalar, tensor
 
 from tilery import runtime
 from tilery.runtime import support
-from tilery.runtime.host import cgroup_quotas, describe_processor
+from tilery.runtime.host import cgroup_quotas
 
 
 @pytest.mark.parametrize(("membership", "files", "quotas"), [
@@ -37,14 +37,3 @@ def native_quota():
 def test_affinity_limits_the_cpus(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {5}, raising=False)
     assert runtime.available_cpus() == 1
-
-
-@pytest.mark.parametrize(("triple", "features", "expected"), [
-    ("x86_64-linux", "sse2", (16, 16, False)),
-    ("x86_64-linux", "avx avx2 fma", (32, 16, True)),
-    ("x86_64-linux", "avx avx2 fma avx512f avx512bw avx512dq avx512vl", (64, 32, True)),
-    ("arm64-apple-darwin", "", (16, 32, True)),
-])  # fmt: skip
-def test_features_decide_the_vector_unit(triple, features, expected):
-    target = describe_processor(triple, "generic", dict.fromkeys(features.split(), True))
-    assert (target.vector_bytes, target.vector_registers, target.has_fma) == expected

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import cached_property
 
-from tilery.autoschedule.blocking import plan_kernel
-from tilery.autoschedule.nest import Nest
+from tilery.autoschedule.planning import plan_kernel
 from tilery.autoschedule.splitting import split_factor
+from tilery.autoschedule.workload import Workload
 from tilery.transforms.structured.kernel import Plan
 
 
@@ -19,14 +19,14 @@ class Choices:
         """A layer that repeats is planned once."""
         return {}
 
-    def split_factor(self, nest: Nest, threads: int) -> int:
-        return split_factor(nest, threads)
+    def split_factor(self, workload: Workload, threads: int) -> int:
+        return split_factor(workload, threads)
 
-    def group_tile(self, root: Nest, proposed: list[int]) -> list[int]:
+    def group_tile(self, root: Workload, proposed: list[int]) -> list[int]:
         return proposed
 
-    def plan(self, nest: Nest, threads: int) -> Plan:
-        key = (nest.features, threads)
+    def plan(self, workload: Workload, threads: int) -> Plan:
+        key = (workload.features, threads)
         if key not in self._plans:
-            self._plans[key] = plan_kernel(nest, threads)
+            self._plans[key] = plan_kernel(workload, threads)
         return self._plans[key]

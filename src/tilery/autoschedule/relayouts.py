@@ -4,41 +4,74 @@ from __future__ import annotations
 
 import math
 
-from tilery.autoschedule.blocking import LEAST_CYCLES_FOR_THREADS
-from tilery.autoschedule.nest import UNKNOWN_SIZE
 from tilery.autoschedule.script import Script
+from tilery.autoschedule.sizes import ceil_div
+from tilery.autoschedule.tasks import too_little_work
+from tilery.autoschedule.workload import UNKNOWN_SIZE
 from tilery.dialects import linalg
 from tilery.ir import DYNAMIC, Operation
+from tilery.ir.remarks import Missed, remark
+from tilery.target.processor import Target
 
-_LARGEST_TILE = 4096  # elements
-_SHORTEST_ROW = 32
-_TASKS_PER_THREAD = 4
+_LARGEST_TILE = 4096  # elements; a step is unrolled, so a larger one is too much code
+_UNTILED_ROW = 32  # elements that a step takes of a last dimension that isn't tiled
+_TASKS_PER_THREAD = 4  # the steps are all alike, so few are enough
+_FEWEST_MERGED_STEPS = 4  # in a task; short of that, each step is a task
 
 
-def schedule_relayout(script: Script, op: linalg.Relayout, threads: int) -> None:
-    tiles = op.tile_of_dim
+def schedule_relayout(script: Script, op: linalg.Relayout, target: Target, threads: int) -> None:
+    """Raises a Refusal that says why, if the op can't go through the registers."""
     sizes = [UNKNOWN_SIZE if size == DYNAMIC else size for size in op.unpacked.type.shape]
-    inner = [tile if isinstance(tile := tiles.get(d, 1), int) else 0 for d in range(len(sizes))]
-    if not sizes or not all(sizes) or not 0 < math.prod(inner) <= _LARGEST_TILE:
-        return
+    if not sizes or not all(sizes):
+        raise op.refusal("it has no dimensions, or no elements")
+    inner = _inner_tile(op)
     counts = [1] * len(sizes)  # of inner tiles in a step
-    if len(sizes) - 1 not in tiles:
-        counts[-1] = min(sizes[-1], _SHORTEST_ROW)
-    is_pack = isinstance(op, linalg.Pack)
-    order = list(op.outer_order) if is_pack else list(range(len(sizes)))
-    steps = [counts[d] * (1 if is_pack else inner[d]) for d in order]
-    tiled: Operation = op
-    if threads > 1 and math.prod(sizes) * op.source.type.bits / 100 > LEAST_CYCLES_FOR_THREADS:
-        wanted, shared = _TASKS_PER_THREAD * threads, []
-        for d, step in zip(order, steps):
-            count = -(-sizes[d] // (counts[d] * inner[d]))
-            merged = count // wanted if op.unpacked.type.is_static and count > 4 * wanted else 1
-            shared.append(step * merged if wanted > 1 else 0)
-            wanted = -(-wanted // count)
-        tiled = script.tile(op, shared, on_threads=True)
-        inside = [0 if cut == step else step for cut, step in zip(shared, steps)]
+    if len(sizes) - 1 not in op.tile_of_dim:
+        counts[-1] = min(sizes[-1], _UNTILED_ROW)
+    extents = [count * tile for count, tile in zip(counts, inner)]
+    # A pack's loops run over the tiles, and an unpack's over the elements.
+    if isinstance(op, linalg.Pack):
+        order = list(op.outer_order)
+        steps = [counts[d] for d in order]
     else:
-        inside = steps
+        order = list(range(len(sizes)))
+        steps = extents
+
+    tiled: Operation = op
+    inside = steps
+    cycles = math.prod(sizes) * op.source.type.bits / target.memory.relayout_bits_per_cycle
+    if threads > 1 and cycles > target.least_parallel_cycles:
+        trips = [ceil_div(sizes[d], extents[d]) for d in order]
+        tasks = _task_sizes(steps, trips, threads, is_static=op.unpacked.type.is_static)
+        tiled = script.tile(op, tasks, on_threads=True)
+        inside = [0 if task == step else step for task, step in zip(tasks, steps)]
+    elif threads > 1:
+        remark(op, Missed.THREADS, too_little_work(cycles, target))
     if any(inside):
         tiled = script.tile(tiled, inside, on_threads=False)
     script.vectorize(tiled, steps)
+
+
+def _inner_tile(op: linalg.Relayout) -> list[int]:
+    """Its size along each unpacked dimension."""
+    tiles = [op.tile_of_dim.get(d, 1) for d in range(op.unpacked.type.rank)]
+    static = [tile for tile in tiles if isinstance(tile, int) and tile > 0]
+    if len(static) < len(tiles):
+        raise op.refusal("its inner tiles' sizes are known only at run time")
+    if math.prod(static) > _LARGEST_TILE:
+        raise op.refusal(f"its inner tiles have more than {_LARGEST_TILE} elements")
+    return static
+
+
+def _task_sizes(steps: list[int], trips: list[int], threads: int, *, is_static: bool) -> list[int]:
+    """Cuts the outer loops until there are enough tasks."""
+    wanted, sizes = _TASKS_PER_THREAD * threads, []
+    for step, count in zip(steps, trips):
+        if wanted == 1:
+            sizes.append(0)
+        elif is_static and count > _FEWEST_MERGED_STEPS * wanted:
+            sizes.append(step * (count // wanted))
+        else:
+            sizes.append(step)
+        wanted = ceil_div(wanted, count)
+    return sizes

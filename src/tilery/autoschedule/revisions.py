@@ -9,10 +9,10 @@ from random import Random
 from typing import Any, TypeVar
 
 from tilery.autoschedule.choices import Choices
-from tilery.autoschedule.nest import Nest
 from tilery.autoschedule.registers import ranked_tiles
 from tilery.autoschedule.splitting import can_split
 from tilery.autoschedule.variants import another_group_tile, another_plan
+from tilery.autoschedule.workload import Workload
 from tilery.dialects import func, scf
 from tilery.ir import Location, as_static
 from tilery.transforms.structured.kernel import Plan
@@ -21,7 +21,12 @@ Choice = TypeVar("Choice")
 Revisions = Mapping[Hashable, Any]
 """For some decisions, by their key, what to choose instead."""
 
-_UNKNOWN_TRIPS = 16
+_UNKNOWN_TRIPS = 16  # of a loop whose bounds are dynamic
+_MOST_RESULTS_PER_TERM = 16  # with more, there is no lack of tasks, and the partial results would be large
+_PARTS_PER_THREAD = (1, 2, 4, 8, 16, 32)
+
+# How much of the tuner's attention each kind of decision gets, for the same work.
+_SPLIT_WEIGHT, _PLAN_WEIGHT, _GROUP_WEIGHT = 0.3, 1, 2
 
 
 @dataclass
@@ -56,53 +61,54 @@ class RevisedChoices(Choices):
     revisions: Revisions
     decisions: dict[Hashable, Decision] = field(default_factory=dict)
 
-    def split_factor(self, nest: Nest, threads: int) -> int:
-        proposed = super().split_factor(nest, threads)
-        depth = nest.volume(nest.reduced)
-        # With more results than that, there is no lack of tasks, and the partial results would be large.
-        if not can_split(nest, threads) or nest.volume(nest.parallel) > 16 * depth:
+    def split_factor(self, workload: Workload, threads: int) -> int:
+        proposed = super().split_factor(workload, threads)
+        depth, results = workload.volume(workload.reduced), workload.volume(workload.parallel)
+        if not can_split(workload, threads) or results > _MOST_RESULTS_PER_TERM * depth:
             return proposed
-        factors = [1, *(threads << shift for shift in range(6) if threads << shift < depth)]
-        return self._decide(
-            "split factor", nest, threads, proposed, lambda _, random: random.choice(factors), 0.3
-        )
+        factors = [1, *(threads * parts for parts in _PARTS_PER_THREAD if threads * parts < depth)]
 
-    def group_tile(self, root: Nest, proposed: list[int]) -> list[int]:
+        def vary(_: int, random: Random) -> int:
+            return random.choice(factors)
+
+        return self._decide("split factor", workload, threads, proposed, vary, _SPLIT_WEIGHT)
+
+    def group_tile(self, root: Workload, proposed: list[int]) -> list[int]:
         vary = partial(another_group_tile, root, proposed)
-        return list(self._decide("group tile", root, 0, tuple(proposed), vary, 2))
+        return list(self._decide("group tile", root, 0, tuple(proposed), vary, _GROUP_WEIGHT))
 
-    def plan(self, nest: Nest, threads: int) -> Plan:
-        proposed = super().plan(nest, threads)
-        vary = partial(another_plan, nest, threads, cache(partial(ranked_tiles, nest)))
-        return self._decide("plan", nest, threads, proposed, vary, 1)
+    def plan(self, workload: Workload, threads: int) -> Plan:
+        proposed = super().plan(workload, threads)
+        vary = partial(another_plan, workload, threads, cache(partial(ranked_tiles, workload)))
+        return self._decide("plan", workload, threads, proposed, vary, _PLAN_WEIGHT)
 
     def _decide(
         self,
         kind: str,
-        nest: Nest,
+        workload: Workload,
         threads: int,
         proposed: Choice,
         vary: Callable[[Choice, Random], Choice],
         weight: float,
     ) -> Choice:
-        op, function = nest.op, nest.op.enclosing(func.Func)
+        op, function = workload.op, workload.op.enclosing(func.Func)
         if function is None or function.sym_name != self.function:
             return proposed
         body = tuple(nested.name for nested in op.body.block)
         types = tuple(value.type for value in op.operands)
-        key = kind, threads, proposed, tuple(nest.sizes), tuple(op.indexing_maps), types, body
+        key = kind, threads, proposed, tuple(workload.sizes), tuple(op.indexing_maps), types, body
         if key not in self.decisions:
-            subject = f"{kind} of {op.name} {'x'.join(map(str, nest.sizes))}"
+            subject = f"{kind} of {op.name} {'x'.join(map(str, workload.sizes))}"
             self.decisions[key] = Decision(subject, op.loc, proposed, self.revisions.get(key, proposed), vary)
-        self.decisions[key].cycles += nest.cycles * weight * _repeats(nest)
+        self.decisions[key].cycles += workload.cycles * weight * _repeats(workload)
         chosen: Choice = self.decisions[key].chosen
         return chosen
 
 
-def _repeats(nest: Nest) -> float:
+def _repeats(workload: Workload) -> float:
     """Roughly how often the loops around the op run it."""
     count = 1.0
-    for outer in nest.op.ancestors():
+    for outer in workload.op.ancestors():
         if isinstance(outer, scf.Loop):
             for bounds in zip(outer.lower_bounds, outer.upper_bounds, outer.steps):
                 match tuple(map(as_static, bounds)):

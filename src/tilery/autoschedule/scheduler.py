@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
-from tilery.analysis.overlaps import find_overlap
+from tilery.analysis.aliasing.overlaps import find_overlap
 from tilery.autoschedule.choices import Choices
 from tilery.autoschedule.groups import find_groups
-from tilery.autoschedule.nest import Nest, is_on_one_thread
+from tilery.autoschedule.planning import remark_on_plan
 from tilery.autoschedule.relayouts import schedule_relayout
 from tilery.autoschedule.script import Script
 from tilery.autoschedule.versions import versions_for
+from tilery.autoschedule.workload import Workload, is_on_one_thread
 from tilery.dialects import linalg
 from tilery.ir import Operation, Refusal
+from tilery.ir.remarks import Missed, are_remarks_wanted, remark
 from tilery.target.processor import Target
 from tilery.transforms.graph.versions import versions_attribute
 from tilery.transforms.structured.kernel import PLAN, check_kernel, obstacle
-from tilery.transforms.structured.marks import ASSUMED, GROUP, GROUP_TILE, NUMBER, SIZES, VERSIONS
+from tilery.transforms.structured.schedule_attributes import (
+    ASSUMED,
+    GROUP,
+    GROUP_TILE,
+    NUMBER,
+    SIZES,
+    VERSIONS,
+)
 from tilery.transforms.sums.policy import wants_accurate_sums
 from tilery.transforms.sums.widening import needs_widening
 
@@ -25,58 +32,92 @@ def schedule_automatically(
     script: Script, target: Target, threads: int, choices: Choices | None = None
 ) -> None:
     """Schedules the ops of the script's module that have no plan yet."""
-    module, choices = script.module, choices or Choices()
-    strict = not wants_accurate_sums(module)
-
-    def threads_for(op: Operation) -> int:
-        return 1 if is_on_one_thread(op) else threads
-
-    def nests() -> dict[Operation, Nest]:
-        return {
-            op: Nest(op, target, strict=strict)
-            for op in module.walk(linalg.StructuredOp)
-            if _needs_a_plan(op)
-        }
-
-    if needs_widening(module):
+    scheduler = _Scheduler(script, target, threads, choices or Choices())
+    if needs_widening(script.module):
         script.run_pass("tilery-widen-accumulators")
     script.run_pass("tilery-prepare")
-    steps = len(script.lines)
-    for op, nest in nests().items():
-        if threads_for(op) == threads and _stands_alone(nest) and (versions := versions_for(nest, threads)):
-            script.annotate(op, VERSIONS, versions_attribute(versions))
-    if len(script.lines) > steps:
-        script.run_pass("tilery-make-versions")
+    scheduler.make_versions()
+    scheduler.split_reductions()
+    scheduler.schedule_relayouts()
+    scheduler.fuse_groups()
+    scheduler.plan_kernels()
 
-    steps = len(script.lines)
-    for nest in nests().values():
-        if (factor := choices.split_factor(nest, threads_for(nest.op))) > 1:
-            with suppress(Refusal):
-                partial = script.split_reduction(nest.op, factor)
-                if not all(nest.is_static):
-                    sizes = [
-                        max(n // factor, 1) if d in nest.reduced else n for d, n in enumerate(nest.sizes)
-                    ]
-                    script.annotate(partial, ASSUMED, SIZES.encode([factor, *sizes]))
-    if len(script.lines) > steps:
-        script.run_pass("tilery-prepare")
-    for relayout in module.walk(linalg.Relayout):
-        with suppress(Refusal):
-            schedule_relayout(script, relayout, threads_for(relayout))
 
-    fusable = {op: nest for op, nest in nests().items() if nest.op.on_tensors and threads_for(op) == threads}
-    groups = find_groups(fusable, threads)
-    for group in groups:
-        tile = choices.group_tile(fusable[group.root], group.tile)
-        script.annotate(group.root, GROUP_TILE, SIZES.encode(tile))
-        for producer in group.producers:
-            script.annotate(producer, GROUP, group.root.attrs[NUMBER])
-    if groups:
-        script.run_pass("tilery-fuse-groups")
+class _Scheduler:
+    def __init__(self, script: Script, target: Target, threads: int, choices: Choices) -> None:
+        self.script, self.target, self.threads, self.choices = script, target, threads, choices
+        self.strict = not wants_accurate_sums(script.module)
 
-    for op, nest in nests().items():
-        if not obstacle(nest.op, plan := choices.plan(nest, threads_for(op))):
-            script.annotate(op, PLAN, plan.attribute())
+    def make_versions(self) -> None:
+        has_versions = False
+        for op, workload in self._workloads().items():
+            if self._threads_for(op) == self.threads and (versions := versions_for(workload, self.threads)):
+                self.script.annotate(op, VERSIONS, versions_attribute(versions))
+                has_versions = True
+        if has_versions:
+            self.script.run_pass("tilery-make-versions")
+
+    def split_reductions(self) -> None:
+        has_split = False
+        for op, workload in self._workloads().items():
+            factor = self.choices.split_factor(workload, self._threads_for(op))
+            if factor == 1:
+                continue
+            try:
+                partial = self.script.split_reduction(workload.op, factor)
+            except Refusal as refusal:
+                remark(op, Missed.SPLIT, refusal.message)
+                continue
+            has_split = True
+            if not all(workload.is_static):
+                self.script.annotate(partial, ASSUMED, SIZES.encode(_sizes_after_split(workload, factor)))
+        if has_split:
+            self.script.run_pass("tilery-prepare")
+
+    def schedule_relayouts(self) -> None:
+        for op in self.script.module.walk(linalg.Relayout):
+            try:
+                schedule_relayout(self.script, op, self.target, self._threads_for(op))
+            except Refusal as refusal:
+                remark(op, Missed.PLAN, refusal.message)
+
+    def fuse_groups(self) -> None:
+        fusable = {
+            op: workload
+            for op, workload in self._workloads().items()
+            if workload.op.on_tensors and self._threads_for(op) == self.threads
+        }
+        groups = find_groups(fusable, self.threads)
+        for group in groups:
+            tile = self.choices.group_tile(fusable[group.root], group.tile)
+            self.script.annotate(group.root, GROUP_TILE, SIZES.encode(tile))
+            for producer in group.producers:
+                self.script.annotate(producer, GROUP, group.root.attrs[NUMBER])
+        if groups:
+            self.script.run_pass("tilery-fuse-groups")
+
+    def plan_kernels(self) -> None:
+        for op in self.script.module.walk(linalg.StructuredOp):
+            if PLAN in op.attrs:
+                continue
+            if reason := why_no_plan_suits(op):
+                remark(op, Missed.PLAN, reason)
+                continue
+            workload, threads = Workload(op, self.target, strict=self.strict), self._threads_for(op)
+            plan = self.choices.plan(workload, threads)
+            if reason := obstacle(op, plan):
+                remark(op, Missed.PLAN, reason)
+                continue
+            self.script.annotate(op, PLAN, plan.attribute())
+            if are_remarks_wanted():
+                remark_on_plan(workload, plan, threads)
+
+    def _threads_for(self, op: Operation) -> int:
+        return 1 if is_on_one_thread(op) else self.threads
+
+    def _workloads(self) -> dict[Operation, Workload]:
+        ops = filter(_needs_a_plan, self.script.module.walk(linalg.StructuredOp))
+        return {op: Workload(op, self.target, strict=self.strict) for op in ops}
 
 
 def has_unplanned_ops(module: Operation) -> bool:
@@ -84,16 +125,22 @@ def has_unplanned_ops(module: Operation) -> bool:
 
 
 def _needs_a_plan(op: linalg.StructuredOp) -> bool:
-    if PLAN in op.attrs or op.enclosing(linalg.StructuredOp) or find_overlap(op):
-        return False
+    return PLAN not in op.attrs and why_no_plan_suits(op) is None
+
+
+def why_no_plan_suits(op: linalg.StructuredOp) -> str | None:
+    if op.enclosing(linalg.StructuredOp):
+        return "it is in the body of another structured op"
+    if overlap := find_overlap(op):
+        return f"{overlap}, so the iterations must keep their order"
     try:
         check_kernel(op)
-    except Refusal:
-        return False
-    return True
+    except Refusal as refusal:
+        return refusal.message
+    return None
 
 
-def _stands_alone(nest: Nest) -> bool:
-    """Whether no elementwise work follows. Versions of the op would keep that out of its tiles."""
-    users = (user for result in nest.op.results for user in result.users)
-    return not any(isinstance(user, linalg.StructuredOp) and not user.reduction_dims for user in users)
+def _sizes_after_split(workload: Workload, factor: int) -> list[int]:
+    """The loop over the parts comes first."""
+    sizes = enumerate(workload.sizes)
+    return [factor, *(max(size // factor, 1) if loop in workload.reduced else size for loop, size in sizes)]

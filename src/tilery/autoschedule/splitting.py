@@ -2,31 +2,59 @@
 
 from __future__ import annotations
 
-from tilery.autoschedule.blocking import LEAST_CYCLES_FOR_THREADS
-from tilery.autoschedule.nest import Nest
+from tilery.autoschedule.tasks import keeps_threads_busy
+from tilery.autoschedule.workload import Workload
+from tilery.ir.remarks import Missed, remark
 
-_PARTS_PER_THREAD = 4
+_PARTS_PER_THREAD = 8  # the tuner preferred this to fewer
+_MATMUL_PARTS_PER_THREAD = 4  # each has a whole matrix of partial results
+_LEAST_WORK = 4  # times that from which threads pay, since the parts must also be combined
+_FEWEST_TERMS_PER_THREAD = 64
+LEAST_ROW_PER_TASK = 1024  # elements, a page of f32: threads should take whole pages of each row
+
+_ENOUGH_BATCHES_PER_THREAD = 2
+_LEAST_MATMUL_DEPTH = 16  # times the result's longest side
+_MOST_MATMUL_RESULTS = 128 * 128  # of one batch entry, so that the partial results stay in the cache
+
+_ENOUGH_RESULTS = "its results are enough to share between the threads"
+_TOO_SHORT = "the reduction is too short"
 
 
-def can_split(nest: Nest, threads: int) -> bool:
-    return threads > 1 and nest.may_reorder and nest.op.on_tensors
+def can_split(workload: Workload, threads: int) -> bool:
+    return threads > 1 and _obstacle(workload) is None
 
 
-def split_factor(nest: Nest, threads: int) -> int:
+def split_factor(workload: Workload, threads: int) -> int:
     """1 to leave the op as it is."""
-    if not can_split(nest, threads) or nest.cycles < 4 * LEAST_CYCLES_FOR_THREADS:
+    if threads == 1 or not workload.reduced:
         return 1
-    depth = nest.volume(nest.reduced)
-    if nest.is_contraction:
-        own = nest.own_loops
-        batches = nest.volume(nest.parallel) // nest.volume(own)
-        # Otherwise each thread would read the whole of one input.
-        is_starved = batches < 2 * threads and depth >= 16 * max(nest.sizes[loop] for loop in own)
-        is_starved &= nest.volume(own) <= 128 * 128
+    if reason := _obstacle(workload) or _why_it_would_not_pay(workload, threads):
+        remark(workload.op, Missed.SPLIT, reason)
+        return 1
+    return threads * (_MATMUL_PARTS_PER_THREAD if workload.is_matmul_like else _PARTS_PER_THREAD)
+
+
+def _obstacle(workload: Workload) -> str | None:
+    if not workload.op.on_tensors:
+        return "only an op on tensors is split"
+    return workload.order_obstacle
+
+
+def _why_it_would_not_pay(workload: Workload, threads: int) -> str | None:
+    if workload.cycles < _LEAST_WORK * workload.target.least_parallel_cycles:
+        return "too little work to pay for combining the parts"
+    depth, results = workload.volume(workload.reduced), workload.volume(workload.parallel)
+    if workload.is_matmul_like:
+        # Without a split, each thread reads the whole of one input. That matters only for a small result.
+        sides = workload.row_and_column_loops
+        batches = results // workload.volume(sides)
+        if batches >= _ENOUGH_BATCHES_PER_THREAD * threads or workload.volume(sides) > _MOST_MATMUL_RESULTS:
+            return _ENOUGH_RESULTS
+        least_depth = _LEAST_MATMUL_DEPTH * max(workload.sizes[loop] for loop in sides)
     else:
-        largest, tasks = nest.largest_input, nest.volume(nest.parallel)
-        if largest is not None and largest.contiguous in nest.parallel:
-            tasks //= 1024  # threads should take whole pages of each row
-        is_starved = tasks < 4 * threads and (tasks % threads != 0 or not tasks) and depth >= 64 * threads
-    parts = _PARTS_PER_THREAD if nest.is_contraction else 2 * _PARTS_PER_THREAD
-    return threads * parts if is_starved else 1
+        largest = workload.largest_input
+        cuts_rows = largest is not None and largest.contiguous in workload.parallel
+        if keeps_threads_busy(results // LEAST_ROW_PER_TASK if cuts_rows else results, threads):
+            return _ENOUGH_RESULTS
+        least_depth = _FEWEST_TERMS_PER_THREAD * threads
+    return _TOO_SHORT if depth < least_depth else None

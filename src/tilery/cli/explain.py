@@ -66,7 +66,8 @@ def _report(options: argparse.Namespace) -> str:
         return as_text(explanation)
     timings: Timings | str = "--no-run was given"
     try:
-        timings = timings if options.no_run else _timings(explanation, options)
+        if not options.no_run:
+            timings = _timings(explanation, options)
     except Error as error:
         if options.entry or options.input:  # then the user asked for this very call
             raise
@@ -80,9 +81,9 @@ def _timings(explanation: Explanation, options: argparse.Namespace) -> Timings:
     entry, settings = call.function.sym_name, explanation.options
     kernels = measure_kernels(call.module, settings, entry, call.arguments, _SECONDS)
     shapes = ["x".join(map(str, np.shape(each))) or "a scalar" for each in call.arguments]
-    listed = ", ".join(shapes[:_MOST_ARGUMENTS]) + ", ..." * (len(shapes) > _MOST_ARGUMENTS)
-    arguments = (
-        f"{'random' if call.is_random else 'the given'} arguments ({listed})" if shapes else "no arguments"
-    )
+    if len(shapes) > _MOST_ARGUMENTS:
+        shapes = [*shapes[:_MOST_ARGUMENTS], "..."]
+    origin = "random" if call.is_random else "the given"
+    arguments = f"{origin} arguments ({', '.join(shapes)})" if shapes else "no arguments"
     stage("measuring the machine")
     return Timings(entry, arguments, kernels, measure_peaks(settings.threads, 2 * _SECONDS))

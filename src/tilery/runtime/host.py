@@ -16,7 +16,8 @@ from pathlib import Path
 from llvmlite import binding
 
 from tilery.runtime import platforms
-from tilery.target.processor import AVX2, AVX512, KIB, MIB, NEON, SSE, Target
+from tilery.target.catalog import describe_processor
+from tilery.target.processor import KIB, MIB, Target
 
 # What generated code leaves for libm, the runtime and a call back into Python.
 STACK_MARGIN = 256 * KIB
@@ -38,21 +39,9 @@ def host_target() -> Target:
         target,
         l1_bytes=sizes.get("l1") or target.l1_bytes,
         l2_bytes=sizes.get("l2") or target.l2_bytes,
-        l3_bytes=sizes.get("l3") or sizes.get("l2") or target.l3_bytes,
-        cache_line=sizes.get("line") or target.cache_line,
+        cache_line_bytes=sizes.get("line") or target.cache_line_bytes,
+        cores=os.cpu_count(),
     )
-
-
-def describe_processor(triple: str, cpu: str, features: dict[str, bool]) -> Target:
-    flags = [("+" if present else "-") + name for name, present in sorted(features.items())]
-    if triple.startswith(("aarch64", "arm64")):
-        family = NEON
-    elif all(features.get(name) for name in ("avx512f", "avx512bw", "avx512dq", "avx512vl")):
-        family = AVX512
-        flags.append(AVX512.features)
-    else:
-        family = replace(AVX2 if features.get("avx") else SSE, has_fma=features.get("fma", False))
-    return replace(family, triple=triple, cpu=cpu, features=",".join(flags))
 
 
 def _linux_caches() -> dict[str, int]:
@@ -73,7 +62,7 @@ def _darwin_caches() -> dict[str, int]:
         libc.sysctlbyname(name.encode(), ctypes.byref(value), ctypes.byref(size), None, ctypes.c_size_t(0))
         return value.value
 
-    names = {"l1": "l1dcachesize", "l2": "l2cachesize", "l3": "l3cachesize", "line": "cachelinesize"}
+    names = {"l1": "l1dcachesize", "l2": "l2cachesize", "line": "cachelinesize"}
     return {level: read(f"hw.{name}") for level, name in names.items()}
 
 

@@ -1,28 +1,83 @@
 """The one description of a processor that scheduling and code generation read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum
+
+from tilery.target.costs import Core, Memory, OpCosts, Prefetcher
 
 KIB = 1024
 MIB = 1024 * KIB
 
 
-@dataclass(frozen=True)
+class DotProduct(Enum):
+    """Instructions that add several narrow products into each 32-bit lane. The values say of what."""
+
+    INT8 = "i8"  # x86's VNNI (vpdpbusd), NEON's sdot and udot
+    BF16 = "bf16"  # AVX-512's vdpbf16ps, NEON's bfdot
+
+
+@dataclass(frozen=True, kw_only=True)
 class Target:
+    # What LLVM is told.
     triple: str
     cpu: str
-    features: str  # LLVM's spelling: "+avx2,+fma"
+    features: str = ""  # in its spelling: "+avx2,+fma"
+
+    # Facts of the instruction set. The host's come from the features that LLVM finds.
     vector_bytes: int
     vector_registers: int
-    has_fma: bool
-    l1_bytes: int  # data cache, for one core
-    l2_bytes: int
-    l3_bytes: int  # shared between cores
-    cache_line: int
+    has_fma: bool = True
+    dot_products: tuple[DotProduct, ...] = ()
+
+    # The host's are read from the operating system. Those of a preset are typical of its family.
+    l1_bytes: int  # the data cache of one core
+    l2_bytes: int  # also of one core
+    cache_line_bytes: int = 64
+    cores: int | None = None  # logical CPUs, of which a process may get fewer; a preset doesn't say
+
+    # Cycles of work from which threads pay, a few times what a fork and a join take. Fitted: see costs.py.
+    least_parallel_cycles: float = 8000
+
+    core: Core = field(default_factory=Core)
+    op_costs: OpCosts = field(default_factory=OpCosts)
+    memory: Memory = field(default_factory=Memory)
+    prefetcher: Prefetcher = field(default_factory=Prefetcher)
 
 
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 
-SSE = Target(_X86, "x86-64", "", 16, 16, False, 32 * KIB, 512 * KIB, 16 * MIB, 64)
-AVX2 = Target(_X86, "x86-64-v3", "", 32, 16, True, 32 * KIB, 512 * KIB, 16 * MIB, 64)
-AVX512 = Target(_X86, "x86-64-v4", "-prefer-256-bit", 64, 32, True, 32 * KIB, MIB, 32 * MIB, 64)
-NEON = Target(_ARM, "generic", "+neon", 16, 32, True, 64 * KIB, MIB, 16 * MIB, 64)
+SSE = Target(
+    triple=_X86,
+    cpu="x86-64",
+    vector_bytes=16,
+    vector_registers=16,
+    has_fma=False,
+    l1_bytes=32 * KIB,
+    l2_bytes=512 * KIB,
+)
+AVX2 = Target(
+    triple=_X86,
+    cpu="x86-64-v3",
+    vector_bytes=32,
+    vector_registers=16,
+    l1_bytes=32 * KIB,
+    l2_bytes=512 * KIB,
+)
+AVX512 = Target(
+    triple=_X86,
+    cpu="x86-64-v4",
+    features="-prefer-256-bit",
+    vector_bytes=64,
+    vector_registers=32,
+    l1_bytes=32 * KIB,
+    l2_bytes=MIB,
+)
+NEON = Target(
+    triple=_ARM,
+    cpu="generic",
+    features="+neon",
+    vector_bytes=16,
+    vector_registers=32,
+    l1_bytes=64 * KIB,
+    l2_bytes=MIB,
+)

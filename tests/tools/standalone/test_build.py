@@ -10,7 +10,7 @@ import pytest
 from helpers.oracle import ROOT
 
 from tilery.cli.main import main
-from tilery.tools.standalone.processors import PROCESSORS
+from tilery.target.catalog import PROCESSORS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="libraries are for Linux")
 needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")

@@ -13,10 +13,12 @@ from tilery.dialects.builtin import Module
 from tilery.driver import compiler
 from tilery.driver.options import Options
 from tilery.ir import Location, Operation
+from tilery.ir.remarks import sending_remarks
 from tilery.passes.context import Warner, Watcher
 from tilery.schedule import remove_schedule
 from tilery.tools.report.kernels import kernels_of
-from tilery.tools.report.nests import Line, Outliner, title
+from tilery.tools.report.outline import Line, Outliner, title
+from tilery.tools.report.remarks import RemarkLog
 from tilery.tools.report.steps import StepRecorder
 
 
@@ -24,6 +26,7 @@ class Kernel(NamedTuple):
     title: str
     location: Location | None
     lines: list[Line]
+    remarks: list[str]  # what it does without, and why
 
 
 class Explanation(Watcher):
@@ -31,9 +34,13 @@ class Explanation(Watcher):
 
     def __init__(self, module: Module, options: Options, *, with_steps: bool = False) -> None:
         self.module = module
-        self.schedule = compiler.whole_schedule(module.clone(), options, watcher=Warner())
+        scheduled = module.clone()
+        self._log = RemarkLog(scheduled)
+        with sending_remarks(self._log):
+            self.schedule = compiler.whole_schedule(scheduled, options, watcher=Warner())
         self.options = replace(options, schedule=self.schedule, auto=False)
         self.kernels: dict[str, list[Kernel]] = {}  # by function
+        self.other_remarks: list[str] = []  # on ops that are in no kernel
         self.copies: list[Copy] = []
         self._payload = module.clone()
         remove_schedule(self._payload, unmark=False)
@@ -50,11 +57,14 @@ class Explanation(Watcher):
             self._recorder.after_step(step)
 
     def after_bufferizing(self, copies: list[Copy]) -> None:
-        outliner, self.copies = Outliner(self.options.target, self.options.threads), copies
-        for name, function in defined_functions(self._payload).items():
-            self.kernels[name] = [
-                Kernel(title(ops), _location(ops), list(outliner.lines(ops))) for ops in kernels_of(function)
-            ]
+        self.copies = copies
+        outliner = Outliner(self.options.target, self.options.threads)
+        functions = defined_functions(self._payload)
+        found = [(name, ops) for name, function in functions.items() for ops in kernels_of(function)]
+        remarks, self.other_remarks = self._log.sorted_into([ops for _, ops in found])
+        self.kernels = {name: [] for name in functions}
+        for (name, ops), own in zip(found, remarks):
+            self.kernels[name].append(Kernel(title(ops), _location(ops), list(outliner.lines(ops)), own))
 
     def after_lowering(self) -> None:
         if self._recorder:

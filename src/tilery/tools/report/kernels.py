@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tilery.dialects import affine, func, linalg, memref, scf, vector
 from tilery.ir import Block, Operation, VectorType
@@ -21,9 +21,9 @@ def plan_of(op: Operation) -> Plan | str:
     return obstacle(op, plan) or plan
 
 
-def merged_fills(block: Block) -> set[Operation]:
+def merged_fills(ops: Iterable[Operation]) -> set[Operation]:
     """The fills that won't run by themselves, since the kernel after them starts from their value."""
-    planned = (op for op in block if isinstance(op, linalg.StructuredOp) and isinstance(plan_of(op), Plan))
+    planned = (op for op in ops if isinstance(op, linalg.StructuredOp) and isinstance(plan_of(op), Plan))
     return {fill for op in planned for fill in leading_fills(op).values()}
 
 
@@ -37,10 +37,9 @@ def is_heavy(op: Operation) -> bool:
 
 
 def vector_types(op: Operation) -> list[VectorType]:
-    values = (
-        () if op.name == "arith.constant" or isinstance(op, vector.Print) else (*op.operands, *op.results)
-    )
-    return [value.type for value in values if isinstance(value.type, VectorType)]
+    if op.name == "arith.constant" or isinstance(op, vector.Print):
+        return []
+    return [value.type for value in (*op.operands, *op.results) if isinstance(value.type, VectorType)]
 
 
 def kernels_of(function: func.Func) -> list[Sequence[Operation]]:
@@ -51,12 +50,14 @@ def kernels_of(function: func.Func) -> list[Sequence[Operation]]:
 def _kernels_in(block: Block) -> Iterator[Sequence[Operation]]:
     ops, merged = block.without_terminator(), merged_fills(block)
     start: int | None = None
-    straight: list[int] = []
+    straight: list[int] = []  # the positions of vector ops since the last heavy one
     for position, op in enumerate(ops):
         if is_heavy(op):
             if straight:
                 yield ops[straight[0] : straight[-1] + 1]
-            straight, start = [], position if start is None else start
+            straight = []
+            if start is None:
+                start = position
             if op not in merged:
                 yield ops[start : position + 1]
                 start = None

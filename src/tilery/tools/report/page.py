@@ -34,11 +34,13 @@ class Timings(NamedTuple):
 def as_page(name: str, explanation: Explanation, timings: Timings | str) -> str:
     """In place of timings there may be the reason why there are none."""
     assembly = runtime.assembly(explanation.generated.native.llvm, explanation.options.target)
+    if isinstance(timings, Timings):
+        speed, entry = list(_speed(explanation, timings)), timings.entry
+    else:
+        speed, entry = [_aside(f"Not measured: {timings}")], None
     sections = {
-        "Speed": _speed(explanation, timings)
-        if isinstance(timings, Timings)
-        else [_remark(f"Not measured: {timings}")],
-        "Kernels": _kernels(explanation, timings.entry if isinstance(timings, Timings) else None),
+        "Speed": speed,
+        "Kernels": _kernels(explanation, entry),
         "Copies": _copies(explanation),
         "Steps": [_step(number, step) for number, step in enumerate(explanation.steps, 1)],
         "Assembly": [f'<pre class="card assembly">{escape(assembly)}</pre>'],
@@ -55,19 +57,20 @@ def as_page(name: str, explanation: Explanation, timings: Timings | str) -> str:
 <title>{escape(name)} - tilery explain</title>
 <style>{files(__package__).joinpath("page.css").read_text("utf-8")}</style></head>
 <body><header><h1>{escape(name)}</h1><nav>{links}</nav></header>
-<main>{_remark(f"Compiled for {machine_text(explanation)}.")}
+<main>{_aside(f"Compiled for {machine_text(explanation)}.")}
 {body}</main></body></html>
 """
     return page.encode("utf-8", "replace").decode()  # a name may hold bytes that are no text
 
 
-def _remark(text: str) -> str:
-    return f'<p class="remark">{escape(text)}</p>'
+def _aside(text: str) -> str:
+    return f'<p class="aside">{escape(text)}</p>'
 
 
 def _speed(explanation: Explanation, timings: Timings) -> Iterator[str]:
     titles = dict(enumerate(kernel.title for kernel in explanation.kernels.get(timings.entry, ())))
-    total, rows = sum(each.seconds for each in timings.kernels.values()), []
+    total = sum(each.seconds for each in timings.kernels.values())
+    rows = []
     for number, each in sorted(timings.kernels.items(), key=lambda item: -item[1].seconds):
         share, limit = share_of_roof(each, timings.peaks)
         rates = (f"{amount / each.seconds / 1e9:.1f}" for amount in (each.operations, each.bytes))
@@ -80,7 +83,7 @@ def _speed(explanation: Explanation, timings: Timings) -> Iterator[str]:
         link = f'<a href="#kernel{number + 1}">{number + 1}. {escape(titles[number])}</a>'
         rows.append(f"<tr><td>{link}<td>{'<td>'.join(cells)}")
     count = plural(len(timings.kernels), "kernel")
-    yield _remark(f"@{timings.entry} spends {duration_text(total)} in {count}, on {timings.arguments}.")
+    yield _aside(f"@{timings.entry} spends {duration_text(total)} in {count}, on {timings.arguments}.")
     yield f'<div class="speed"><div class="card">{roofline(timings.kernels, titles, timings.peaks)}</div>'
     yield '<div class="card times"><table><tr><th>Kernel<th>Time<th>Share<th>GFLOP/s<th>GB/s<th>Roof'
     yield "\n".join(rows) + "</table></div></div>"
@@ -90,18 +93,28 @@ def _kernels(explanation: Explanation, entry: str | None) -> Iterator[str]:
     for name, kernels in explanation.kernels.items():
         yield f"<h3>@{escape(name)}: {plural(len(kernels), 'kernel')}</h3>"
         if refusal := explanation.generated.refused.get(name):
-            yield _remark(f"It can't be called: {refusal.message}")
+            yield _aside(f"It can't be called: {refusal.message}")
         for number, kernel in enumerate(kernels, 1):
-            anchor = f' id="kernel{number}"' * (name == entry)
+            anchor = f' id="kernel{number}"' if name == entry else ""
             place = f"<small>{escape(str(kernel.location or ''))}</small>"
-            nest = "\n".join(f"{escape(code)}<i>{escape(note)}</i>" for code, note in aligned(kernel.lines))
+            outline = "\n".join(
+                f"{escape(code)}<i>{escape(note)}</i>" for code, note in aligned(kernel.lines)
+            )
             yield f'<div class="card kernel"{anchor}><h4>{number}. {escape(kernel.title)} {place}</h4>'
-            yield f"<pre>{nest}</pre></div>"
+            yield f"<pre>{outline}</pre>{_remarks(kernel.remarks)}</div>"
+    if explanation.other_remarks:
+        yield '<div class="card kernel"><h4>On ops that have no kernel of their own</h4>'
+        yield f"{_remarks(explanation.other_remarks)}</div>"
+
+
+def _remarks(remarks: Sequence[str]) -> str:
+    items = "".join(f"<li>{escape(remark)}" for remark in remarks)
+    return f'<ul class="remarks">{items}</ul>' if items else ""
 
 
 def _copies(explanation: Explanation) -> Iterator[str]:
     if not explanation.copies:
-        yield _remark("Bufferization made no copies.")
+        yield _aside("Bufferization made no copies.")
     for copy in explanation.copies:
         place = f"<small>{escape(str(copy.location or ''))}</small>"
         source = f"<pre>{highlight(copy.location.excerpt())}</pre>" if copy.location else ""
@@ -114,8 +127,9 @@ def _step(number: int, step: Step) -> str:
     rows = "".join(_rows(step.changes[:_MOST_LINES]))
     if len(step.changes) > _MOST_LINES:
         rows += f'<div class="gap">{len(step.changes) - _MOST_LINES} more lines</div>'
+    state = " open" if len(step.changes) <= _MOST_OPEN_LINES else ""
     return (
-        f'<details class="card step"{" open" * (len(step.changes) <= _MOST_OPEN_LINES)}>'
+        f'<details class="card step"{state}>'
         f'<summary>{number}. {escape(step.name)} {counts}</summary><div class="sides">'
         f'<pre class="schedule">{highlight(step.text)}</pre><div class="diff">{rows}</div></div></details>'
     )

@@ -39,7 +39,8 @@ def measure_peaks(threads: int | None = None, seconds: float = 1.0) -> Peaks:
         steps = max(size // tasks // (4 * lanes), 1)
         return 4 * tasks * steps * lanes, loop(steps * lanes, lanes, steps, _READ)
 
-    lanes, beyond_l2 = target.vector_registers * 3 // 4 * width, 4 * threads * target.l2_bytes
+    lanes = target.vector_registers * 3 // 4 * width  # enough sums to hide the latency, with no spills
+    beyond_l2 = 4 * threads * target.l2_bytes
     trials = [
         (2 * lanes * _FMA_STEPS * tasks, loop(lanes, lanes, _FMA_STEPS, _FMA)),
         *map(reading, (beyond_l2, 2 * beyond_l2, _MEMORY_BYTES)),

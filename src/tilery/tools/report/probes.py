@@ -156,12 +156,14 @@ def _operations(root: Operation) -> int:
     """Of arithmetic on data: a multiply-add is two, a function such as exp is one, and a conversion none."""
     count = 0
     for op in root.walk():
-        if isinstance(op, vector.Contraction | vector.Reduction | vector.MultiDimReduction):
-            count += math.prod(op.mask_type.shape) * (1 + isinstance(op, vector.Contraction))
+        if isinstance(op, vector.Contraction):
+            count += 2 * math.prod(op.mask_type.shape)
+        elif isinstance(op, vector.Reduction | vector.MultiDimReduction):
+            count += math.prod(op.mask_type.shape)
         elif isinstance(op, vector.FMA | math_ops.Fma | vector.OuterProduct):
             count += math.prod(op.result.type.shape) * (len(op.operands) - 1)
-        elif (
-            op.dialect in ("arith", "math") and op.operands and op.results[0].type.element not in (INDEX, I1)
-        ):
-            count += math.prod(op.results[0].type.shape) * (op.results[0].type is op.operands[0].type)
+        elif op.dialect in ("arith", "math") and op.operands:
+            type = op.results[0].type
+            if type is op.operands[0].type and type.element not in (INDEX, I1):
+                count += math.prod(type.shape)
     return count

@@ -10,7 +10,12 @@ from typing import NamedTuple
 from tilery.tools.report.peaks import Peaks
 from tilery.tools.report.probes import Measurement
 
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 640, 400, 58, 628, 14, 354
+# In pixels.
+_WIDTH, _HEIGHT = 640, 400
+_LEFT, _RIGHT = 58, 628
+_TOP, _BOTTOM = 14, 354
+_LEAST_LABELLED_RADIUS = 6.5
+_MARGIN = 1.3  # times, between the outermost value and the end of its axis
 
 
 class _Axis(NamedTuple):
@@ -24,7 +29,10 @@ class _Axis(NamedTuple):
     @staticmethod
     def around(values: list[float], start: float, end: float) -> _Axis:
         return _Axis(
-            math.floor(math.log10(min(values) / 1.3)), math.ceil(math.log10(max(values) * 1.3)), start, end
+            math.floor(math.log10(min(values) / _MARGIN)),
+            math.ceil(math.log10(max(values) * _MARGIN)),
+            start,
+            end,
         )
 
     def at(self, value: float) -> float:
@@ -50,22 +58,25 @@ def roofline(kernels: Mapping[int, Measurement], titles: Mapping[int, str], peak
         for number, each in kernels.items()
         if each.operations and each.bytes
     }
-    peak, rates = peaks.flops / 1e9, {"cache": peaks.cache_bytes / 1e9, "memory": peaks.memory_bytes / 1e9}
+    peak = peaks.flops / 1e9
+    rates = {"cache": peaks.cache_bytes / 1e9, "memory": peaks.memory_bytes / 1e9}
     x = _Axis.around([0.2, 4 * peak / min(rates.values()), *(p[0] for p in points.values())], _LEFT, _RIGHT)
     y = _Axis.around(
-        [peak, x.ticks[0] * min(rates.values()) * 1.3, *(p[1] for p in points.values())], _BOTTOM, _TOP
+        [peak, x.ticks[0] * min(rates.values()) * _MARGIN, *(p[1] for p in points.values())], _BOTTOM, _TOP
     )
     parts = [*_grid(x, y)]
     for name, rate in rates.items():
-        x0, y0, x1, y1 = x.start, y.at(x.ticks[0] * rate), x.at(peak / rate), y.at(peak)
+        x0, y0 = x.start, y.at(x.ticks[0] * rate)
+        x1, y1 = x.at(peak / rate), y.at(peak)
         parts.append(f'<path class="roof {name}" d="M{x0} {y0}L{x1} {y1}H{x.end}"/>')
         turn = f"translate({x0} {y0}) rotate({math.degrees(math.atan2(y1 - y0, x1 - x0)):.1f})"
         parts.append(_text(f"{name} {rate:.0f} GB/s", 14, -7 if name == "cache" else 18, "start", turn))
     parts.append(_text(f"{peak:.0f} GFLOP/s in f32", x.at(peak / rates["cache"]), y.at(peak) - 8, "start"))
     total = sum(each.seconds for each in kernels.values())
     for number in sorted(points, key=lambda number: kernels[number].seconds):
-        (intensity, speed), radius = points[number], 4 + 9 * math.sqrt(kernels[number].seconds / total)
-        label = _text(str(number + 1), 0, 4) * (radius > 6.5)
+        intensity, speed = points[number]
+        radius = 4 + 9 * math.sqrt(kernels[number].seconds / total)
+        label = _text(str(number + 1), 0, 4) if radius > _LEAST_LABELLED_RADIUS else ""
         parts.append(
             f'<a href="#kernel{number + 1}">'
             f'<g class="point" transform="translate({x.at(intensity)} {y.at(speed)})">'
@@ -86,5 +97,5 @@ def _grid(x: _Axis, y: _Axis) -> Iterator[str]:
 
 
 def _text(text: str, x: float, y: float, anchor: str = "middle", transform: str = "") -> str:
-    placing = f' transform="{transform}"' * bool(transform)
+    placing = f' transform="{transform}"' if transform else ""
     return f'<text x="{x}" y="{y}" text-anchor="{anchor}"{placing}>{escape(text)}</text>'

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from textwrap import dedent
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from tilery import api
 from tilery.dialects import transform
 from tilery.dialects.builtin import Module
-from tilery.ir import DenseElements, DenseResource, Operation
+from tilery.ir import Attribute, DenseElements, DenseResource, Operation
 from tilery.ir.attributes import Resource
 from tilery.syntax import print_ir
 
@@ -86,15 +86,7 @@ def _step_texts(schedule: Module) -> dict[Operation, str]:
 def _listing(module: Module) -> list[str]:
     """The module's lines, without the elements of large constants."""
     large = [
-        (op, name, value)
-        for op in module.walk()
-        for name, value in op.attrs.items()
-        if isinstance(value, DenseResource)
-        or (
-            isinstance(value, DenseElements)
-            and value.type.num_elements > _MOST_ELEMENTS
-            and not value.is_splat
-        )
+        (op, name, value) for op in module.walk() for name, value in op.attrs.items() if _is_large(value)
     ]
     try:
         for op, name, value in large:
@@ -105,13 +97,23 @@ def _listing(module: Module) -> list[str]:
             op.attrs[name] = value
 
 
+def _is_large(value: Attribute) -> TypeGuard[DenseElements | DenseResource]:
+    if isinstance(value, DenseElements):
+        return value.type.num_elements > _MOST_ELEMENTS and not value.is_splat
+    return isinstance(value, DenseResource)
+
+
 def changes_between(before: Sequence[str], after: Sequence[str]) -> Iterator[Change]:
     """Lines that differ only in the names of values count as equal: a new op renumbers all after it."""
     old, new = ([_VALUE_NAME.sub("%", line).strip() for line in lines] for lines in (before, after))
     if old == new:  # values have changed places
         old, new = list(before), list(after)
     for number, hunk in enumerate(SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT)):
-        yield from [Change("", "")] * bool(number)
+        if number:
+            yield Change("", "")
         for kind, a, b, c, d in hunk:
-            yield from (Change("-", line) for line in before[a:b] if kind != "equal")
-            yield from (Change(" " if kind == "equal" else "+", line) for line in after[c:d])
+            if kind == "equal":
+                yield from (Change(" ", line) for line in after[c:d])
+            else:
+                yield from (Change("-", line) for line in before[a:b])
+                yield from (Change("+", line) for line in after[c:d])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from tilery.ir import plural
 from tilery.tools.report.explanation import Explanation
-from tilery.tools.report.nests import Line
+from tilery.tools.report.outline import Line
 
 _WIDEST_CODE = 56
 
@@ -21,7 +21,15 @@ def as_text(explanation: Explanation) -> str:
 def machine_text(explanation: Explanation) -> str:
     target, threads = explanation.options.target, plural(explanation.options.threads, "thread")
     registers = f"{target.vector_registers} vector registers of {8 * target.vector_bytes} bits"
-    return f"{target.cpu}, {threads}, {registers}"
+    if target.cores is not None:
+        threads += f" on {plural(target.cores, 'core')}"
+    facts = [target.cpu, threads, registers]
+    if target.has_fma:
+        facts.append("FMA")
+    if target.dot_products:
+        elements = [kind.value for kind in target.dot_products]
+        facts.append(f"dot products of {' and '.join(elements)} (not used)")
+    return ", ".join(facts)
 
 
 def aligned(lines: Sequence[Line]) -> list[tuple[str, str]]:
@@ -41,8 +49,13 @@ def _lines(explanation: Explanation) -> Iterator[str]:
         if refusal := explanation.generated.refused.get(name):
             yield f"  It can't be called: {refusal.message}"
         for number, kernel in enumerate(kernels, 1):
-            yield from ("", f"  {number}. {kernel.title}" + f" at {kernel.location}" * bool(kernel.location))
+            place = f" at {kernel.location}" if kernel.location else ""
+            yield from ("", f"  {number}. {kernel.title}{place}")
             yield from (f"     {code}{note}" for code, note in aligned(kernel.lines))
+            yield from (f"     - {remark}" for remark in kernel.remarks)
+    if explanation.other_remarks:
+        yield from ("", "On ops that have no kernel of their own:")
+        yield from (f"  - {remark}" for remark in explanation.other_remarks)
     yield from ("", f"Copies made by bufferization: {len(explanation.copies) or 'none'}")
     for copy in explanation.copies:
-        yield "  " + f"{copy.location}: " * bool(copy.location) + str(copy)
+        yield f"  {copy.location}: {copy}" if copy.location else f"  {copy}"

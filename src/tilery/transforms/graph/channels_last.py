@@ -10,11 +10,12 @@ from typing import TypeVar
 
 from tilery.dialects import linalg, tensor
 from tilery.ir import DYNAMIC, Operation, TensorType, Value, split_mixed
+from tilery.ir.remarks import Missed, remark, retract_remarks
 from tilery.rewrite import Rewriter
 from tilery.transforms.structured.loop_order import generalize
 
 T = TypeVar("T")
-_FEWEST_CHANNELS = 8
+_FEWEST_CHANNELS = 8  # fewer wouldn't fill a vector
 
 
 def put_channels_last(root: Operation) -> None:
@@ -22,6 +23,7 @@ def put_channels_last(root: Operation) -> None:
 
     Their sizes must be static, except for those before the channels.
     """
+    retract_remarks(Missed.CHANNELS_LAST)
     if not any(map(_windowed_operands, root.walk(linalg.StructuredOp))):
         return
     rewriter = Rewriter()
@@ -29,23 +31,38 @@ def put_channels_last(root: Operation) -> None:
         if isinstance(maker, tensor.Empty | linalg.Fill) and maker.results:
             for user, position in maker.result.uses[1:]:  # each use may get a layout of its own
                 rewriter.set_operand(user, position, rewriter.before(maker).clone(maker).result)
-    waiting = [seed for op in root.walk(linalg.StructuredOp) for seed in _windowed_operands(op)]
+    _change_layouts(rewriter, _movable_channels(root))
+
+
+def _movable_channels(root: Operation) -> dict[Value, int]:
+    """The tensors that get the new layout, each with its dimension of channels.
+
+    It spreads from the operands of each convolution to those that are indexed alike.
+    """
+    waiting = [(op, *seed) for op in root.walk(linalg.StructuredOp) for seed in _windowed_operands(op)]
+    own_operands = len(waiting)
     channels: dict[Value, int] = {}
     seen: set[Value] = set()
-    for value, channel in waiting:
+    for index, (convolution, value, channel) in enumerate(waiting):
         if value in seen:
             continue
         tied = _tied_values(value)
         seen.update(tied)
-        if all(_is_free(each, channel) for each in tied) and value.type.shape[channel] >= _FEWEST_CHANNELS:
-            channels.update(dict.fromkeys(tied, channel))
-            waiting += ((other, channel) for each in tied for other in _indexed_alike(each))
-    _relay(rewriter, channels)
+        if reason := _why_layout_stays(tied, channel):
+            if index < own_operands:
+                operand = "result" if value.op is convolution else "input"
+                remark(convolution, Missed.CHANNELS_LAST, f"its {operand} {reason}")
+            continue
+        channels.update(dict.fromkeys(tied, channel))
+        waiting += ((convolution, other, channel) for each in tied for other in _indexed_alike(each))
+    return channels
 
 
 def _windowed_operands(op: linalg.StructuredOp) -> list[tuple[Value, int]]:
     """If windows slide along an input's last dimensions: it and the results, with the one before those."""
-    for value, map in zip(op.inputs, op.input_maps) if op.on_tensors else ():
+    if not op.on_tensors:
+        return []
+    for value, map in zip(op.inputs, op.input_maps):
         plain = [d for d, expr in enumerate(map.results) if len(expr.used_dims()) < 2]
         if plain and plain[-1] < len(map.results) - 1:
             return [(each, plain[-1]) for each in (value, *op.results) if each.type.rank == value.type.rank]
@@ -69,21 +86,31 @@ def _tied_values(value: Value) -> list[Value]:
     return waiting
 
 
-def _is_free(value: Value, channel: int) -> bool:
-    def can_follow(op: Operation | None) -> bool:
-        if isinstance(op, tensor.Dim):
-            return op.position is not None and op.position < channel
-        return isinstance(op, linalg.StructuredOp | tensor.Concat) or (
-            isinstance(op, tensor.Pad) and op.padding_value is not None
-        )
+def _why_layout_stays(tied: Sequence[Value], channel: int) -> str | None:
+    """What is said of the first of the tied values, to complete a sentence."""
+    for value in tied:
+        if not isinstance(value.type, TensorType) or value.type.encoding is not None:
+            return "is not a plain tensor"
+        if DYNAMIC in value.type.shape[channel:]:
+            return "has a dynamic size in or after its channels"
+        if value.op is None:
+            return "has the layout of an argument"
+        if not isinstance(value.op, tensor.Empty) and not _takes_any_layout(value.op, channel):
+            return f"has the layout that '{value.op.name}' gives"
+        for user in value.users:
+            if not _takes_any_layout(user, channel):
+                return f"has the layout that '{user.name}' needs"
+    if tied[0].type.shape[channel] < _FEWEST_CHANNELS:
+        return f"has fewer than {_FEWEST_CHANNELS} channels"
+    return None
 
-    is_plain = isinstance(value.type, TensorType) and value.type.encoding is None
-    return (
-        is_plain
-        and DYNAMIC not in value.type.shape[channel:]
-        and (isinstance(value.op, tensor.Empty) or can_follow(value.op))
-        and all(map(can_follow, value.users))
-    )
+
+def _takes_any_layout(op: Operation, channel: int) -> bool:
+    if isinstance(op, tensor.Dim):
+        return op.position is not None and op.position < channel
+    if isinstance(op, tensor.Pad):
+        return op.padding_value is not None
+    return isinstance(op, linalg.StructuredOp | tensor.Concat)
 
 
 def _indexed_alike(value: Value) -> list[Value]:
@@ -99,7 +126,7 @@ def _moved(items: Sequence[T], channel: int) -> tuple[T, ...]:
     return (*items[:channel], *items[channel + 1 :], items[channel])
 
 
-def _relay(rewriter: Rewriter, channels: dict[Value, int]) -> None:
+def _change_layouts(rewriter: Rewriter, channels: dict[Value, int]) -> None:
     for op in dict.fromkeys(user for value in channels for user in value.users):
         if isinstance(op, linalg.StructuredOp) and not isinstance(op, linalg.Fill | linalg.Generic):
             results = op.results

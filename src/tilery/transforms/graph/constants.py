@@ -8,14 +8,25 @@ from tilery import ir
 from tilery.analysis.graph_roles import free_ops, only_moves_data
 from tilery.dialects import arith, builtin, cf, func, linalg, tensor
 from tilery.dialects.shaped import Reassociating
-from tilery.ir import Block, DenseElements, DenseResource, Error, Operation, Value, captured_values, types_of
+from tilery.ir import (
+    Block,
+    DenseElements,
+    DenseResource,
+    Error,
+    Operation,
+    Refusal,
+    Value,
+    captured_values,
+    types_of,
+)
 from tilery.ir.attributes import storage_bytes
+from tilery.ir.remarks import Missed, remark, retract_remarks
 from tilery.rewrite import Rewriter
 from tilery.transforms.sums.policy import SERIAL_FLOATS, require_accurate_sums, wants_accurate_sums
 from tilery.transforms.sums.widening import widen_accumulators
 
 _SMALL = 2**18  # iterations of an op, and bytes of its results, that are always worth folding
-_LONGEST_RECIPE = 64
+_LONGEST_SUBGRAPH = 64  # ops; the search for one starts afresh at each op
 _STEPS_PER_OP, _ITERATIONS_PER_STEP = 500, 64  # the interpreter's budget, which a scalar loop soon exceeds
 _VIEWS = (tensor.Empty, tensor.ExtractSlice, tensor.Cast, Reassociating)
 
@@ -27,15 +38,24 @@ def fold_constant_subgraphs(root: Operation) -> None:
     when the program runs.
     """
     rewriter = Rewriter()
+    retract_remarks(Missed.FOLDING)
     for op in free_ops(root):
-        if op.parent is None or only_moves_data(op) or not _is_foldable(op):
+        if op.parent is None or only_moves_data(op):
             continue
-        recipe = _recipe(op)
-        values = _evaluate(recipe) if recipe and _is_worth_it(op, recipe) else None
-        if values:
-            sources = [value.op for value in (*op.operands, *captured_values(op))]
-            rewriter.replace(op, [rewriter.before(op).value(arith.Constant(value)) for value in values])
-            rewriter.erase_if_dead(*sources)
+        try:
+            if subgraph := _constant_subgraph(op):
+                _fold(rewriter, op, subgraph)
+        except Refusal as refusal:
+            remark(op, Missed.FOLDING, refusal.message)
+
+
+def _fold(rewriter: Rewriter, op: linalg.StructuredOp, subgraph: list[Operation]) -> None:
+    if reason := _why_not_foldable(op) or _why_too_large(op, subgraph):
+        raise op.refusal(reason)
+    if values := _evaluate(subgraph):
+        sources = [value.op for value in (*op.operands, *captured_values(op))]
+        rewriter.replace(op, [rewriter.before(op).value(arith.Constant(value)) for value in values])
+        rewriter.erase_if_dead(*sources)
 
 
 def reshape_resources(root: Operation) -> None:
@@ -46,34 +66,41 @@ def reshape_resources(root: Operation) -> None:
             Rewriter().replace(op, arith.Constant(DenseResource(blob.resource, type)))
 
 
-def _is_foldable(op: linalg.StructuredOp) -> bool:
-    elements = [result.type.element for result in op.results]
-    return (
-        all(value.type.is_static for value in op.operands if linalg.is_array(value))
-        and all(each is ir.I1 or each.bits in (8, 16, 32, 64) for each in elements)
-        and all(isinstance(nested, cf.Assert) or ir.is_effect_free(nested) for nested in op.body.block)
-    )
+def _why_not_foldable(op: linalg.StructuredOp) -> str | None:
+    if not all(value.type.is_static for value in op.operands if linalg.is_array(value)):
+        return "its sizes are dynamic"
+    for element in (result.type.element for result in op.results):
+        if element is not ir.I1 and element.bits not in (8, 16, 32, 64):
+            return f"elements of {element} are not folded"
+    if not all(isinstance(nested, cf.Assert) or ir.is_effect_free(nested) for nested in op.body.block):
+        return "its body has effects"
+    return None
 
 
-def _recipe(op: linalg.StructuredOp) -> list[Operation] | None:
-    """The constants and the views of them that the op needs, each after its operands, and then the op."""
+def _constant_subgraph(op: linalg.StructuredOp) -> list[Operation] | None:
+    """The constants and the views of them that the op needs, each after its operands, and then the op.
+
+    None if it needs anything else.
+    """
     done: dict[Operation, None] = {}
     stack: list[Operation] = [op]
     while stack:
-        needed: list[Value] = [*stack[-1].operands, *captured_values(stack[-1])]
-        producer = next((value.op or op for value in needed if value.op not in done), None)
-        if producer is None:
+        needed = (*stack[-1].operands, *captured_values(stack[-1]))
+        value = next((value for value in needed if value.op not in done), None)
+        if value is None:
             done[stack.pop()] = None
-        elif producer is not op and len(stack) + len(done) < _LONGEST_RECIPE and _is_ingredient(producer):
-            stack.append(producer)
-        else:
+        elif value.op is None or not _is_constant_or_view(value.op):
             return None
+        elif len(stack) + len(done) >= _LONGEST_SUBGRAPH:
+            raise op.refusal(f"its operands come through more than {_LONGEST_SUBGRAPH} ops")
+        else:
+            stack.append(value.op)
     return list(done)
 
 
-def _is_ingredient(op: Operation) -> bool:
+def _is_constant_or_view(op: Operation) -> bool:
     if isinstance(op, linalg.StructuredOp):
-        return only_moves_data(op) and _is_foldable(op)
+        return only_moves_data(op) and not _why_not_foldable(op)
     return isinstance(op, (arith.Constant, *_VIEWS))
 
 
@@ -83,33 +110,38 @@ def _bytes(value: Value) -> int:
     return storage_bytes(value.type.element) * value.type.num_elements if linalg.is_array(value) else 0
 
 
-def _iterations(recipe: list[Operation]) -> list[int]:
-    return [math.prod(op.static_loop_sizes) for op in recipe if isinstance(op, linalg.StructuredOp)]
+def _iterations(subgraph: list[Operation]) -> list[int]:
+    return [math.prod(op.static_loop_sizes) for op in subgraph if isinstance(op, linalg.StructuredOp)]
 
 
-def _is_worth_it(op: linalg.StructuredOp, recipe: list[Operation]) -> bool:
-    limit = max(_SMALL, sum(_bytes(each.result) for each in recipe if isinstance(each, arith.Constant)))
-    return max(*_iterations(recipe), sum(map(_bytes, op.results))) <= limit
+def _why_too_large(op: linalg.StructuredOp, subgraph: list[Operation]) -> str | None:
+    limit = max(_SMALL, sum(_bytes(each.result) for each in subgraph if isinstance(each, arith.Constant)))
+    if sum(map(_bytes, op.results)) > limit:
+        return "its results would be larger than the constants that they come from"
+    if max(_iterations(subgraph)) > limit:
+        return "it would take too long to compute while compiling"
+    return None
 
 
-def _evaluate(recipe: list[Operation]) -> list[DenseElements] | None:
+def _evaluate(subgraph: list[Operation]) -> list[DenseElements]:
     from tilery import interpreter
 
-    types, body, mapping = types_of(recipe[-1].results), Block(), dict[Value, Value]()
+    types, body = types_of(subgraph[-1].results), Block()
+    mapping: dict[Value, Value] = {}
     inside = Rewriter().at_end(body)
-    copies = [inside.clone(op, mapping) for op in recipe]
+    copies = [inside.clone(op, mapping) for op in subgraph]
     inside.insert(func.Return(copies[-1].results))
     module = builtin.Module(body=Block())
     module.body.block.insert(func.Func("fold", ir.FunctionType((), types), body=body))
-    if is_accurate := wants_accurate_sums(recipe[-1]):
+    if is_accurate := wants_accurate_sums(subgraph[-1]):
         require_accurate_sums(module)
         widen_accumulators(inside, copies[-1], SERIAL_FLOATS, ir.F64)
-    steps = _STEPS_PER_OP * len(recipe) + sum(_iterations(recipe)) // _ITERATIONS_PER_STEP
+    steps = _STEPS_PER_OP * len(subgraph) + sum(_iterations(subgraph)) // _ITERATIONS_PER_STEP
     options = interpreter.Options(max_steps=steps, pairwise_sums=is_accurate)
     try:
         arrays = interpreter.load(module, options)["fold"]()
-    except Error:
-        return None
-    return [
-        DenseElements(a.tobytes(), type) for a, type in zip(arrays if len(types) > 1 else [arrays], types)
-    ]
+    except Error as error:
+        raise subgraph[-1].refusal(f"computing it while compiling failed: {error.message}") from error
+    if len(types) == 1:
+        arrays = [arrays]
+    return [DenseElements(array.tobytes(), type) for array, type in zip(arrays, types)]

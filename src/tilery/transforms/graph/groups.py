@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import partial
 
 from tilery.dialects import linalg
 from tilery.ir import Attribute, Error, Operation, Refusal
+from tilery.ir.remarks import Missed, remark
 from tilery.rewrite import Rewriter, canonicalize
-from tilery.transforms.structured.marks import GROUP, GROUP_TILE, NUMBER, SIZES, number_ops, schedulable_ops
+from tilery.transforms.structured.schedule_attributes import (
+    GROUP,
+    GROUP_TILE,
+    NUMBER,
+    SIZES,
+    number_ops,
+    schedulable_ops,
+)
 from tilery.transforms.tiling.fusion import tile_and_fuse
 
 
@@ -21,8 +28,10 @@ def fuse_groups(root: Operation) -> None:
         if not SIZES.accepts(sizes):
             raise Error(f"'{GROUP_TILE}' must be a list of tile sizes, but is {sizes}", op.loc)
         is_member = partial(_is_in_group, op.attrs.get(NUMBER))
-        with suppress(Refusal):
+        try:
             tile_and_fuse(Rewriter(), op, SIZES.decode(sizes), use_forall=True, should_fuse=is_member)
+        except Refusal as refusal:
+            remark(op, Missed.GROUP, refusal.message)
     canonicalize(root)
     for member in schedulable_ops(root):
         member.attrs.pop(GROUP, None)

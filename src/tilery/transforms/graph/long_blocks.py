@@ -59,9 +59,8 @@ def _is_worth_cutting(block: Block, length: int) -> bool:
     if all(isinstance(holder, scf.If) for holder in holders):
         return True
     ops = list(block)
-    if len(ops) < _FEWEST_OPS_IN_A_LOOP or any(
-        isinstance(v.type, VectorType) for op in ops for v in op.results
-    ):
+    has_vectors = any(isinstance(result.type, VectorType) for op in ops for result in op.results)
+    if has_vectors or len(ops) < _FEWEST_OPS_IN_A_LOOP:
         return False  # it is a kernel's own, and its tiles must stay in registers
     # In a function of its own, a nested parallel loop would ask for threads again.
     is_threaded = any(isinstance(holder, scf.Forall) for holder in holders)
@@ -87,7 +86,8 @@ def _parts(block: Block, lengths: dict[Operation, int]) -> Iterator[list[Operati
 
 
 def _move_out(part: Sequence[Operation]) -> func.Call:
-    rewriter, block, own = Rewriter(), part[0].block, set(part)
+    rewriter = Rewriter()
+    block, own = part[0].block, set(part)
     results = [
         result
         for op in part

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from tilery.analysis.graph_roles import free_ops
+from tilery.analysis.loop_roles import writes_each_element_once
 from tilery.dialects import arith, linalg
 from tilery.ir import Operation, Refusal
+from tilery.ir.remarks import Missed, remark, retract_remarks
 from tilery.rewrite import Rewriter, canonicalize
 from tilery.transforms.cleanup.cse import eliminate_common_subexpressions
 from tilery.transforms.graph.constants import fold_constant_subgraphs, reshape_resources
 from tilery.transforms.graph.reshapes import drop_all_unit_dims, move_reshapes, reshape_empty_tensors
 from tilery.transforms.graph.transposes import write_transposed
 from tilery.transforms.structured.elementwise import fuse_elementwise
-from tilery.transforms.structured.marks import NUMBER, number_ops, schedulable_ops
-from tilery.transforms.structured.operands import (
-    erase_an_unused_result,
-    overwrite_an_empty_tensor,
-    writes_each_element_once,
-)
+from tilery.transforms.structured.operands import erase_an_unused_result, overwrite_an_empty_tensor
+from tilery.transforms.structured.schedule_attributes import NUMBER, number_ops, schedulable_ops
 
-_LONGEST_FUSED_BODY = 200
+_LONGEST_FUSED_BODY = 200  # ops; a kernel repeats its body for each vector of a tile
 _WIDENINGS = (arith.ExtF, arith.ExtSI, arith.ExtUI)
 
 
@@ -56,52 +52,65 @@ def _tidy(root: Operation) -> None:
 
 
 def _fuse_elementwise_ops(root: Operation) -> None:
+    retract_remarks(Missed.FUSION)
     for op in reversed(root.walk(linalg.StructuredOp)):
         if op.parent is not None and op.on_tensors:
             _absorb_producers(Rewriter(), op)
 
 
 def _absorb_producers(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
+    """A fusion can allow another, so the inputs are tried again after each."""
+    declined: dict[Operation, str] = {}
     position = 0
     while position < len(op.inputs):
-        if _pays_to_fuse(op, position):
-            with suppress(Refusal):
-                op, position = fuse_elementwise(rewriter, op, position), 0
-                continue
+        producer = op.inputs[position].defined_by(linalg.StructuredOp)
+        if producer is not None and writes_each_element_once(producer):
+            reason = _why_fusion_would_not_pay(producer, op, position)
+            if reason is None:
+                try:
+                    op = fuse_elementwise(rewriter, op, position)
+                except Refusal as refusal:
+                    reason = refusal.message
+                else:
+                    declined.clear()
+                    position = 0
+                    continue
+            declined[producer] = reason
         position += 1
+    for unfused, reason in declined.items():
+        remark(op, Missed.FUSION, reason, unfused)
 
 
-def _pays_to_fuse(consumer: linalg.StructuredOp, position: int) -> bool:
-    producer = consumer.inputs[position].defined_by(linalg.StructuredOp)
-    if producer is None or producer.parent is not consumer.parent or not writes_each_element_once(producer):
-        return False
+def _why_fusion_would_not_pay(
+    producer: linalg.StructuredOp, consumer: linalg.StructuredOp, position: int
+) -> str | None:
+    if producer.parent is not consumer.parent:
+        return "it is in another block"
     work, read = producer.body.block.without_terminator(), consumer.input_maps[position]
-    if not read.is_projected_permutation(allow_zeros=True) and any(
-        not m.is_identity for m in producer.indexing_maps
-    ):
-        return False
+    reads_windows = not read.is_projected_permutation(allow_zeros=True)
+    if reads_windows and not all(map.is_identity for map in producer.indexing_maps):
+        return "it moves elements that are then read through an index expression"
     # The consumer can read in place what is only moved, and widening an element costs less than loading it.
     if not work or (len(work) == 1 and isinstance(work[0], _WIDENINGS) and len(producer.inputs) == 1):
-        return True
-    reads = {(value, map) for value, map in zip(consumer.inputs, consumer.input_maps) if value.op is producer}
-    users = {user for result in producer.results for user in result.users}
-    if (
-        users != {consumer}
-        or len({map for _, map in reads}) > 1
-        or any(v.op is producer for v in consumer.inits)
-    ):
-        return False
-    sizes = consumer.static_loop_sizes
-    is_repeated = any(size != 1 and loop not in read.used_dims() for loop, size in enumerate(sizes))
-    is_repeated |= not read.is_projected_permutation(allow_zeros=True)
-    return (
-        not is_repeated and len(work) + len(consumer.body.block.without_terminator()) <= _LONGEST_FUSED_BODY
-    )
+        return None
+    if any(user is not consumer for result in producer.results for user in result.users):
+        return "its result has other uses"
+    if any(value.op is producer for value in consumer.inits):
+        return "its result is also an init"
+    maps = {map for value, map in zip(consumer.inputs, consumer.input_maps) if value.op is producer}
+    sizes = enumerate(consumer.static_loop_sizes)
+    is_broadcast = any(size != 1 and loop not in read.used_dims() for loop, size in sizes)
+    if reads_windows or is_broadcast or len(maps) > 1:
+        return "each element would be computed several times"
+    if len(work) + len(consumer.body.block.without_terminator()) > _LONGEST_FUSED_BODY:
+        return f"the fused body would have more than {_LONGEST_FUSED_BODY} ops"
+    return None
 
 
 def _copy_to_each_use(rewriter: Rewriter, fill: linalg.Fill) -> None:
     """Just before the op that starts from it, a fill costs nothing."""
-    for user, position in fill.result.uses if fill.on_tensors else ():
-        if isinstance(user, linalg.StructuredOp) and position in user.init_positions:
-            rewriter.set_operand(user, position, rewriter.before(user).clone(fill).result)
+    if fill.on_tensors:
+        for user, position in fill.result.uses:
+            if isinstance(user, linalg.StructuredOp) and position in user.init_positions:
+                rewriter.set_operand(user, position, rewriter.before(user).clone(fill).result)
     rewriter.erase_if_dead(fill)

@@ -44,7 +44,8 @@ def merge_loops(
     gone = [dim(inner) for _, inner in pairs]
     kept = [loop for loop in range(op.num_loops) if dim(loop) not in gone]
     renumbered = [dim(kept.index(loop)) if loop in kept else 0 for loop in range(op.num_loops)]
-    here, operands, maps, groupings = rewriter.before(op), [], [], []
+    here = rewriter.before(op)
+    operands, maps, groupings = [], [], []
     for value, map in zip(op.operands, op.indexing_maps):
         starts = [d for d, expr in enumerate(map.results) if expr not in gone]
         groups = [list(range(*ends)) for ends in pairwise([*starts, len(map.results)])]
@@ -66,8 +67,10 @@ def split_loops(
     if not all(_is_plain(op, loop) for loop in sizes):
         raise op.refusal("a loop that is part of an index expression can't be split")
     nests = consecutive([sizes.get(loop, [0]) for loop in range(op.num_loops)])
-    count, firsts = sum(map(len, nests)), [dim(nest[0]) for nest in nests]
-    here, operands, maps, groupings = rewriter.before(op), [], [], []
+    count = sum(map(len, nests))
+    firsts = [dim(nest[0]) for nest in nests]
+    here = rewriter.before(op)
+    operands, maps, groupings = [], [], []
     for value, indexing in zip(op.operands, op.indexing_maps):
         loops = [expr.value if expr.is_dim and expr.value in sizes else None for expr in indexing.results]
         exprs = [

@@ -5,10 +5,13 @@ from __future__ import annotations
 from contextlib import suppress
 from itertools import pairwise
 
-from tilery.analysis.graph_roles import batch_loops, free_ops, is_contraction, is_free, only_moves_data
+from tilery.analysis.contractions import is_contraction
+from tilery.analysis.graph_roles import free_ops, is_free, only_moves_data
+from tilery.analysis.loop_roles import batch_loops
 from tilery.dialects import linalg, tensor
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import DYNAMIC, Operation, Refusal, Value, program_order
+from tilery.ir.remarks import Missed, remark, retract_remarks
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.views import empty_like
 from tilery.transforms.graph.regroup import can_merge, merge_loops, split_loops
@@ -43,12 +46,15 @@ def move_reshapes(root: Operation) -> bool:
     Says whether any op changed.
     """
     rewriter, ops = Rewriter(), free_ops(root)
+    retract_remarks(Missed.RESHAPING)
     for op in ops:
-        with suppress(Refusal):
+        try:
             if is_contraction(op):
                 _merge_rows(rewriter, _split_batches(rewriter, op))
             elif not only_moves_data(op):
                 _follow_producer(rewriter, op)
+        except Refusal as refusal:
+            remark(op, Missed.RESHAPING, refusal.message)
     return any(op.parent is None for op in ops)
 
 
@@ -70,9 +76,8 @@ def _split_batches(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg.Struct
     """A batched product has one batch loop, into which a front end folds both the batch and the heads."""
     sizes: dict[int, list[int]] = {}
     for position, value in enumerate(op.inputs):
-        if (reshape := value.defined_by(tensor.CollapseShape)) and reshape.src.defined_by(
-            linalg.StructuredOp
-        ):
+        reshape = value.defined_by(tensor.CollapseShape)
+        if reshape and reshape.src.defined_by(linalg.StructuredOp):
             sizes |= _finer_loops(op, position, reshape)
     sizes = {loop: sizes[loop] for loop in batch_loops(op) if loop in sizes}
     return split_loops(rewriter, op, sizes) if sizes else op
@@ -90,14 +95,10 @@ def _merge_rows(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
         return
     for init in merge_loops(rewriter, op, pairs).inits:
         view = init.defined_by(tensor.CollapseShape)
-        start = view and view.src.defined_by(linalg.StructuredOp)
-        if (
-            view
-            and start
-            and is_free(start)
-            and only_moves_data(start)
-            and not isinstance(start, linalg.Fill)
-        ):
+        if view is None:
+            continue
+        start = view.src.defined_by(linalg.StructuredOp)
+        if start and is_free(start) and only_moves_data(start) and not isinstance(start, linalg.Fill):
             _merge_like(rewriter, start, len(start.inputs) + view.src.index, view)
 
 
@@ -125,8 +126,12 @@ def _follow_producer(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
     reshape = _single_reshape(value, source)
     if isinstance(reshape, tensor.ExpandShape):
         _merge_like(rewriter, op, position, reshape)
-    elif reshape is not None and (sizes := _finer_loops(op, position, reshape)):
+    elif reshape is None:
+        remark(op, Missed.RESHAPING, "several reshapes lie between them", producers[position])
+    elif sizes := _finer_loops(op, position, reshape):
         split_loops(rewriter, op, sizes)
+    else:
+        remark(op, Missed.RESHAPING, "the merged dimensions have dynamic or unit sizes", producers[position])
 
 
 def _single_reshape(value: Value, source: Value) -> Reassociating | None:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from tilery import ir
-from tilery.analysis.aliasing import memory_of
+from tilery.analysis.aliasing.views import memory_of
 from tilery.dialects import bounds, func, linalg, memref, scf
 from tilery.dialects.shaped import CHECKED
 from tilery.ir import DYNAMIC, INDEX, Operation, Trait, Value, is_memref, types_of
@@ -20,7 +20,7 @@ from tilery.transforms.loops.outline import can_become_a_call, copy_to_function,
 from tilery.transforms.structured.kernel import PLAN, Plan, obstacle
 from tilery.transforms.structured.kernel.fills import leading_fills
 from tilery.transforms.structured.layout.constant_panels import constant_part
-from tilery.transforms.structured.marks import NUMBER, schedulable_ops
+from tilery.transforms.structured.schedule_attributes import NUMBER, schedulable_ops
 
 _FEWEST_OPS = 16  # a smaller loop is no more code than a call
 _FEWEST_ITERATIONS = 1024  # a call would slow a shorter kernel down
@@ -43,7 +43,7 @@ def share_equal_kernels(root: Operation) -> None:
 
 
 def _share(root: Operation, kernel_at: Callable[[Operation], Kernel]) -> None:
-    """From the outside in, so that the largest twins are found first."""
+    """From the outside in, so that the largest twins, or equal kernels, are found first."""
     shared: dict[Hashable, func.Func] = {}
     holders: list[Operation] = list(root.walk(func.Func))
     while holders:
@@ -58,7 +58,8 @@ def _share(root: Operation, kernel_at: Callable[[Operation], Kernel]) -> None:
                 function, call = copy_to_function(
                     Rewriter(), first, first[-1].results, f"kernel{len(shared)}"
                 )
-                function.sym_visibility, shared[key] = "private", function
+                function.sym_visibility = "private"
+                shared[key] = function
                 ops += _children([function])
                 _replace(first, call)
             for kernel in kernels:
@@ -75,7 +76,8 @@ def _children(holders: Sequence[Operation]) -> Iterator[Operation]:
 
 def _kernels(ops: Sequence[Operation], kernel_at: Callable[[Operation], Kernel]) -> list[Kernel]:
     """The ops of each are put side by side, and the weights that it reads before it."""
-    kernels, taken = [], set[Operation]()
+    kernels = []
+    taken: set[Operation] = set()
     for op in reversed(ops):
         kernel = () if op in taken else kernel_at(op)
         taken.update(kernel)
@@ -99,7 +101,8 @@ def _key(kernel: Kernel) -> Hashable:
 
 
 def _replace(kernel: Kernel, call: func.Call) -> None:
-    rewriter, (*fills, op) = Rewriter(), kernel
+    rewriter = Rewriter()
+    *fills, op = kernel
     rewriter.replace(op, call)
     for fill in fills:
         rewriter.erase(fill)
@@ -107,7 +110,9 @@ def _replace(kernel: Kernel, call: func.Call) -> None:
 
 def _planned_kernel(op: Operation) -> Kernel:
     """Only one that will be built just as well, and as safely, without knowing where its inputs come from."""
-    planned = op.walk(linalg.StructuredOp) if isinstance(op, scf.If | linalg.StructuredOp) else []
+    if not isinstance(op, scf.If | linalg.StructuredOp):
+        return ()
+    planned = op.walk(linalg.StructuredOp)
     if not planned or not all(PLAN in nested.attrs and _needs_only_its_plan(nested) for nested in planned):
         return ()
     if _is_in_a_loop(op):
@@ -167,8 +172,9 @@ def _has_a_bound(value: Value) -> bool:
     """Whether the value or one of its sizes has a limit that a function's argument wouldn't show."""
     if value.type is INDEX:
         return value.constant is None and bounds.constant_bounds(value)[1] is not None
-    shape = value.type.shape if is_memref(value.type) and value.type.has_rank else ()
-    dynamic = (axis for axis, size in enumerate(shape) if size == DYNAMIC)
+    if not is_memref(value.type) or not value.type.has_rank:
+        return False
+    dynamic = (axis for axis, size in enumerate(value.type.shape) if size == DYNAMIC)
     return any(bounds.size_bounds(value, axis)[1] is not None for axis in dynamic)
 
 

@@ -9,7 +9,7 @@ from tilery.dialects import arith, linalg, scf
 from tilery.ir import I1, ArrayAttr, Attribute, Operation, Value, types_of
 from tilery.rewrite import Rewriter
 from tilery.syntax import kinds
-from tilery.transforms.structured.marks import ASSUMED, SIZES, VERSIONS
+from tilery.transforms.structured.schedule_attributes import ASSUMED, SIZES, VERSIONS
 
 
 class Version(NamedTuple):
@@ -28,11 +28,14 @@ def make_versions(root: Operation) -> None:
         attribute = op.attrs.pop(VERSIONS, None)
         if attribute is None:
             continue
-        listed = kind.decode(attribute) if kind.accepts(attribute) else [()]
-        if any([len(sizes) for sizes in version] != [op.num_loops] * 2 for version in listed):
+        if not kind.accepts(attribute) or not all(_fits(op, each) for each in kind.decode(attribute)):
             raise op.error(f"needs '{VERSIONS}' to list pairs of limits and sizes, with one for each loop")
-        for version in listed:
+        for version in kind.decode(attribute):
             _branch(Rewriter().before(op), op, Version(*version))
+
+
+def _fits(op: linalg.StructuredOp, version: Sequence[Sequence[int]]) -> bool:
+    return len(version) == 2 and all(len(sizes) == op.num_loops for sizes in version)
 
 
 def _branch(rewriter: Rewriter, op: linalg.StructuredOp, version: Version) -> None:

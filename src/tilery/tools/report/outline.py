@@ -8,9 +8,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from tilery.autoschedule.nest import Nest, is_on_one_thread
+from tilery.analysis.bounds.loop_sizes import longest_extent
+from tilery.autoschedule.sizes import ceil_div
+from tilery.autoschedule.workload import Workload, is_on_one_thread
 from tilery.dialects import bounds, func, linalg, memref, scf, vector
-from tilery.ir import DYNAMIC, INDEX, Index, Operation, Trait, Value, as_static, is_memref, plural
+from tilery.ir import DYNAMIC, INDEX, Index, Operation, Trait, as_static, is_memref, plural
 from tilery.target.processor import Target
 from tilery.tools.report.kernels import CONTROL, LOOPS, is_heavy, merged_fills, plan_of, vector_types
 from tilery.transforms.structured.kernel import Plan
@@ -29,24 +31,25 @@ def title(ops: Sequence[Operation]) -> str:
     """What the kernel computes."""
     inner = [each for op in ops for each in op.walk()]
     structured = [op for op in inner if isinstance(op, linalg.StructuredOp)]
-    labels = ["vector code"] * any(map(vector_types, inner))
-    main = [op for op in structured if not isinstance(op, linalg.Fill)] or structured * (not labels)
-    labels += dict.fromkeys(map(_label, main))
+    labels = ["vector code"] if any(map(vector_types, inner)) else []
+    main = [op for op in structured if not isinstance(op, linalg.Fill)]
+    if not main and not labels:
+        main = structured
+    labels += dict.fromkeys(map(label, main))
     if not labels:
         return ops[-1].name if isinstance(ops[-1], memref.Copy | func.Call) else "scalar loops"
     sizes = _sizes(main[0]) if main == [ops[-1]] else []
     return f"{_few(labels, ' + ', _MOST_LABELS)} {'x'.join(sizes)}".rstrip()
 
 
-def _label(op: linalg.StructuredOp) -> str:
+def label(op: linalg.StructuredOp) -> str:
     if not isinstance(op, linalg.Generic):
         return op.name
     names = dict.fromkeys(_names(_work(op.body.block.without_terminator())))
-    return (
-        f"{'reduce' if op.reduction_dims else 'map'}({_few(list(names), ', ', _MOST_LABELS)})"
-        if names
-        else "copy"
-    )
+    if not names:
+        return "copy"
+    kind = "reduce" if op.reduction_dims else "map"
+    return f"{kind}({_few(list(names), ', ', _MOST_LABELS)})"
 
 
 class Outliner:
@@ -55,8 +58,8 @@ class Outliner:
 
     def lines(self, ops: Sequence[Operation], depth: int = 0) -> Iterator[Line]:
         merged = merged_fills(ops[0].block) if ops else set()
-        for is_nest, run in groupby(ops, is_heavy):
-            if not is_nest:
+        for are_heavy, run in groupby(ops, is_heavy):
+            if not are_heavy:
                 yield from _straight_code(list(run), depth)
                 continue
             for op in run:
@@ -75,7 +78,7 @@ class Outliner:
         if self._threads == 1 or is_on_one_thread(op):
             return "on one thread"
         counts = [
-            -(-int(size) // step) if size.isdecimal() and isinstance(step, int) and step > 0 else None
+            ceil_div(int(size), step) if size.isdecimal() and isinstance(step, int) and step > 0 else None
             for size, step in extents
         ]
         known = [count for count in counts if count is not None]
@@ -90,8 +93,10 @@ class Outliner:
             extents = [(_extent(lower, upper), as_static(step)) for lower, upper, step in ranges]
             outer = sum(each.rank for each in op.ancestors() if isinstance(each, scf.Loop))
             loops = ", ".join(_range(f"t{i}", *extent) for i, extent in enumerate(extents, outer))
-            heads[0] = f"for {loops}" if isinstance(op, scf.For) else f"parallel {loops}"
-            note = "" if isinstance(op, scf.For) else self._parallel(op, extents)
+            if isinstance(op, scf.For):
+                heads[0] = f"for {loops}"
+            else:
+                heads[0], note = f"parallel {loops}", self._parallel(op, extents)
         elif isinstance(op, LOOPS):
             heads[1] = "do"
         elif isinstance(op, scf.If):
@@ -113,8 +118,8 @@ class Outliner:
             yield Line(depth + len(extents), body, f"scalar: {plan}")
             return
 
-        nest = Nest(op, self._target, strict=False)
-        order = sorted(plan.order, key=nest.reduced.__contains__)
+        workload = Workload(op, self._target, strict=False)
+        order = sorted(plan.order, key=workload.reduced.__contains__)
 
         def cut(sizes: Sequence[int]) -> list[int]:
             fits = [extent.isdecimal() and size >= int(extent) for size, extent in zip(sizes, extents)]
@@ -123,28 +128,32 @@ class Outliner:
         if shared := cut(plan.threads):
             loops = ", ".join(_range(names[loop], extents[loop], plan.threads[loop]) for loop in shared)
             note = self._parallel(op, [(extents[loop], plan.threads[loop]) for loop in shared])
-            yield Line(
-                depth, f"parallel {loops}", note + f", merged into about {plan.tasks}" * bool(plan.tasks)
-            )
+            if plan.tasks:
+                note += f", merged into about {plan.tasks}"
+            yield Line(depth, f"parallel {loops}", note)
             depth += 1
             for loop in shared:
                 extents[loop] = "?" if plan.tasks and loop == shared[0] else str(plan.threads[loop])
         for loop in cut(plan.cache):
             yield Line(depth, f"for {_range(names[loop], extents[loop], plan.cache[loop])}", "cache block")
-            depth, extents[loop] = depth + 1, str(plan.cache[loop])
+            extents[loop] = str(plan.cache[loop])
+            depth += 1
         for position in plan.packed:
             yield Line(depth, f"pack input {position}", f"into panels {plan.registers[plan.lanes]} wide")
         for loop in cut(plan.registers):
-            note = "reduction" * (loop in nest.reduced)
+            note = "reduction" if loop in workload.reduced else ""
             yield Line(depth, f"for {_range(names[loop], extents[loop], plan.registers[loop])}", note)
             depth += 1
-        length, element = plan.registers[plan.lanes], op.init_args[0].type
-        pieces = math.prod(plan.registers) // length * -(-length // nest.width)
-        vectors = (
-            f"{plural(pieces, 'vector')} of {min(length, nest.width)} x {element} along {names[plan.lanes]}"
-        )
-        tile = "x".join(map(str, plan.registers))
-        yield Line(depth, body, f"tile {tile}: {vectors if length > 1 else 'scalar'}")
+        yield Line(depth, body, _register_tile(workload, plan, names[plan.lanes]))
+
+
+def _register_tile(workload: Workload, plan: Plan, lanes_name: str) -> str:
+    tile, length = "x".join(map(str, plan.registers)), plan.registers[plan.lanes]
+    if length == 1:
+        return f"tile {tile}: scalar"
+    width, element = workload.vector_width, workload.op.init_args[0].type
+    vectors = plural(math.prod(plan.registers) // length * ceil_div(length, width), "vector")
+    return f"tile {tile}: {vectors} of {min(length, width)} x {element} along {lanes_name}"
 
 
 def _straight_code(ops: Sequence[Operation], depth: int) -> Iterator[Line]:
@@ -153,7 +162,7 @@ def _straight_code(ops: Sequence[Operation], depth: int) -> Iterator[Line]:
         types = [type for op in work for type in vector_types(op)]
         note = str(max(types, key=lambda type: (math.prod(type.shape), type.bits))) if types else "scalar"
         masked = any(isinstance(op, vector.CreateMask | vector.Mask) for op in ops)
-        yield Line(depth, _tally(work), note + ", masked" * masked)
+        yield Line(depth, _tally(work), f"{note}, masked" if masked else note)
 
 
 def _work(ops: Sequence[Operation]) -> list[Operation]:
@@ -180,23 +189,27 @@ def _tally(ops: Sequence[Operation]) -> str:
 
 
 def _few(items: Sequence[str], separator: str, most: int) -> str:
-    return separator.join([*items[:most], *["..."] * (len(items) > most)])
+    return separator.join(items if len(items) <= most else [*items[:most], "..."])
 
 
 def _sizes(op: linalg.StructuredOp) -> list[str]:
-    def bounded(extents: Sequence[tuple[Value, int]]) -> str:
-        highs = [high for value, d in extents if (high := bounds.size_bounds(value, d)[1]) is not None]
-        return f"<={min(highs)}" if highs else "?"
+    def bounded(loop: int) -> str:
+        longest = longest_extent(op, loop)
+        return "?" if longest is None else f"<={longest}"
 
-    pairs = zip(op.static_loop_sizes, op.loop_extents())
-    return [bounded(extents) if size == DYNAMIC else str(size) for size, extents in pairs]
+    return [bounded(loop) if size == DYNAMIC else str(size) for loop, size in enumerate(op.static_loop_sizes)]
 
 
 def _extent(lower: Index, upper: Index) -> str:
     (low, _), (_, high) = bounds.constant_bounds(lower), bounds.constant_bounds(upper)
+    if low is None or high is None:
+        return "?"
     is_exact = isinstance(as_static(lower), int) and isinstance(as_static(upper), int)
-    return "?" if low is None or high is None else "<=" * (not is_exact) + str(max(high - low, 0))
+    length = max(high - low, 0)
+    return str(length) if is_exact else f"<={length}"
 
 
 def _range(name: str, extent: str, step: Index) -> str:
-    return f"{name} in {extent}" + f" step {step if isinstance(step, int) else '?'}" * (step != 1)
+    if step == 1:
+        return f"{name} in {extent}"
+    return f"{name} in {extent} step {step if isinstance(step, int) else '?'}"
