@@ -48,7 +48,8 @@ def start(stack, revision, seed):
         archive = subprocess.run(["git", "archive", revision, "src"], cwd=ROOT, capture_output=True)
         if archive.returncode:
             sys.exit(archive.stderr.decode())
-        tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(tree, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(tree, filter="data")
     command = [sys.executable, "-c", f"from benchmarks.race.revisions import serve; serve({seed})"]
     environment = os.environ | {"PYTHONPATH": str(tree / "src"), "TILERY_CACHE": "off"}
     pipe = subprocess.PIPE
