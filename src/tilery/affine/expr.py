@@ -111,7 +111,9 @@ class Expr:
         """Substitutes by position. Positions past the end of either list stay as they are."""
         if self.depth:
             return binary(self.kind, self.lhs.replace(dims, symbols), self.rhs.replace(dims, symbols))
-        table = dims if self.is_dim else symbols if self.is_symbol else ()
+        if self.is_constant:
+            return self
+        table = dims if self.is_dim else symbols
         return as_expr(table[self.value]) if 0 <= self.value < len(table) else self
 
     def evaluate(self, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
@@ -200,7 +202,9 @@ def _leaf(kind: Kind, value: int) -> Expr:
 
 def _union(first: frozenset[int], second: frozenset[int]) -> frozenset[int]:
     """Most nodes can share the set of a child."""
-    return first if second <= first else second if first <= second else first | second
+    if second <= first:
+        return first
+    return second if first <= second else first | second
 
 
 def _node(kind: Kind, lhs: Expr, rhs: Expr) -> Expr:

@@ -63,9 +63,8 @@ class Solver:
 
     def extreme(self, sign: int, forms: Sequence[Linear]) -> Linear:
         """The least of the forms if `sign` is 1, and the greatest if it is -1."""
-        if (
-            self._spent < _PRUNING_EFFORT
-        ):  # or else each link of a long chain of extremes would spend it again
+        # Without this test, each link of a long chain of extremes would spend the effort again.
+        if self._spent < _PRUNING_EFFORT:
             forms = [forms[i] for i in self.deciding(sign, forms)]
         limits = [Limit(form) for form in forms]
         if len(forms) == 1:
@@ -117,7 +116,9 @@ class Solver:
         # The limits of an extreme are its cases, and the best of them is no worse than the worst.
         cases = () if limits else unknown.cases
         best = min((self._least(rest.plus(case.times(weight))) for case in cases), default=_UNBOUNDED)
-        for limit in limits if limits or unknown.cases else (widest,):
+        if not limits and not unknown.cases:
+            limits = [widest]
+        for limit in limits:
             scaled = self._least(rest.times(limit.divisor).plus(limit.form.times(weight)))
             best = max(best, -(-scaled // limit.divisor)) if scaled > _UNBOUNDED else best
         return max(best * common + form.constant, _UNBOUNDED) if best > _UNBOUNDED else _UNBOUNDED

@@ -25,7 +25,7 @@ def _jump(op: Operation, edge: cf.Edge, rewriter: Rewriter) -> None:
 @canonicalizes(cf.CondBranch)
 def take_the_known_branch(op: cf.CondBranch, rewriter: Rewriter) -> None:
     if condition := integer_of(op.condition):
-        _jump(op, op.edges[not condition.value], rewriter)
+        _jump(op, op.edges[0 if condition.value else 1], rewriter)
 
 
 @canonicalizes(cf.CondBranch)

@@ -59,7 +59,9 @@ def decide(op: index.Cmp) -> Folded:
 @canonicalizes(index.Cmp)
 def compare_without_subtracting(op: index.Cmp, rewriter: Rewriter) -> None:
     """x - y == 0 is x == y. An ordering would differ where the subtraction wraps."""
-    for a, b in (op.operands, op.operands[::-1]) if op.pred in ("eq", "ne") else ():
+    if op.pred not in ("eq", "ne"):
+        return
+    for a, b in (op.operands, op.operands[::-1]):
         if (difference := a.defined_by(index.Sub)) and is_integer(b, 0):
             rewriter.replace(op, index.Cmp(op.pred, difference.lhs, difference.rhs))
             return

@@ -55,8 +55,10 @@ def _conversion(source: Type, target: Type, unsigned: bool) -> type[Op] | None:
             return arith.FPToUI if unsigned else arith.FPToSI
         case ir.IndexType(), ir.IntegerType():
             return arith.IndexCast
-        case ir.IntegerType(), ir.IntegerType() if source.bits != target.bits:
-            return arith.TruncI if source.bits > target.bits else arith.ExtUI if unsigned else arith.ExtSI
+        case ir.IntegerType(), ir.IntegerType() if source.bits > target.bits:
+            return arith.TruncI
+        case ir.IntegerType(), ir.IntegerType() if source.bits < target.bits:
+            return arith.ExtUI if unsigned else arith.ExtSI
         case ir.FloatType(), ir.FloatType() if source.bits != target.bits:
             return arith.TruncF if source.bits > target.bits else arith.ExtF
     return None
@@ -113,7 +115,11 @@ def _binary(function: str, lhs: Value, rhs: Value) -> Op | None:
         return _complex(function, [lhs, rhs], type)
     if not isinstance(type, ir.FloatType | ir.IntegerType):
         return None
-    op_class = BINARY_FUNCTIONS[function][0 if isinstance(type, ir.FloatType) else 1 + (type.bits == 1)]
+    for_floats, for_integers, for_booleans = BINARY_FUNCTIONS[function]
+    if isinstance(type, ir.FloatType):
+        op_class = for_floats
+    else:
+        op_class = for_booleans if type.bits == 1 else for_integers
     return None if op_class is None else op_class(lhs, rhs)
 
 

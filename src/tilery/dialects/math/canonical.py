@@ -106,7 +106,9 @@ def _power(base: IntegerAttr, exponent: IntegerAttr) -> int | None:
         return pow(base.signed, exponent.signed, 1 << base.type.bits) if base.type.bits <= 1024 else None
     if abs(base.signed) > 1:
         return 0
-    return (base.signed if exponent.signed % 2 else 1) if base.signed else None
+    if base.signed == 0:
+        return None
+    return base.signed if exponent.signed % 2 else 1
 
 
 _ON_INTEGERS: dict[type, Callable[..., int | None]] = {

@@ -40,7 +40,9 @@ class Global(Op, name="ml_program.global"):
         return cls(name, p.type(), is_mutable, value, visibility, attrs=p.attr_dict())
 
     def print(self, out: Printer) -> None:
-        out.write(f" {self.sym_visibility or 'public'}{' mutable' * self.is_mutable}")
+        out.write(f" {self.sym_visibility or 'public'}")
+        if self.is_mutable:
+            out.write(" mutable")
         out.write(f" @{ir.attributes.bare_or_quoted(self.sym_name)}")
         out.write("" if self.value is None else f"({out.show(self.value)})")
         out.write(f" : {out.show(self.type)}{out.attr_dict(self.extra_attrs)}")

@@ -41,7 +41,9 @@ class StepForm:
         for element in Format(self.op_class, f"{self.head} attr-dict").elements:
             element.parse(p, parsed)
         given = [parsed.fields.get(field.name) or () for field in schema.operands]
-        operands = [value for each in given for value in ([each] if isinstance(each, Value) else each)]
+        operands: list[Value] = []
+        for each in given:
+            operands += [each] if isinstance(each, Value) else each
         types = self._result_types(p, operands)
         layout = self.layout(len(types))
         if sorted(i for i in layout if i is not None) != list(range(len(types))):

@@ -63,7 +63,9 @@ def _upgrade_attributes(op: Op) -> None:
             value = op.attrs[new] = op.attrs.pop(old)
             if isinstance(value, ir.DenseElements) and value.type.num_elements <= len(op.schema.fields):
                 op.attrs[new] = ir.int_array([int(size.value) for size in value.elements()], ir.I32)
-    for field in op.schema.attrs if op.dialect == "transform" else ():
+    if op.dialect != "transform":
+        return
+    for field in op.schema.attrs:
         if field.kind is kinds.I64_ARRAY and transform.INTEGERS.accepts(listed := op.attrs.get(field.key)):
             op.attrs[field.key] = ir.int_array(transform.INTEGERS.decode(listed))
 

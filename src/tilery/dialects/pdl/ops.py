@@ -111,7 +111,9 @@ class Pattern(Op, name="pdl.pattern"):
 
     def _neighbours(self, op: ir.Operation) -> Iterator[ir.Operation]:
         inputs = op.operand_values if isinstance(op, Operation) else ()
-        for value in op.operands if isinstance(op, Projection) else inputs:
+        if isinstance(op, Projection):
+            inputs = op.operands
+        for value in inputs:
             if value.op is not None:
                 yield value.op
         for user in (user for result in op.results for user in result.users):

@@ -258,7 +258,9 @@ def ask_the_tensor_for_its_extent(op: Operation, rewriter: Rewriter) -> None:
 @folds(shape.AssumingAll)
 def simplify_the_witnesses(op: shape.AssumingAll) -> Folded:
     """Flattens nested conjunctions, and drops witnesses that repeat or always hold."""
-    flat = (v for w in op.inputs for v in (w.op.inputs if isinstance(w.op, shape.AssumingAll) else [w]))
+    flat: list[ir.Value] = []
+    for witness in op.inputs:
+        flat += witness.op.inputs if isinstance(witness.op, shape.AssumingAll) else [witness]
     kept = [witness for witness in dict.fromkeys(flat) if witness.constant is not TRUE]
     if any(witness.constant is ir.FALSE for witness in kept):
         return ir.FALSE

@@ -63,7 +63,10 @@ def _parse_positions(p: Parser) -> tuple[list[int], bool, bool]:
 
 def _print_positions(out: Printer, op: Op, positions: Sequence[int], inverted: bool, every: bool) -> None:
     listed = ", ".join(map(str, positions))
-    out.write("all" if every else f"except({listed})" if inverted else listed)
+    if every:
+        out.write("all")
+    else:
+        out.write(f"except({listed})" if inverted else listed)
 
 
 def _parse_scalable_list(p: Parser) -> tuple[Any, ...]:

@@ -70,9 +70,9 @@ class TileUsingForall(Consuming, name="transform.structured.tile_using_forall"):
     def verify(self) -> None:
         check_mixed_list(self, "thread count", self.num_threads, self.static_num_threads)
         check_mixed_list(self, "tile size", self.tile_sizes, self.static_tile_sizes)
-        threads = bool(self.static_num_threads) + bool(self.packed_num_threads)
-        sizes = bool(self.static_tile_sizes) + bool(self.packed_tile_sizes)
-        if max(threads, sizes) != 1:
+        threads = [given for given in (self.static_num_threads, self.packed_num_threads) if given]
+        sizes = [given for given in (self.static_tile_sizes, self.packed_tile_sizes) if given]
+        if max(len(threads), len(sizes)) != 1:
             raise self.error("needs 'num_threads' or 'tile_sizes', either as a list or packed in one handle")
 
 

@@ -156,5 +156,6 @@ def convert_straight_to_the_narrow_float(op: arith.TruncF, rewriter: Rewriter) -
 
 
 def converts_exactly(op: arith.IntegerToFloat) -> bool:
-    format, magnitude = _format(op.result.type), op.source.type.bits - isinstance(op, arith.SIToFP)
+    format, bits = _format(op.result.type), op.source.type.bits
+    magnitude = bits - 1 if isinstance(op, arith.SIToFP) else bits
     return format.nan == "ieee" and magnitude <= min(format.fraction_bits + 1, format.bias)

@@ -48,8 +48,10 @@ def _share_sizes(shapes: list[list[int]], equal_dims: Sequence[Sequence[tuple[in
     """Each group lists dimensions, as (operand, position), that have one size."""
     for group in equal_dims:
         known = {shapes[operand][position] for operand, position in group} - {DYNAMIC}
-        for operand, position in group if len(known) == 1 else ():
-            shapes[operand][position] = next(iter(known))
+        if len(known) == 1:
+            (size,) = known
+            for operand, position in group:
+                shapes[operand][position] = size
 
 
 def _retype(op: DestinationStyle, shapes: list[list[int]], rebuild: Rebuild, rewriter: Rewriter) -> None:

@@ -85,7 +85,9 @@ def undo_a_negated_condition(op: If, rewriter: Rewriter) -> None:
 def propagate_the_condition(op: If, rewriter: Rewriter) -> None:
     """Inside a branch, the condition is known."""
     condition = op.condition
-    for region, truth in zip(op.regions, (1, 0)) if len(condition.users) > 1 else ():
+    if len(condition.users) <= 1:
+        return
+    for region, truth in zip(op.regions, (1, 0)):
         inside = (nested for block in region.blocks for top in block for nested in top.walk())
         for user in [user for user in inside if user in condition.users]:
             rewriter.replace_operand(user, condition, arith.constant(rewriter, truth, I1))
