@@ -44,7 +44,10 @@ def named_form(op: linalg.StructuredOp) -> NamedForm | None:
         is_fill = not op.reduction_dims and op.init_maps[0].is_permutation
         return NamedForm(linalg.Fill, op.yielded, {}, op.init_maps[0].positions) if is_fill else None
     count = len(op.inputs)
-    for order in ([0, 1, 2], [1, 0, 2]) if count == 2 else (range(count + 1),):
+    orders = [list(range(count + 1))]
+    if count == 2:
+        orders.append([1, 0, 2])  # the inputs may come the other way round
+    for order in orders:
         maps = [op.indexing_maps[i] for i in order]
         formula = _term(op.yielded[0], [op.body.block.args[i] for i in order])
         for kind, fields, loops in _candidates(maps, op.reduction_dims):

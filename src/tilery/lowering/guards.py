@@ -72,17 +72,28 @@ class Checker:
             guard.loc = self.op.loc
             self.rewriter.insert(guard)
 
+    def knows_at_least(self, least: Index, actual: Index) -> bool:
+        return bounds.prove_le(least, actual)
+
+    def knows_within(self, index: Index, size: Index) -> bool:
+        return bounds.prove_le(0, index) and bounds.prove_lt(index, size)
+
+    def knows_span_fits(self, start: Index, length: Index, size: Index) -> bool:
+        facts = bounds.Facts()
+        room = facts.of(size).minus(facts.of(start)).minus(facts.of(length))
+        return facts.least(facts.of(start)) >= 0 and facts.least(room) >= 0
+
     def equal(self, expected: Index, actual: Index, what: str) -> None:
         if as_static(expected) != as_static(actual) and not bounds.prove_equal(expected, actual):
             self.guard("eq", [expected, actual], f"expected {what} to be {{0}}, but got {{1}}")
 
     def at_least(self, least: Index, actual: Index, what: str, unless_empty: Sequence[Index] = ()) -> None:
-        if not bounds.prove_le(least, actual):
+        if not self.knows_at_least(least, actual):
             message = f"expected {what} to be at least {{0}}, but got {{1}}"
             self.guard("sle", [least, actual, *unless_empty], message)
 
     def within(self, index: Index, size: Index, what: str, unless_empty: Sequence[Index] = ()) -> None:
-        if not (bounds.prove_le(0, index) and bounds.prove_lt(index, size)):
+        if not self.knows_within(index, size):
             message = f"is out of bounds: it reaches index {{0}} in {what}, whose size is {{1}}"
             self.guard("ult", [index, size, *unless_empty], message)
 
@@ -90,9 +101,7 @@ class Checker:
         self, start: Index, length: Index, size: Index, what: str, unless_empty: Sequence[Index]
     ) -> None:
         """Once the start is within the size, adding a length can't wrap around into it again."""
-        facts = bounds.Facts()
-        room = facts.of(size).minus(facts.of(start)).minus(facts.of(length))
-        if facts.least(facts.of(start)) < 0 or facts.least(room) < 0:
+        if not self.knows_span_fits(start, length, size):
             self.within(start, size, what, unless_empty)
             if as_static(length) != 1:
                 last = affine.apply(self.rewriter, dim(0) + dim(1) - 1, start, length)
@@ -149,7 +158,9 @@ class Checker:
             self.alike_in_any_rank([v for v in op.operands if is_tensor(v.type) and not v.type.has_rank])
 
     def alike(self, values: Sequence[Value]) -> None:
-        for value in values[1:] if not all(value.type.is_static for value in values) else ():
+        if all(value.type.is_static for value in values):
+            return
+        for value in values[1:]:
             name = f"operand #{self.op.operands.index(value)}"
             self.same_sizes(tensor.sizes(self.rewriter, values[0]), value, name)
 
@@ -247,9 +258,7 @@ class Checker:
 
     def transfer(self, op: vector.Transfer) -> None:
         rewriter, enabled = self.rewriter, self.enabled_lanes(op, op.active_mask)
-        clipped = [
-            axis for axis, inside in zip(op.base_dims, op.in_bounds) if axis is not None and not inside
-        ]
+        clipped = clipped_axes(op)
         counts = [count for _, count in enabled.values()] + [self.size(op.base, axis) for axis in clipped]
         for axis, index in enumerate(op.indices):
             first, count = enabled.get(axis, (0, 1))
@@ -312,3 +321,8 @@ class Checker:
             total = affine.add(rewriter, total, self.size(value, op.dim))
         if shape[op.dim] != DYNAMIC:
             self.equal(shape[op.dim], total, f"the joined size of dimension {op.dim}")
+
+
+def clipped_axes(op: vector.Transfer) -> list[int]:
+    """The dimensions of the memref in which lanes that lie outside are skipped."""
+    return [axis for axis, inside in zip(op.base_dims, op.in_bounds) if axis is not None and not inside]

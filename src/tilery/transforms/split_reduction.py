@@ -48,7 +48,7 @@ class _Split:
     length: Index = 0
 
     def renumbered(self, loop: int) -> int:
-        return loop + (loop >= self.part)
+        return loop + 1 if loop >= self.part else loop
 
     @property
     def pair(self) -> tuple[int, int]:
@@ -162,7 +162,12 @@ def _plan(
         raise op.refusal("an ordered reduction over a window of dynamic size needs the scaling algorithm")
     if size == DYNAMIC or size % min(factor, size):
         StructuredTiling(op).check({loop: 1})
-    part = loop if scaling else loop + 1 if inner_parallel else min(position, op.num_loops)
+    if scaling:
+        part = loop
+    elif inner_parallel:
+        part = loop + 1
+    else:
+        part = min(position, op.num_loops)
     interleaved = not in_blocks and (inner_parallel or needs_static_stride)
     return _Split(loop, part, op.num_loops, interleaved), mergers
 
@@ -230,7 +235,9 @@ class _Builder:
             sizes = self._covered_sizes(value, groups)
             if self.has_tail:
                 value = tensor.extract_slice(self.rewriter, value, [0] * len(sizes), sizes)
-            expanded = [n for size, g in zip(sizes, groups) for n in (split.sizes if len(g) == 2 else [size])]
+            expanded: list[Index] = []
+            for size, group in zip(sizes, groups):
+                expanded += split.sizes if len(group) == 2 else [size]
             value = tensor.expand_shape(self.rewriter, value, groups, expanded)
         return value, split.map(subscripts)
 

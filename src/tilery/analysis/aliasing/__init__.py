@@ -6,6 +6,7 @@
 - `requirements`: what that leaves for run time to test.
 - `dependences`: whether the bodies of sequential loops may change places.
 - `footprints` and `collisions`: whether two iterations of a parallel loop reach one element.
+- `places`: where an element of a view lies, for both kinds of proof.
 - `partitions`: whether loops update a tensor in separate slices.
 - `assumptions`: what transformations have taken for granted.
 """

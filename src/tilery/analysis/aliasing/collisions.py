@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from tilery.affine import Expr, Kind, Linear, invert_permutation
+from tilery.affine import Expr, Kind, Linear
 from tilery.analysis.aliasing.footprints import Footprint
 from tilery.analysis.aliasing.memory import is_identified
+from tilery.analysis.aliasing.places import Places
 from tilery.analysis.aliasing.views import base_of
 from tilery.analysis.linear_forms.subscripts import steps_over_zero
 from tilery.dialects import arith, memref, scf
-from tilery.dialects.bounds import Facts
 from tilery.dialects.bounds.solver import Limit, constant, key_of
 from tilery.dialects.tilery.addresses import Snapshot
 from tilery.dialects.tilery.lifetimes import Track
@@ -23,7 +23,6 @@ Conditions = list[tuple[Index, Index]]
 
 _ZERO, _ONE = constant(0), constant(1)
 _MOST_NESTED_PRODUCTS = 4
-_SAME_INDICES = (memref.Cast, memref.MemorySpaceCast, memref.AssumeAlignment, Snapshot, Track)
 
 
 class _Digit(NamedTuple):
@@ -71,7 +70,7 @@ def _digits(loop: scf.Loop, *footprints: Footprint) -> list[_Digit]:
     return digits
 
 
-class _TwoIterations(Facts):
+class _TwoIterations(Places):
     """Reads the body's indices twice, with other unknowns for the loop's counters.
 
     Arithmetic is taken not to wrap around, since the indices that it makes have to be in bounds.
@@ -103,12 +102,10 @@ class _TwoIterations(Facts):
     ) -> Conditions | None:
         """For iterations that have the `agreed` digits in common, and the second of which is later in one."""
         mine = {digit: self._any_value(digit, _ZERO) for digit in digits}
-        theirs = {
-            digit: value
-            if digit in agreed
-            else self._any_value(digit, value.plus(_ONE) if digit == growing else _ZERO)
-            for digit, value in mine.items()
-        }
+        theirs = dict(mine)
+        for digit in digits:
+            if digit not in agreed:
+                theirs[digit] = self._any_value(digit, mine[digit].plus(_ONE) if digit == growing else _ZERO)
         self._enter(mine)
         is_address, here = self._place(first)
         self._enter(theirs)
@@ -142,7 +139,7 @@ class _TwoIterations(Facts):
             for digit, form in digits.items():
                 if digit.axis == axis:
                     count = count.plus(form.times(digit.weight))
-            self._forms[variable] = self.of(lower).plus(self._times(count, self.of(step)))
+            self._forms[variable] = self.of(lower).plus(self.times(count, self.of(step)))
 
     def _place(self, footprint: Footprint) -> tuple[bool, list[Linear]]:
         """Any element of it, as indices in the memref from outside the loop, or as an address if True."""
@@ -151,39 +148,29 @@ class _TwoIterations(Facts):
             indices = self._anywhere(value)
         else:
             indices = [
-                self._along(offset, self._below(self.of(size)), step)
-                for offset, size, step in footprint.spans
+                self.along(offset, self._below(self.of(size)), step) for offset, size, step in footprint.spans
             ]
         while value is not base:
             view = value.op
             assert view is not None
             source = view.operands[0]
             if isinstance(view, memref.ReinterpretCast):
-                if source is not base or not is_identified(
-                    base.op.source if isinstance(base.op, Track) else base
-                ):
+                untracked = base.op.source if isinstance(base.op, Track) else base
+                if source is not base or not is_identified(untracked):
                     return False, []
                 address = self.of(view.mixed_offsets[0])
                 for index, stride in zip(indices, view.mixed_strides):
-                    address = address.plus(self._times(index, self.of(stride)))
+                    address = address.plus(self.times(index, self.of(stride)))
                 return True, [address]
             value, indices = source, self._in_source(view, indices)
         return False, indices
 
     def _in_source(self, view: Operation, indices: list[Linear]) -> list[Linear]:
         source = view.operands[0]
-        if isinstance(view, _SAME_INDICES) and source.type.has_rank and view.results[0].type.has_rank:
+        if isinstance(view, Snapshot | Track) and source.type.has_rank:
             return indices
-        if isinstance(view, memref.Transpose):
-            return [indices[axis] for axis in invert_permutation(view.permutation.positions)]
-        if isinstance(view, memref.SubView):
-            kept = dict(zip(view.kept_dims, indices))
-            pairs = enumerate(zip(view.mixed_offsets, view.mixed_strides))
-            return [self._along(offset, kept.get(axis, _ZERO), step) for axis, (offset, step) in pairs]
-        return self._anywhere(source)
-
-    def _along(self, offset: Index, index: Linear, stride: Index) -> Linear:
-        return self.of(offset).plus(self._times(index, self.of(stride)))
+        followed = self.in_source(view, indices)
+        return self._anywhere(source) if followed is None else followed
 
     def _anywhere(self, value: Value) -> list[Linear]:
         return [
@@ -193,10 +180,7 @@ class _TwoIterations(Facts):
 
     def _below(self, size: Linear) -> Linear:
         self._positive.append(size)
-        return _ZERO if size == _ONE else self.unknown([Limit(_ZERO)], [Limit(size.minus(_ONE))])
-
-    def _times(self, a: Linear, b: Linear) -> Linear:
-        return self._binary(Kind.MUL, a, b)
+        return self.any_below(size)
 
     def _is_never_zero(self, form: Linear) -> Conditions | None:
         if steps_over_zero(form):
@@ -208,9 +192,11 @@ class _TwoIterations(Facts):
         """Takes out a common factor, so that `i * n + j` is told from another row's by j being below n."""
         if self.least(form) > 0 or form in self._positive:
             return []
+        if depth >= _MOST_NESTED_PRODUCTS:
+            return None
         products = {atom: self._factors[atom] for atom in form.terms if atom in self._factors}
         factors = {key_of(factor): factor for pair in products.values() for factor in pair}
-        for factor in factors.values() if depth < _MOST_NESTED_PRODUCTS else ():
+        for factor in factors.values():
             times, rest = _ZERO, form
             for atom, (a, b) in products.items():
                 if factor in (a, b):
@@ -230,8 +216,10 @@ class _TwoIterations(Facts):
         is_natural = any(self.least(factor.minus(size)) >= -1 for size in (_ONE, *self._positive))
         if is_natural and (proof := self._is_positive(factor.plus(rest), depth)) is not None:
             return proof
+        if key_of(factor) not in self._outer:
+            return None
         # Run time can tell whether a distance between rows is at least their length.
-        for size in (_ONE, *self._positive) if key_of(factor) in self._outer else ():
+        for size in (_ONE, *self._positive):
             named = self._outer.get(key_of(size)) if size.terms else size.constant
             if named is not None and self.least(size.plus(rest)) > 0:
                 return [(named, self._outer[key_of(factor)])]
@@ -264,7 +252,7 @@ class _TwoIterations(Facts):
 
     def _arithmetic(self, op: Operation, kind: type, lhs: Linear, rhs: Linear) -> Linear | None:
         if kind is arith.MulI:
-            return self._times(lhs, rhs)
+            return self.times(lhs, rhs)
         if kind in (arith.AddI, arith.SubI):
             return lhs.plus(rhs) if kind is arith.AddI else lhs.minus(rhs)
         return super()._arithmetic(op, kind, lhs, rhs)

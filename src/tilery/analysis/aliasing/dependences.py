@@ -31,7 +31,10 @@ def touches(ops: Iterable[Operation]) -> list[Touch]:
         if op.traits & Trait.RECURSIVE_EFFECTS:
             stack += (nested for region in op.regions for block in region.blocks for nested in block)
         effects = () if is_address_check(op) else op.effects()
-        for effect, memory in [(Effect.WRITE, None)] if effects is None else effects:
+        if effects is None:
+            found.append(Touch(op, None, writes=True))
+            continue
+        for effect, memory in effects:
             if effect is not Effect.ALLOCATE:
                 found.append(Touch(op, memory, effect is not Effect.READ))
     return found
@@ -49,7 +52,9 @@ def _meet_in_one_iteration(first: Touch, second: Touch, variables: Sequence[tupl
         offset = facts.of(index).minus(facts.of(variable))
         return not offset.terms and offset == facts.of(other_index).minus(facts.of(other))
 
-    loop, memory = variables[0][0].owner if variables else None, first.memory
+    if not variables:
+        return False
+    loop, memory = variables[0][0].owner, first.memory
     # A view that the loop makes may start somewhere else in each iteration.
     if loop is None or memory is None or memory is not second.memory or memory.is_defined_inside(loop):
         return False

@@ -13,6 +13,7 @@ from tilery.dialects.tilery.lifetimes import Ask
 from tilery.dialects.vector.memory import PartialLoad, PartialStore
 from tilery.ir import Effect, Index, Operation, Value, is_memref
 
+_Spans = tuple[tuple[Index, Index, Index], ...]  # an offset, a size and a stride for each axis
 _ELEMENT_ACCESSES = (memref.Load, memref.Store, memref.AtomicRMW, memref.GenericAtomicRMW)
 
 
@@ -21,9 +22,7 @@ class Footprint(NamedTuple):
 
     memory: Value
     writes: bool
-    spans: tuple[tuple[Index, Index, Index], ...] | None = (
-        None  # an offset, a size and a stride for each axis
-    )
+    spans: _Spans | None = None
     update: str | None = None  # the kind of an atomic update whose turn doesn't matter
 
 
@@ -32,10 +31,11 @@ class Untraceable(Exception):
 
 
 def insertions(loop: scf.Loop) -> list[Footprint]:
-    inserts = loop.in_parallel.body.block if isinstance(loop, scf.Forall) else ()
+    if not isinstance(loop, scf.Forall):
+        return []
     return [
         Footprint(op.dest, True, tuple(zip(*op.mixed_lists)))
-        for op in inserts
+        for op in loop.in_parallel.body.block
         if isinstance(op, tensor.ParallelInsertSlice)
     ]
 
@@ -62,7 +62,9 @@ class Footprints:
             )
         elif not isinstance(op, memref.Prefetch | DropSnapshot | Ask):
             effects = op.effects()
-            for effect, value in [(Effect.WRITE, v) for v in op.operands] if effects is None else effects:
+            if effects is None:
+                effects = [(Effect.WRITE, operand) for operand in op.operands]
+            for effect, value in effects:
                 if value is not None and is_memref(value.type) and effect is not Effect.ALLOCATE:
                     yield Footprint(value, effect is not Effect.READ, _spans(op), _commuting_update(op))
 
@@ -80,7 +82,7 @@ class Footprints:
         return self._is_self_contained[function]
 
 
-def _spans(op: Operation) -> tuple[tuple[Index, Index, Index], ...] | None:
+def _spans(op: Operation) -> _Spans | None:
     window: Sequence[int]
     if isinstance(op, _ELEMENT_ACCESSES):
         window = [1] * len(op.indices)

@@ -11,16 +11,17 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 from tilery import ir
-from tilery.affine import AffineMap, Expr, Linear, dim, dims, invert_permutation
+from tilery.affine import AffineMap, Expr, Linear, dim, dims
 from tilery.analysis.aliasing.assumptions import assume_apart
 from tilery.analysis.aliasing.memory import effects_on_arguments
+from tilery.analysis.aliasing.places import Places
 from tilery.analysis.aliasing.views import is_allocated_inside, memory_of, offset_origin, root_of
 from tilery.analysis.linear_forms.subscripts import steps_over_zero
 from tilery.dialects import func, linalg, memref
-from tilery.dialects.bounds import Facts
-from tilery.dialects.bounds.solver import Limit, constant, key_of
+from tilery.dialects.bounds.solver import constant, key_of
 from tilery.ir import DYNAMIC, Effect, Index, Operation, Value
 
+_VIEWS_OF_THE_WHOLE_BUFFER = (memref.ReinterpretCast, memref.ExtractStridedMetadata)
 ComputingOp = linalg.StructuredOp | linalg.Softmax
 
 _Place = dict[Hashable, Sequence[Linear]]
@@ -52,7 +53,7 @@ def find_overlap(op: ComputingOp) -> str | None:
             continue
         if memory_of(first.memory) != memory_of(second.memory):
             continue
-        places = _Places(op)
+        places = _OnePoint(op)
         if not (places.are_in_step(first, second) or places.are_disjoint(first, second)):
             other = "itself" if first is second else first.name
             return f"{second.name} may overlap {other} at other positions"
@@ -97,7 +98,7 @@ def _body_access(op: ComputingOp, nested: Operation, memory: Value, writes: bool
     return Access(f"the body's {nested.name}", memory, subscripts, writes, is_in_body=True)
 
 
-class _Places(Facts):
+class _OnePoint(Places):
     """Follows the element of an access, at a point of the op's loops, down through the views."""
 
     def __init__(self, op: ComputingOp) -> None:
@@ -137,21 +138,15 @@ class _Places(Facts):
     def _shape(self, value: Value) -> list[Linear]:
         return [self.size(value, d) for d in range(len(value.type.shape))]
 
-    def _any_below(self, size: Linear) -> Linear:
-        last = size.minus(constant(1))
-        return last if last == constant(0) else self.unknown([Limit(constant(0))], [Limit(last)])
-
     def _any_point(self) -> list[Value]:
         point = [Value(ir.INDEX, None, 0) for _ in self._sizes]
-        self._positions.update(zip(point, map(self._any_below, self._sizes)))
+        self._positions.update(zip(point, map(self.any_below, self._sizes)))
         return point
 
     def _place(self, access: Access, point: Sequence[Value]) -> _Place:
         value, place = access.memory, _Place()
         indices = [
-            self._any_below(size)
-            if expr is None
-            else self.results(AffineMap(len(point), 0, [expr]), point)[0]
+            self.any_below(size) if expr is None else self.results(AffineMap(len(point), 0, [expr]), point)[0]
             for expr, size in zip(access.subscripts, self._shape(value))
         ]
         while value.type.has_rank:
@@ -161,16 +156,16 @@ class _Places(Facts):
             view = value.op
             if not isinstance(view, memref.ViewLike) or isinstance(view, _VIEWS_OF_THE_WHOLE_BUFFER):
                 break
+            if not view.operands[0].type.has_rank:
+                break
             value, indices = view.operands[0], self._in_source(view, indices)
         return place
 
     def _address(self, value: Value, indices: Sequence[Linear]) -> Linear | None:
         """In elements from `offset_origin(value)`, if the strides are constants and the offset is known."""
         if isinstance(value.op, memref.ReinterpretCast):
-            offset, strides = (
-                value.op.mixed_offsets[0],
-                ir.split_mixed(map(ir.as_static, value.op.mixed_strides))[1],
-            )
+            offset = value.op.mixed_offsets[0]
+            _, strides = ir.split_mixed(map(ir.as_static, value.op.mixed_strides))
         elif isinstance(value.type, ir.MemRefType) and (layout := ir.strided_layout(value.type)):
             offset, strides = layout.offset, layout.strides
         else:
@@ -183,17 +178,12 @@ class _Places(Facts):
         return address
 
     def _in_source(self, view: memref.ViewLike, indices: list[Linear]) -> list[Linear]:
-        if isinstance(view, memref.Cast | memref.MemorySpaceCast | memref.AssumeAlignment):
-            return indices
-        if isinstance(view, memref.Transpose):
-            return [indices[d] for d in invert_permutation(view.permutation.positions)]
         if isinstance(view, memref.SubView):
-            offsets, _, strides = ([self.of(index) for index in each] for each in view.mixed_lists)
-            if not any(stride.terms for stride in strides):
-                for d, index in zip(view.kept_dims, indices):
-                    offsets[d] = offsets[d].plus(index.times(strides[d].constant))
-                return offsets
-        return self._somewhere_in_source(view, indices)
+            _, _, strides = ([self.of(index) for index in each] for each in view.mixed_lists)
+            if any(stride.terms for stride in strides):
+                return self._somewhere_in_source(view, indices)
+        followed = self.in_source(view, indices)
+        return self._somewhere_in_source(view, indices) if followed is None else followed
 
     def _somewhere_in_source(self, view: memref.ViewLike, indices: list[Linear]) -> list[Linear]:
         """Unknown indices, which are the same for the same element of views that are made alike."""
@@ -210,10 +200,7 @@ class _Places(Facts):
                 and type.bits in (8, 16, 32, 64)
             ):
                 length = constant(math.prod(type.shape) * type.bits // 8)
-                self._unfollowed[key] = [self.of(view.byte_shift).plus(self._any_below(length))]
+                self._unfollowed[key] = [self.of(view.byte_shift).plus(self.any_below(length))]
             else:
-                self._unfollowed[key] = [self._any_below(size) for size in shape]
+                self._unfollowed[key] = [self.any_below(size) for size in shape]
         return self._unfollowed[key]
-
-
-_VIEWS_OF_THE_WHOLE_BUFFER = (memref.ReinterpretCast, memref.ExtractStridedMetadata)

@@ -74,9 +74,10 @@ def partition_of(whole: Value, loops: list[CarryingLoop], taken: tensor.ExtractS
             followed = [
                 d for d in range(len(sizes)) if is_fixed and counter.separates(offsets[d], sizes[d], loop)
             ]
-            for d in followed[:1]:
+            if followed:
+                d = followed[0]
                 covered[d] = counter.covers(offsets[d], sizes[d], extents[d])
-            if not followed and trips != 1:
+            elif trips != 1:
                 if isinstance(each, scf.For):
                     return None
                 is_complete = False  # the iterations of a forall are apart by its own rules

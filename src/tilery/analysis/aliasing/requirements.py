@@ -29,18 +29,20 @@ class Requirement:
         return self if wholes == self.memrefs else Requirement(wholes)
 
 
-def distinct_addresses(*values: Value) -> list[Requirement]:
+def _distinct_addresses(*values: Value) -> list[Requirement]:
     return [Requirement((value,)) for value in values if not is_one_to_one(value)]
 
 
 def requirements_of(op: ComputingOp, *, allow_same: bool = True) -> dict[Requirement, str]:
     """Those that `find_overlap` leaves open, each with the words for its failure."""
     found: dict[Requirement, str] = {}
-    accesses = accesses_of(op) if any(is_memref(value.type) for value in op.operands) else []
+    if not any(is_memref(value.type) for value in op.operands):
+        return found
+    accesses = accesses_of(op)
     # Elements that share an address get the same value from a fill, in any order.
-    for access in [] if isinstance(op, linalg.Fill) else accesses:
-        for each in distinct_addresses(access.memory) if access.writes else ():
-            found[each] = f"elements of {access.name} may share an address"
+    for access in accesses:
+        if access.writes and not isinstance(op, linalg.Fill) and not is_one_to_one(access.memory):
+            found[Requirement((access.memory,))] = f"elements of {access.name} may share an address"
     for pair in combinations(accesses, 2):
         written, other = pair if pair[0].writes else reversed(pair)
         if not written.writes or not may_share(written.memory, other.memory):
@@ -49,7 +51,7 @@ def requirements_of(op: ComputingOp, *, allow_same: bool = True) -> dict[Require
             needed = []
         elif memory_of(written.memory) == memory_of(other.memory):
             # They have been compared by their indices, which stand for addresses only in such a layout.
-            needed = distinct_addresses(layout_source(written.memory), layout_source(other.memory))
+            needed = _distinct_addresses(layout_source(written.memory), layout_source(other.memory))
         else:
             needed = [_apart(op, written, other, allow_same=allow_same)]
         for each in needed:

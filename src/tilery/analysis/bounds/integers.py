@@ -6,6 +6,7 @@ than that carries the premise that the polynomial fits.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from typing import Any
@@ -38,6 +39,11 @@ _MOST_FACTS = 16  # from one condition
 
 _SIGNED_CASTS = (arith.IndexCast, arith.ExtSI, arith.TruncI, index.CastS)
 _UNSIGNED_CASTS = (arith.IndexCastUI, arith.ExtUI, index.CastU)
+_RING_OPERATIONS: dict[type, Callable[[Polynomial, Polynomial], Polynomial]] = {
+    arith.AddI: operator.add,
+    arith.SubI: operator.sub,
+    arith.MulI: operator.mul,
+}
 _NEGATIONS = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 
 Build = Callable[[Rewriter, Evaluate], Value]
@@ -123,7 +129,8 @@ class Integers:
         """The signed integer that the form comes to."""
         if not (premises := fits(form, bits)):
             return form
-        same, build = [Limit(form, premises)], (lambda _, evaluate: evaluate(form)) if bits == 64 else None
+        same = [Limit(form, premises)]
+        build = (lambda _, evaluate: evaluate(form)) if bits == 64 else None
         return self._once((form, bits), lambda: self._unknown(0, signed_range(bits), build, same, same))
 
     def _size(self, value: Value, axis: int) -> Polynomial:
@@ -276,8 +283,8 @@ class Integers:
 
     def _arithmetic(self, value: Value, kind: type, lhs: Polynomial, rhs: Polynomial) -> Polynomial | None:
         bits, number = value.type.bits, rhs.static
-        if kind in (arith.AddI, arith.SubI, arith.MulI):
-            return lhs * rhs if kind is arith.MulI else lhs + rhs if kind is arith.AddI else lhs - rhs
+        if kind in _RING_OPERATIONS:
+            return _RING_OPERATIONS[kind](lhs, rhs)
         if kind in (arith.MinSI, arith.MaxSI):
             return self._extreme(1 if kind is arith.MinSI else -1, [lhs, rhs], bits)
         if kind in SIGNED_DIVISIONS:
@@ -291,10 +298,8 @@ class Integers:
         lhs, rhs = self._wrapped(lhs, bits), self._wrapped(rhs, bits)
         if kind in (arith.AndI, arith.MinUI):  # no greater than any operand that isn't negative
             sides = [side for side in (lhs, rhs) if side.static is not None] or [lhs, rhs]
-            lows, highs = (
-                [Limit(ZERO, (side,)) for side in sides],
-                [Limit(side, (side,)) for side in (lhs, rhs)],
-            )
+            lows = [Limit(ZERO, (side,)) for side in sides]
+            highs = [Limit(side, (side,)) for side in (lhs, rhs)]
             return self._named(value, lows=lows, highs=highs)
         if kind not in NATURAL_DIVISIONS:
             return None
@@ -313,11 +318,8 @@ class Integers:
         if isinstance(loop, affine.For):
             lowers, uppers, stride = loop.lower_bound_map, loop.upper_bound_map, loop.step
         else:
-            lowers, uppers, stride = (
-                loop.lower_bound_maps[axis],
-                loop.upper_bound_maps[axis],
-                loop.steps[axis],
-            )
+            lowers, uppers = loop.lower_bound_maps[axis], loop.upper_bound_maps[axis]
+            stride = loop.steps[axis]
         lower = self._extreme(-1, self._results(lowers, loop.lower_bound_operands))
         return lower, self._results(uppers, loop.upper_bound_operands), self.of(stride)
 
@@ -328,7 +330,8 @@ class Integers:
         if loop is None or value.index >= _rank(loop):
             return None
         lower, uppers, step = self._range(loop, value.index)
-        is_unsigned, stride = getattr(loop, "unsigned_cmp", False), self._wrapped(step, bits).static or 0
+        is_unsigned = getattr(loop, "unsigned_cmp", False)
+        stride = self._wrapped(step, bits).static or 0
         lows, highs = [Limit(lower, fits(lower, bits))], []
         for upper in uppers:
             last, premises = upper - 1, fits(upper, bits)
@@ -346,7 +349,8 @@ class Integers:
     def _while_counter(self, value: Value, loop: scf.While) -> Polynomial | None:
         """A value that goes by a constant step towards the fixed end that the loop's condition sets."""
         condition, *forwarded = loop.before.block.terminator.operands
-        tested, test, bits = forwarded[value.index], condition.defined_by(arith.CmpI), value.type.bits
+        tested, bits = forwarded[value.index], value.type.bits
+        test = condition.defined_by(arith.CmpI)
         if tested not in loop.before.block.args or test is None or test.lhs is not tested:
             return None
         advance = loop.after.block.terminator.operands[tested.index].op
@@ -360,11 +364,9 @@ class Integers:
         last = end - shortfalls[test.predicate]
         never_wraps = (*fits(first, bits), *fits(end, bits), *fits(last + step, bits))
         start, stop = [Limit(first, never_wraps)], [Limit(last, fits(end, bits))]
-        return (
-            self._named(value, lows=start, highs=stop)
-            if step > 0
-            else self._named(value, lows=stop, highs=start)
-        )
+        if step > 0:
+            return self._named(value, lows=start, highs=stop)
+        return self._named(value, lows=stop, highs=start)
 
     def _entry_facts(self, holder: Operation, block: Block) -> list[Fact]:
         is_first = block.parent is holder.regions[0]
@@ -376,8 +378,10 @@ class Integers:
             if not is_first and len(tests) != 1:
                 return []
             return [fact for test in tests for fact in _comparison(*test, ZERO, 64, holds=is_first)]
+        if getattr(holder, "unsigned_cmp", False):
+            return []
         facts = []
-        for axis in range(0 if getattr(holder, "unsigned_cmp", False) else _rank(holder)):
+        for axis in range(_rank(holder)):
             if (bits := block.args[axis].type.bits) <= 64:
                 lower, uppers, _ = self._range(holder, axis)
                 facts += [fact for upper in uppers for fact in _comparison("slt", lower, upper, bits)]

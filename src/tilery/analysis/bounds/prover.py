@@ -39,8 +39,10 @@ def _joined(conditions: Iterable[Condition], *, needs_all: bool) -> Condition:
             if condition != needs_all:
                 return condition
             continue
-        is_flat = isinstance(condition, Junction) and condition.needs_all == needs_all
-        for part in condition.parts if is_flat else (condition,):  # type: ignore[union-attr]
+        parts: tuple[Condition, ...] = (condition,)
+        if isinstance(condition, Junction) and condition.needs_all == needs_all:
+            parts = condition.parts
+        for part in parts:
             if not isinstance(part, Polynomial):
                 kept[part] = part
                 continue
@@ -107,13 +109,20 @@ class Prover:
                 yield at(limit, facts)
 
         def ways() -> Iterator[Condition]:
-            least, greatest = slope.interval
-            signs = [1] if least >= 0 else [-1] if greatest <= 0 else [1, -1]
+            signs = _signs_of(slope)
             yield all_of(any_of(at_end(sign)) for sign in signs)
             if unknown.cases and not all(unknown.lows if sign > 0 else unknown.highs for sign in signs):
                 yield all_of(at(case.limit, facts + case.facts) for case in unknown.cases)
 
         return any_of(ways())
+
+
+def _signs_of(slope: Polynomial) -> list[int]:
+    """Those that it may have. A slope of 0 counts as rising."""
+    least, greatest = slope.interval
+    if least >= 0:
+        return [1]
+    return [-1] if greatest <= 0 else [1, -1]
 
 
 def _limits_in(facts: KnownFacts, unknown: Unknown, sign: int) -> Iterator[Limit]:

@@ -33,7 +33,7 @@ def neutral_element(kind: str, type: Type, fastmath: frozenset[str] = arith.NO_F
     if not isinstance(type, ir.FloatType):
         least = -(2 ** (type.bits - 1))
         return ir.number(least if is_max else -least - 1, type)
-    sign = is_max << (type.bits - 1)
+    sign = 1 << (type.bits - 1) if is_max else 0
     if kind.endswith("numf") and "nnan" not in fastmath:
         return ir.FloatAttr(type.format.encode(math.nan) | sign, type)
     infinity = type.format.encode(math.inf)

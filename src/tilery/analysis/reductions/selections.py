@@ -42,6 +42,10 @@ class Selection:
         return isinstance(self.candidate.type, ir.FloatType)
 
     @property
+    def direction(self) -> str:
+        return "max" if self.predicate[1] == "g" else "min"
+
+    @property
     def nan_wins(self) -> bool:
         return self.is_float and self.predicate[0] == "u"
 
@@ -61,12 +65,12 @@ class Selection:
 
     def neutrals(self, op: linalg.StructuredOp) -> list[Attribute]:
         """The initial values of a part: for the results, and then for the extra states."""
-        type, way = self.candidate.type, "max" if self.predicate[1] == "g" else "min"
-        kind = way + ("imumf" if self.is_float else f"{self.predicate[0]}i")
+        type = self.candidate.type
+        kind = self.direction + ("imumf" if self.is_float else f"{self.predicate[0]}i")
         assert self.condition.op is not None
-        flags = fastmath_of(self.condition.op) | (
-            fastmath_of(self.extremum) if self.extremum else frozenset()
-        )
+        flags = fastmath_of(self.condition.op)
+        if self.extremum is not None:
+            flags |= fastmath_of(self.extremum)
         worst = ir.number(math.nan, type) if self.nan_wins else neutral_element(kind, type, flags)
         followers: list[Attribute] = [ir.number(0, op.yielded[i].type) for i in self.followers]
         if self.tie_break is not None:
@@ -105,7 +109,16 @@ def _predicate(comparison: Operation | None, accumulator: Value, *, negated: boo
 
 
 def _other_operand(op: Operation, accumulator: Value) -> Value:
-    return op.operands[op.operands[0] is accumulator]
+    first, second = op.operands
+    return second if first is accumulator else first
+
+
+def _in_both_orders(op: Operation | None) -> list[tuple[Value, Value]]:
+    """The operands of a commutative op, if there is one."""
+    if op is None:
+        return []
+    first, second = op.operands
+    return [(first, second), (second, first)]
 
 
 def _as_choice(op: linalg.StructuredOp, result_index: int) -> tuple[Value, bool, Value] | None:
@@ -121,9 +134,9 @@ def _split_tie_break(condition: Value) -> list[tuple[Operation, ...]]:
     """The ways to read a condition as `beats or (equal and earlier)`: those three, and the and."""
     either = condition.defined_by(arith.OrI)
     readings: list[tuple[Operation, ...]] = []
-    for beats, tie in (either.operands, either.operands[::-1]) if either else ():
+    for beats, tie in _in_both_orders(either):
         both = tie.defined_by(arith.AndI)
-        for equal, earlier in (both.operands, both.operands[::-1]) if both else ():
+        for equal, earlier in _in_both_orders(both):
             if both and beats.op and equal.op and earlier.op:
                 readings.append((beats.op, equal.op, earlier.op, both))
     return readings
@@ -138,7 +151,7 @@ def find_selection(op: linalg.StructuredOp, key: int) -> Selection | None:
 def _without_nan_test(condition: Value, first: Value) -> tuple[Operation | None, list[Operation]]:
     """Reads `comparison or first != first`, or the comparison alone: that, and the other ops."""
     either = condition.defined_by(arith.OrI)
-    for comparison, other in (either.operands, either.operands[::-1]) if either else ():
+    for comparison, other in _in_both_orders(either):
         test = other.defined_by(arith.CmpF)
         if either and test and test.predicate in ("une", "uno") and test.lhs is test.rhs is first:
             return comparison.op, [test, either]
@@ -195,7 +208,8 @@ def _find_keyed_selection(op: linalg.StructuredOp, key: int) -> Selection | None
     extremum = None if key in members else op.yielded[key].op
     assert condition.op is not None
     comparison, tie_break, deciders = condition.op, None, [condition.op]
-    for beats, equal, earlier, both in _split_tie_break(condition) if wins_if else ():
+    readings = _split_tie_break(condition) if wins_if else []
+    for beats, equal, earlier, both in readings:
         ranked = [i for i in followers if _predicate(earlier, op.init_args[i]) in ("slt", "ult")]
         if (
             ranked
@@ -215,18 +229,15 @@ def _find_keyed_selection(op: linalg.StructuredOp, key: int) -> Selection | None
     key_choices = [(decision, wins_if, candidate) for decision in (condition, comparison.result)]
     updates_key = members[key] in key_choices if key in members else _is_extremum(op, selection)
     is_plain_order = tie_break is None or (predicate.endswith("t") and not selection.nan_wins)
-    return (
-        selection
-        if updates_key and is_plain_order and _is_closed(op, selection, deciders, new_values)
-        else None
-    )
+    is_sound = updates_key and is_plain_order and _is_closed(op, selection, deciders, new_values)
+    return selection if is_sound else None
 
 
 def _is_extremum(op: linalg.StructuredOp, selection: Selection) -> bool:
     extremum, predicate = selection.extremum, selection.predicate
     if extremum is None or set(extremum.operands) != {selection.candidate, op.init_args[selection.key]}:
         return False
-    kind, way = combiner_kind(extremum), "max" if predicate[1] == "g" else "min"
+    kind, way = combiner_kind(extremum), selection.direction
     if not selection.is_float:
         return kind == f"{way}{predicate[0]}i"
     # A maxnumf replaces a NaN without the followers noticing, so it must never start from one.

@@ -11,7 +11,7 @@ from tilery.dialects.tilery import Guard
 from tilery.ir import UNIT, Operation
 from tilery.lowering.safety import accesses, lifetimes
 from tilery.lowering.safety.hoisting import hoist_guards
-from tilery.lowering.safety.indirect import offset_cost_of
+from tilery.lowering.safety.indirect import speed_up_guarded_loops
 
 __all__ = ["insert_memory_checks", "request_memory_checks"]
 
@@ -40,5 +40,5 @@ def insert_memory_checks(module: Operation) -> None:
         lifetimes.track_memory(module)
     guards = [guard for guard in module.walk(Guard) if guard not in earlier]
     hoist_guards(module, guards)
-    offset_cost_of([guard for guard in guards if guard.parent is not None])
+    speed_up_guarded_loops([guard for guard in guards if guard.parent is not None])
     accesses.mask_lanes_before_the_start(module)

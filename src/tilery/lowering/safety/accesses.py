@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 
-from tilery.affine import dim
 from tilery.analysis.statements import statement_of
 from tilery.arrays.vector_layout import padded_shape
 from tilery.dialects import affine, arith, memref, scf, tensor, vector
@@ -32,10 +31,11 @@ from tilery.ir import (
     types_of,
 )
 from tilery.ir.attributes import storage_bytes
-from tilery.lowering.guards import Checker, Inserted
+from tilery.lowering.guards import Checker, Inserted, clipped_axes
 from tilery.rewrite import Rewriter
 
 _STARTS_EARLY = "tilery.starts_early"  # on a guard that stands for a mask: the dimension of the memref
+_ADDRESSABLE_ELEMENTS = 2**48
 _ACCESSES = (memref.Access, affine.Access, vector.Access, vector.Transfer)
 _VIEWS = (
     memref.SubView,
@@ -70,23 +70,17 @@ def _can_run(op: Operation) -> bool:
 
 
 class _MemrefChecker(Checker):
-    def within(self, index: Index, size: Index, what: str, unless_empty: Sequence[Index] = ()) -> None:
+    """Settles only what constants show. `hoisting` proves the rest, and allows for wrapping around."""
+
+    def knows_at_least(self, least: Index, actual: Index) -> bool:
+        return False
+
+    def knows_within(self, index: Index, size: Index) -> bool:
         index, size = as_static(index), as_static(size)
-        if not (isinstance(index, int) and isinstance(size, int) and 0 <= index < size):
-            message = f"is out of bounds: it reaches index {{0}} in {what}, whose size is {{1}}"
-            self.guard("ult", [index, size, *unless_empty], message)
+        return isinstance(index, int) and isinstance(size, int) and 0 <= index < size
 
-    def at_least(self, least: Index, actual: Index, what: str, unless_empty: Sequence[Index] = ()) -> None:
-        message = f"expected {what} to be at least {{0}}, but got {{1}}"
-        self.guard("sle", [least, actual, *unless_empty], message)
-
-    def span(
-        self, start: Index, length: Index, size: Index, what: str, unless_empty: Sequence[Index]
-    ) -> None:
-        self.within(start, size, what, unless_empty)
-        if as_static(length) != 1:
-            last = affine.apply(self.rewriter, dim(0) + dim(1) - 1, start, length)
-            self.within(last, size, what, unless_empty)
+    def knows_span_fits(self, start: Index, length: Index, size: Index) -> bool:
+        return False
 
     def check(self) -> None:
         op = self.op
@@ -171,7 +165,7 @@ class _MemrefChecker(Checker):
         return rewriter.value(vector.Reduction("maxsi", flat))
 
     def transfer(self, op: vector.Transfer) -> None:
-        clipped = _clipped_axes(op)
+        clipped = clipped_axes(op)
         if len(clipped) < len(op.indices):
             masks = _masks_of(op)
             if len(masks) <= 1 and all(mask_sizes(mask) is not None for mask in masks):
@@ -188,7 +182,7 @@ class _MemrefChecker(Checker):
 
     def promised_axes(self, op: vector.Transfer, mask: Value | None) -> None:
         """Guards the dimensions in which no lane is skipped, unless the others skip all lanes."""
-        rewriter, enabled, clipped = self.rewriter, self.enabled_lanes(op, mask), _clipped_axes(op)
+        rewriter, enabled, clipped = self.rewriter, self.enabled_lanes(op, mask), clipped_axes(op)
         counts = [count for _, count in enabled.values()]
         for axis in clipped:
             index, size, count = op.indices[axis], self.size(op.base, axis), enabled[axis][1]
@@ -264,18 +258,13 @@ class _MemrefChecker(Checker):
         self.natural(sizes)
         for size, stride in zip(sizes, layout.strides if layout else ()):
             if stride > 0:
-                most = 2**48 // stride + 1
+                most = _ADDRESSABLE_ELEMENTS // stride + 1
                 self.guard("sle", [size, most, *sizes], "can't allocate a size of {0} with such strides")
 
 
 def _whole(moved: Value, base: Value) -> list[tuple[Index, Index]]:
     """The ranges of all lanes of a vector, along the dimensions of the memref."""
     return [] if moved.type is base.type.element else [(0, size) for size in moved.type.shape]
-
-
-def _clipped_axes(op: vector.Transfer) -> list[int]:
-    """The dimensions of the memref in which lanes that lie outside are skipped."""
-    return [axis for axis, inside in zip(op.base_dims, op.in_bounds) if axis is not None and not inside]
 
 
 def _masks_of(op: vector.Transfer) -> list[Value]:

@@ -14,8 +14,9 @@ from tilery.analysis.bounds.polynomials import Polynomial, Unknown, fits
 from tilery.analysis.bounds.prover import NOTHING_GIVEN, Condition, Prover, all_of, any_of
 from tilery.dialects import affine, arith, scf
 from tilery.dialects.tilery import Guard
-from tilery.ir import I1, INDEX, IntegerType, Operation, Type, Value, is_tensor, types_of, wrap_signed
+from tilery.ir import I1, INDEX, IntegerType, Operation, Type, Value, is_tensor, wrap_signed
 from tilery.rewrite import Rewriter
+from tilery.transforms.builders.conditions import choose_version
 from tilery.transforms.loops.invariants import LOOPS
 
 _LARGEST_LOOP = 10_000  # ops; a second version of more would take too long to compile
@@ -29,7 +30,8 @@ def hoist_guards(root: Operation, guards: Sequence[Guard]) -> None:
 
 def _hoist(root: Operation, guards: Sequence[Guard], *, outermost: bool) -> list[Guard]:
     """Returns the guards, in the checked versions, of nests that may fail their test and yet run well."""
-    integers, prover, can_copy = Integers(root), Prover(), cache(_can_copy)
+    integers, prover = Integers(root), Prover()
+    can_copy = cache(_can_copy)
     hoisted: dict[Operation, dict[Guard, Condition]] = {}
     proved = []
     for guard in guards:
@@ -37,7 +39,8 @@ def _hoist(root: Operation, guards: Sequence[Guard], *, outermost: bool) -> list
             proved.append(guard)
             continue
         loops: list[Operation] = [op for op in guard.ancestors() if isinstance(op, LOOPS) and can_copy(op)]
-        for loop in reversed(loops) if outermost else loops[:1]:
+        candidates = loops[::-1] if outermost else loops[:1]
+        for loop in candidates:
             if condition := _condition(guard, integers, prover, depth_of(loop.block)):
                 hoisted.setdefault(loop, {})[guard] = condition
                 break
@@ -47,7 +50,8 @@ def _hoist(root: Operation, guards: Sequence[Guard], *, outermost: bool) -> list
     second_chances = []
     for loop in sorted(hoisted, key=lambda loop: depth_of(loop.block)):
         is_rough = any(_is_tested_roughly(guard, loop) for guard in hoisted[loop])
-        checked = _add_checked_version(rewriter.before(loop), loop, tests[loop])
+        checked = loop.clone()
+        choose_version(rewriter.before(loop), tests[loop], loop, (loop, checked))
         _erase(rewriter, list(hoisted[loop]))
         if is_rough:
             second_chances += [
@@ -107,17 +111,6 @@ def _condition(guard: Guard, integers: Integers, prover: Prover, depth: int) -> 
     else:
         ways = [(*fits(first * second), *exact)]
     return any_of(prover.condition(forms, facts, depth) for forms in ways)
-
-
-def _add_checked_version(rewriter: Rewriter, loop: Operation, is_safe: Value) -> Operation:
-    choice = scf.If.build(rewriter, is_safe, types_of(loop.results), with_else=True)
-    checked = loop.clone()
-    for result, chosen in zip(loop.results, choice.results):
-        rewriter.replace_uses(result, chosen)
-    for region, version in zip(choice.regions, (loop, checked)):
-        rewriter.at_start(region.block).insert(version)
-        region.block.terminator.set_operands(version.results)
-    return checked
 
 
 class _Test:

@@ -9,16 +9,17 @@ from tilery.dialects.tilery import Guard
 from tilery.ir import Effect, Operation, Value, constant_int, is_tensor
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.carrying import carry
+from tilery.transforms.builders.conditions import has_iterations
 from tilery.transforms.loops.convert import as_scf_for
 from tilery.transforms.loops.invariants import LOOPS, hoist_loop_invariants
 from tilery.transforms.loops.unroll import unroll
 
 _UNROLL_FACTOR = 4
 _LARGEST_BODY = 16  # ops; beside more, a comparison costs little
-_MODEST = 2**32
+_LARGEST_START_OR_STEP = 2**32  # so that the unrolled ones can't wrap around
 
 
-def offset_cost_of(guards: Sequence[Guard]) -> None:
+def speed_up_guarded_loops(guards: Sequence[Guard]) -> None:
     for loop in dict.fromkeys(guard.parent_op for guard in guards):
         if isinstance(loop, scf.For | affine.For) and all(map(_is_simple, loop.body.block)):
             as_scf_for(Rewriter(), loop, _improve)
@@ -57,7 +58,7 @@ def _carry_the_accumulator(rewriter: Rewriter, loop: scf.For) -> None:
 
 def _carry(rewriter: Rewriter, loop: scf.For, load: memref.Load, stored: Value) -> None:
     here, type = rewriter.before(loop), load.result.type
-    runs = arith.compare(here, "ult" if loop.unsigned_cmp else "slt", loop.lower_bound, loop.upper_bound)
+    runs = has_iterations(here, loop)
     (first,) = scf.branch(
         here,
         runs,
@@ -73,7 +74,11 @@ def _carry(rewriter: Rewriter, loop: scf.For, load: memref.Load, stored: Value) 
 def _pays_to_unroll(loop: scf.For) -> bool:
     """Each copy of the body saves the loop's own comparison. Counts that vary would be mispredicted."""
     start, step, end = constant_int(loop.lower_bound), constant_int(loop.step), loop.upper_bound
-    if start is None or step is None or not (0 <= start < _MODEST and 0 < step < _MODEST):
+    if (
+        start is None
+        or step is None
+        or not (0 <= start < _LARGEST_START_OR_STEP and 0 < step < _LARGEST_START_OR_STEP)
+    ):
         return False
     inputs = end.op.operands if isinstance(end.op, affine.MapOp | arith.Constant) else [end]
     outer = [op for op in loop.ancestors() if isinstance(op, LOOPS)]

@@ -192,7 +192,9 @@ def _owner(op: Operation) -> str | None:
         return "constant" if op.definition.constant else "global"
     if isinstance(op, memref.Alloca):
         return "stack"
-    return "heap" if isinstance(op, _ON_THE_HEAP) else "nobody" if _is_poison(op) else None
+    if isinstance(op, _ON_THE_HEAP):
+        return "heap"
+    return "nobody" if _is_poison(op) else None
 
 
 def track_memory(root: Operation) -> None:

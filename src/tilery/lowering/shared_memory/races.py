@@ -12,8 +12,9 @@ from tilery.analysis.aliasing.memory import may_share
 from tilery.analysis.aliasing.requirements import Requirement
 from tilery.analysis.aliasing.views import base_of, is_one_to_one
 from tilery.dialects import affine, arith, memref, scf
-from tilery.ir import UNIT, Index, Operation, Value, is_pure, types_of
+from tilery.ir import UNIT, Index, Operation, Value, is_pure
 from tilery.rewrite import Rewriter
+from tilery.transforms.builders.conditions import choose_version
 from tilery.transforms.builders.overlap_tests import test_all
 from tilery.transforms.loops.convert import to_nested_fors
 from tilery.transforms.loops.from_affine import lower_affine_control
@@ -73,13 +74,8 @@ def _order(loop: scf.Forall | scf.Parallel, footprints: Footprints, *, may_test:
     tests = [arith.compare(rewriter, "sle", *pair) for pair in independence.conditions]
     condition = arith.all_of(rewriter, [*tests, test_all(rewriter, loop, independence.requirements)])
     assert condition is not None
-    branch = scf.If.build(rewriter, condition, types_of(loop.results), with_else=True)
-    for old, new in zip(loop.results, branch.results):
-        rewriter.replace_uses(old, new)
     copy = loop.clone()
-    for version, region in zip((loop, copy), branch.regions):
-        rewriter.before(region.block.terminator).insert(version)
-        region.block.terminator.set_operands(version.results)
+    choose_version(rewriter, condition, loop, (loop, copy))
     for nested in copy.walk(post_order=True):
         if isinstance(nested, scf.Forall | scf.Parallel):
             _run_in_order(nested)

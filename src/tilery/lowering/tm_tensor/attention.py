@@ -40,7 +40,7 @@ def attention(b: Builder, op: tm_tensor.Attention) -> list[Value]:
             for _, own in (*operands, (init, letters))
         ]
         iterators = ["parallel" if i < init.type.rank else "reduction" for i in range(count)]
-        used = len(operands) + (start is not None)
+        used = len(operands) if start is None else len(operands) + 1
         generic = linalg.generic(
             b.rewriter,
             [operand for operand, _ in operands],

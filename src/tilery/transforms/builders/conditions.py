@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from tilery.dialects import affine, arith, bounds, cf, tensor
+from tilery.dialects import affine, arith, bounds, cf, scf, tensor
 from tilery.dialects.slices import Slice
-from tilery.ir import I1, Index, Location, Value
+from tilery.ir import I1, Index, Location, Operation, Value, types_of
 from tilery.rewrite import Rewriter
+
+Branch = Callable[[Rewriter], Sequence[Value]]
 
 
 def ordered(rewriter: Rewriter, pairs: Iterable[tuple[Index, Index]]) -> Value | None:
@@ -47,3 +49,30 @@ def require_inside(rewriter: Rewriter, op: Slice) -> None:
     if inside := spans_fit(rewriter, op.whole, zip(range(len(sizes)), op.mixed_offsets, sizes)):
         has_elements = ordered(rewriter, [(1, size) for size in sizes])
         require(rewriter, implies(rewriter, has_elements, inside), message, op.loc)
+
+
+def guarded(
+    rewriter: Rewriter, condition: Value | None, build: Branch, otherwise: Sequence[Value]
+) -> Sequence[Value]:
+    """What `build` gives where the condition holds, and `otherwise` where it doesn't."""
+    if condition is None:
+        return build(rewriter)
+    if not otherwise:
+        return scf.branch(rewriter, condition, (), build)
+    return scf.branch(rewriter, condition, types_of(otherwise), build, lambda _: otherwise)
+
+
+def choose_version(
+    rewriter: Rewriter, condition: Value, op: Operation, versions: Sequence[Operation]
+) -> None:
+    """Puts `op` and a copy of it in the arms of an scf.if, in the order of `versions`."""
+    branch = scf.If.build(rewriter, condition, types_of(op.results), with_else=True)
+    for old, new in zip(op.results, branch.results):
+        rewriter.replace_uses(old, new)
+    for version, region in zip(versions, branch.regions, strict=True):
+        rewriter.before(region.block.terminator).insert(version)
+        region.block.terminator.set_operands(version.results)
+
+
+def has_iterations(rewriter: Rewriter, loop: scf.For) -> Value:
+    return arith.compare(rewriter, "ult" if loop.unsigned_cmp else "slt", loop.lower_bound, loop.upper_bound)

@@ -40,8 +40,8 @@ def _live_parts(region: Region, incoming: dict[Block, list[tuple[Value, ...]]]) 
     """The ops and block arguments on which an effect, a result or the choice of a branch depends."""
     stack: list[Operation | Value] = [op for block in region.blocks for op in block if not is_removable(op)]
     for op in (block.terminator for block in region.blocks):
-        for edge in op.edges if isinstance(op, cf.BranchLike) else ():
-            stack += edge.values if edge.block not in incoming else ()
+        if isinstance(op, cf.BranchLike):
+            stack += (value for edge in op.edges if edge.block not in incoming for value in edge.values)
     live: set[Operation | Value] = set()
     while stack:
         part = stack.pop()

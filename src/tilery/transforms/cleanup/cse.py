@@ -41,8 +41,9 @@ def _visit_block(block: Block, known: dict[Hashable, Operation], rewriter: Rewri
             rewriter.erase(op)
             continue
         # Under a mask, an op doesn't mean what its twin outside does.
-        for region in op.regions if op.name != "vector.mask" else ():
-            _visit_region(region, {} if op.traits & (Trait.ISOLATED | Trait.UNKNOWN) else known, rewriter)
+        if op.name != "vector.mask":
+            for region in op.regions:
+                _visit_region(region, {} if op.traits & (Trait.ISOLATED | Trait.UNKNOWN) else known, rewriter)
         effects = all_effects(op)
         if effects is None or any(effect in (Effect.WRITE, Effect.FREE) for effect, _ in effects):
             reads.clear()
@@ -60,9 +61,10 @@ def fingerprint(op: Operation, local: dict[object, int] | None = None) -> Hashab
     local = {} if local is None else local
     operands = [local.get(value, value) for value in op.operands]
     attrs = dict(op.attrs)
-    for field in op.schema.attrs if attrs and isinstance(op, Op) else ():
-        if field.key in attrs and field.value(op) == field.default:
-            del attrs[field.key]
+    if attrs and isinstance(op, Op):
+        for field in op.schema.attrs:
+            if field.key in attrs and field.value(op) == field.default:
+                del attrs[field.key]
     regions: list[Hashable] = []
     for region in op.regions:
         for block in region.blocks:

@@ -45,11 +45,14 @@ def _forward(block: Block, rewriter: Rewriter) -> None:
             if earlier in unread:
                 rewriter.erase(earlier)
         effects = all_effects(op)
-        for effect, value in [(Effect.WRITE, None)] if effects is None else effects:
-            for buffer in [
-                each for each in latest if value is None or not are_distinct(each, root_of(value))
-            ]:
-                unread.discard(latest[buffer] if effect is Effect.READ else latest.pop(buffer))
+        if effects is None:
+            effects = [(Effect.WRITE, None)]
+        for effect, value in effects:
+            touched = [each for each in latest if value is None or not are_distinct(each, root_of(value))]
+            for buffer in touched:
+                unread.discard(latest[buffer])
+                if effect is not Effect.READ:
+                    del latest[buffer]
         if isinstance(op, vector.TransferWrite) and _is_whole_access(op):
             latest[root_of(op.base)] = op
             unread.add(op)

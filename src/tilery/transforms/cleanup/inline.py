@@ -75,7 +75,10 @@ def _components(graph: _CallGraph) -> list[list[func.Func]]:
 
 
 def _post_order(graph: _CallGraph, start: func.Func, seen: set[func.Func]) -> list[func.Func]:
-    order, stack = [], [] if start in seen else [(start, iter(graph[start]))]
+    if start in seen:
+        return []
+    order = []
+    stack = [(start, iter(graph[start]))]
     seen.add(start)
     while stack:
         following = next(
@@ -115,9 +118,9 @@ def _can_inline(call: func.Call) -> bool:
 
 def _inline(call: func.Call, rewriter: Rewriter) -> list[Operation]:
     """Returns the ops that took the place of the call."""
-    is_straight, body, home = _is_straight(call.function), call.function.body.clone(), call.block
+    body, home = call.function.body.clone(), call.block
     copied = [op for block in body.blocks for op in block if not isinstance(op, func.Return)]
-    if is_straight:
+    if _is_straight(call.function):
         rewriter.replace(call, rewriter.before(call).inline_body(body.block, call.arguments))
         return copied
     assert home.parent is not None

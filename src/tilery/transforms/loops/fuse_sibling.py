@@ -57,7 +57,8 @@ def fuse_sibling(rewriter: Rewriter, target: scf.Loop, source: scf.Loop) -> scf.
     reordering.check(moved, touches([source]), list(zip(target.induction_vars, source.induction_vars)))
     commit(reordering)
 
-    here, inits, count = rewriter.before(source), [*target.inits, *source.inits], len(target.inits)
+    here = rewriter.before(source)
+    inits, count = [*target.inits, *source.inits], len(target.inits)
     fused: scf.Loop
     if isinstance(source, scf.For):
         fused = scf.For.build(here, *source.ranges[0], inits)
@@ -66,7 +67,8 @@ def fuse_sibling(rewriter: Rewriter, target: scf.Loop, source: scf.Loop) -> scf.
     fused.attrs.update((key, source.attrs[key]) for key in ("mapping", "unsignedCmp") if key in source.attrs)
     end = fused.regions[0].block.terminator
     carried = {target: fused.iter_args[:count], source: fused.iter_args[count:]}
-    for loop in in_order if moved else (target, source):
+    bodies_in_order = in_order if moved else (target, source)
+    for loop in bodies_in_order:
         body = loop.regions[0].block
         for write in (write for region in body.terminator.regions for write in region.block):
             rewriter.at_end(end.regions[0].block).insert(write)

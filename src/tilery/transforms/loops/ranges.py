@@ -9,7 +9,8 @@ from tilery.rewrite import Rewriter
 
 
 def fits(loop: scf.For, number: int) -> bool:
-    return number < 1 << (loop.step.type.bits - (not loop.unsigned_cmp))
+    bits = loop.step.type.bits
+    return number < 1 << (bits if loop.unsigned_cmp else bits - 1)
 
 
 def _as_bound(rewriter: Rewriter, loop: scf.For, index: Index) -> Value:

@@ -13,7 +13,7 @@ from tilery.transforms.loops import ranges
 from tilery.transforms.loops.promises import commit
 
 _MOST_OPS = 200_000
-Mapping = dict[Value, Value]
+_ValueMap = dict[Value, Value]
 
 
 def _checked_factor(loop: scf.For, factor: int) -> int:
@@ -33,7 +33,8 @@ def _repeat(
     rewriter: Rewriter, loop: scf.For, factor: int, emit: Callable[[Rewriter, list[Value]], Sequence[Value]]
 ) -> None:
     """Replaces the body by `emit(rewriter, induction values)`, which returns the values to yield."""
-    count, before, body = loop.static_trip_counts[0], rewriter.before(loop), loop.body.block
+    count = loop.static_trip_counts[0]
+    before, body = rewriter.before(loop), loop.body.block
     rest = stride = None
     if factor != count:
         stride = ranges.steps_after(before, loop, 0, factor)
@@ -42,7 +43,8 @@ def _repeat(
         elif count % factor:
             point = ranges.steps_after(before, loop, loop.lower_bound, count - count % factor)
             rest = ranges.split_at(rewriter, loop, point)
-    old, here, variable = body.without_terminator(), rewriter.before(body.terminator), loop.induction_var
+    old = body.without_terminator()
+    here, variable = rewriter.before(body.terminator), loop.induction_var
     points = [variable, *(ranges.steps_after(here, loop, variable, i) for i in range(1, factor))]
     body.terminator.set_operands(emit(here, points))
     rewriter.modified(body.terminator)
@@ -57,7 +59,7 @@ def _repeat(
 
 
 def _in_sequence(
-    rewriter: Rewriter, loop: scf.For, ops: Sequence[Operation], copies: list[Mapping]
+    rewriter: Rewriter, loop: scf.For, ops: Sequence[Operation], copies: list[_ValueMap]
 ) -> list[Value]:
     carried = loop.iter_args
     for mapping in copies:
@@ -68,7 +70,7 @@ def _in_sequence(
     return carried
 
 
-def _in_lockstep(rewriter: Rewriter, ops: Sequence[Operation], copies: list[Mapping]) -> None:
+def _in_lockstep(rewriter: Rewriter, ops: Sequence[Operation], copies: list[_ValueMap]) -> None:
     for op in ops:
         if not isinstance(op, scf.For) or any(bound in copies[0] for bound in op.operands[:3]):
             for mapping in copies:

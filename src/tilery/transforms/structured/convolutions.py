@@ -70,7 +70,8 @@ def convert_to_img2col(rewriter: Rewriter, op: Operation) -> Img2Col:
     letters, layout = _IMG2COL[_short_name(type(op))]
     groups = [[op.signature.index(letter) for letter in group] for group in letters]
     here, merged_into = rewriter.before(op), {loop: i for i, group in enumerate(groups) for loop in group}
-    operands, maps, regroupings = [], [AffineMap.projection(len(groups), layout)], []
+    operands, regroupings = [], []
+    maps = [AffineMap.projection(len(groups), layout)]
     for value, indexing in zip(op.operands[1:], op.indexing_maps[1:]):
         order = list(dict.fromkeys(merged_into[loop] for loop in indexing.positions))
         regroupings.append(views.consecutive([groups[i] for i in order]))
@@ -115,7 +116,8 @@ def transpose_conv2d(rewriter: Rewriter, op: Operation) -> linalg.StructuredOp:
     if not isinstance(op, linalg.Windowed) or "conv_2d_nhwc_fhwc" not in op.name:
         raise op.refusal(f"it applies to conv_2d_nhwc_fhwc and its quantized form, not to '{op.name}'")
     check_no_overlap(op)
-    here, (image, weights, *zero_points), order = rewriter.before(op), op.inputs, (1, 2, 3, 0)
+    image, weights, *zero_points = op.inputs
+    here, order = rewriter.before(op), (1, 2, 3, 0)
     if op.on_tensors:
         moved = views.transposed(here, weights, order).result
     else:
@@ -135,7 +137,8 @@ def transpose_matmul(rewriter: Rewriter, op: Operation, *, lhs: bool = True) -> 
     """Transposes one input beforehand, and makes the product read it that way."""
     if not isinstance(op, linalg.Matmul | linalg.BatchMatmul) or not op.on_tensors:
         raise op.refusal("it applies to linalg.matmul and linalg.batch_matmul on tensors")
-    position, inputs, maps = 0 if lhs else 1, list(op.inputs), list(op.indexing_maps)
+    position = 0 if lhs else 1
+    inputs, maps = list(op.inputs), list(op.indexing_maps)
     rank = len(maps[position].results)
     if rank != op.num_loops - 1:
         raise op.refusal(f"operand #{position} is broadcast, so it has no transpose")

@@ -13,7 +13,7 @@ from tilery.dialects import affine, arith, linalg, memref, scf, tensor
 from tilery.ir import Index, Operation, Refusal, Value, as_static
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.plain_loops import convert_to_loops
-from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_results, transfer
+from tilery.transforms.sums.blocks import SummedLoop, add_to_total, plan_blocks, summed_results
 from tilery.transforms.tiling.tile import tile_using_for
 
 
@@ -33,10 +33,10 @@ def _add_in_blocks(rewriter: Rewriter, op: linalg.StructuredOp, summed: Sequence
         return
     outputs = [op.inits[i] for i in summed]
     tiled = tile_using_for(rewriter, op, [blocks.sizes.get(loop, 0) for loop in range(op.num_loops)])
-    transfer_after_each_block(rewriter, [loop for loop in tiled.loops if isinstance(loop, scf.For)], outputs)
+    total_after_each_block(rewriter, [loop for loop in tiled.loops if isinstance(loop, scf.For)], outputs)
 
 
-def transfer_after_each_block(rewriter: Rewriter, loops: Sequence[scf.For], outputs: Sequence[Value]) -> None:
+def total_after_each_block(rewriter: Rewriter, loops: Sequence[scf.For], outputs: Sequence[Value]) -> None:
     """Takes nested loops whose body adds a block of terms to the outputs.
 
     After each block their values move into totals on the side, and after the last the totals move back. If
@@ -58,7 +58,7 @@ def transfer_after_each_block(rewriter: Rewriter, loops: Sequence[scf.For], outp
         block_sum, total = arguments
         nothing = arith.constant(here, -0.0, total.type)  # keeps the sign of an element with no terms
         total = here.value(arith.Select(is_first, nothing, total))
-        total, rest = transfer(here, total, block_sum, compensate=True)
+        total, rest = add_to_total(here, total, block_sum, compensate=True)
         return [here.value(arith.Select(is_last, total, rest)), total]
 
     for output in outputs:

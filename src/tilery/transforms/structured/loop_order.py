@@ -23,7 +23,9 @@ def generic_like(
     iterators: Sequence[str] | None = None,
 ) -> linalg.Generic:
     """Inserts a linalg.generic that has a copy of the body of `op`."""
-    split, iterators = len(op.inputs), op.iterator_types if iterators is None else iterators
+    split = len(op.inputs)
+    if iterators is None:
+        iterators = op.iterator_types
     new = linalg.Generic(operands[:split], operands[split:], op.body.clone(), tuple(maps), tuple(iterators))
     return rewriter.insert(new)
 
@@ -112,7 +114,8 @@ def flatten_elementwise(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg.S
         check_no_overlap(op)
     here = rewriter.before(op)
     operands = [collapsed(here, value, groups) if linalg.shape_of(value) else value for value in op.operands]
-    sizes, layout = op.loop_sizes(here) if op.uses_index else [], common.positions
+    sizes = op.loop_sizes(here) if op.uses_index else []
+    layout = common.positions
     new: linalg.StructuredOp
     if isinstance(op, linalg.Pointwise | linalg.Map):
         new = here.insert(op.with_operands(operands))

@@ -29,16 +29,20 @@ def erase_unnecessary_inputs(op: linalg.Generic, rewriter: Rewriter) -> None:
 
 @UNNECESSARY_INPUTS.on(linalg.Generic)
 def read_an_input_from_the_equal_init(op: linalg.Generic, rewriter: Rewriter) -> None:
+    if not writes_each_element_once(op):
+        return
     inputs, inits = accesses(op)
-    initial = {access[:2]: access.argument for access in inits} if writes_each_element_once(op) else {}
+    initial = {(init.value, init.map): init.argument for init in inits}
     for access in inputs:
-        rewriter.replace_uses(access.argument, initial.get(access[:2], access.argument))
+        rewriter.replace_uses(access.argument, initial.get((access.value, access.map), access.argument))
 
 
 @UNNECESSARY_INPUTS.on(linalg.Generic)
 def erase_an_unused_result(op: linalg.Generic, rewriter: Rewriter) -> None:
+    if len(op.results) < 2:
+        return
     inputs, inits = accesses(op)
-    for i, result in enumerate(op.results if len(op.results) > 1 else ()):
+    for i, result in enumerate(op.results):
         others, yielded = inits[:i] + inits[i + 1 :], op.yielded[:i] + op.yielded[i + 1 :]
         if result.users or len(sized_loops(inputs + others)) < op.num_loops:
             continue
@@ -56,7 +60,10 @@ def erase_an_unused_result(op: linalg.Generic, rewriter: Rewriter) -> None:
 @UNIFORM_INPUTS.on(linalg.Generic)
 def use_the_one_value_of_an_input(op: linalg.Generic, rewriter: Rewriter) -> None:
     """The body takes the value of a fill, or of a constant whose elements are all alike, directly."""
-    for value, _, argument in accesses(op)[0] if op.on_tensors else ():
+    if not op.on_tensors:
+        return
+    inputs, _ = accesses(op)
+    for value, _, argument in inputs:
         if not argument.users:
             continue
         if fill := value.defined_by(linalg.Fill):
@@ -68,7 +75,10 @@ def use_the_one_value_of_an_input(op: linalg.Generic, rewriter: Rewriter) -> Non
 @OVERWRITTEN_INITS.on(linalg.Generic)
 def overwrite_an_empty_tensor(op: linalg.Generic, rewriter: Rewriter) -> None:
     """An init that is never read needn't be computed."""
-    for value, _, argument in accesses(op)[1] if writes_each_element_once(op) else ():
+    if not writes_each_element_once(op):
+        return
+    _, inits = accesses(op)
+    for value, _, argument in inits:
         if not argument.users and not value.defined_by(tensor.Empty):
             rewriter.set_operand(op, argument.index, empty_like(rewriter, value))
 

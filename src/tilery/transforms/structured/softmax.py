@@ -27,7 +27,8 @@ def decompose_softmax(rewriter: Rewriter, op: linalg.Softmax) -> linalg.Generic:
     whole, per_row = AffineMap.identity(rank), AffineMap.projection(rank, kept)
     sizes = [tensor.dim(here, op.input, d) for d in kept]
     rows = (tensor.empty if on_tensors else memref.alloc)(here, sizes, element)
-    values, buffers = op.input, [] if on_tensors else [rows]
+    values = op.input
+    buffers = [] if on_tensors else [rows]
     if find_overlap(op):  # the whole input is read before any output is written
         values = memref.alloc(here, tensor.sizes(here, op.input), element)
         buffers.append(values)

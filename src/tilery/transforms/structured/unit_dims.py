@@ -93,10 +93,8 @@ def drop_from_pad(rewriter: Rewriter, op: tensor.Pad, via_slices: bool) -> None:
     ]
     if not dropped or op.padding_value is None:
         return
-    source, value = (
-        _without(rewriter, op.source, dropped, via_slices),
-        tensor.outer_padding_value(rewriter, op),
-    )
+    source = _without(rewriter, op.source, dropped, via_slices)
+    value = tensor.outer_padding_value(rewriter, op)
     padded = tensor.pad(
         rewriter, source, without(low, dropped), without(high, dropped), value, nofold=op.nofold
     )
@@ -106,12 +104,12 @@ def drop_from_pad(rewriter: Rewriter, op: tensor.Pad, via_slices: bool) -> None:
 
 @VIA_RESHAPES.on(tensor.Pad)
 def _pad_by_reshapes(op: tensor.Pad, rewriter: Rewriter) -> None:
-    drop_from_pad(rewriter, op, False)
+    drop_from_pad(rewriter, op, via_slices=False)
 
 
 @VIA_SLICES.on(tensor.Pad)
 def _pad_by_slices(op: tensor.Pad, rewriter: Rewriter) -> None:
-    drop_from_pad(rewriter, op, True)
+    drop_from_pad(rewriter, op, via_slices=True)
 
 
 @VIA_RESHAPES.on(tensor.ExtractSlice)
@@ -121,14 +119,14 @@ def _extract_without_unit_dims(op: tensor.ExtractSlice, rewriter: Rewriter) -> N
         part = tensor.extract_slice(
             rewriter, op.source, *op.mixed_lists, type=type.with_shape(without(type.shape, dropped))
         )
-        rewriter.replace(op, _restored(rewriter, part, op.result, dropped, False))
+        rewriter.replace(op, _restored(rewriter, part, op.result, dropped, via_slices=False))
 
 
 @VIA_RESHAPES.on(tensor.InsertSlice, tensor.ParallelInsertSlice)
 def _insert_without_unit_dims(op: tensor.InsertsSlice, rewriter: Rewriter) -> None:
     if dropped := _unit_dims(op.source.type):
         outside = rewriter.before(statement_of(op))
-        rewriter.set_operand(op, 0, _without(outside, op.source, dropped, False))
+        rewriter.set_operand(op, 0, _without(outside, op.source, dropped, via_slices=False))
 
 
 def unit_dim_patterns(*, via_slices: bool = False) -> list[Patterns]:

@@ -83,7 +83,9 @@ def plan_blocks(
     )
 
 
-def transfer(rewriter: Rewriter, total: Value, block_sum: Value, *, compensate: bool) -> tuple[Value, Value]:
+def add_to_total(
+    rewriter: Rewriter, total: Value, block_sum: Value, *, compensate: bool
+) -> tuple[Value, Value]:
     """The new total, and what the next block starts from."""
     new_total = rewriter.value(arith.AddF(total, block_sum))
     zero = arith.constant(rewriter, 0, total.type)
@@ -91,9 +93,7 @@ def transfer(rewriter: Rewriter, total: Value, block_sum: Value, *, compensate: 
         return new_total, zero
     lost = rewriter.value(arith.SubF(block_sum, rewriter.value(arith.SubF(new_total, total))))
     # Beside an infinite total the difference is meaningless, and would turn that total into NaN.
-    magnitude, infinity = (
-        rewriter.value(math_dialect.AbsF(lost)),
-        arith.constant(rewriter, math.inf, lost.type),
-    )
+    magnitude = rewriter.value(math_dialect.AbsF(lost))
+    infinity = arith.constant(rewriter, math.inf, lost.type)
     is_finite = rewriter.value(arith.CmpF("olt", magnitude, infinity))
     return new_total, rewriter.value(arith.Select(is_finite, lost, zero))

@@ -18,7 +18,7 @@ from tilery.transforms.cleanup.tensor_patterns.slices import SLICES_BEFORE_RESHA
 from tilery.transforms.tiling.nests import plan_cuts, real_cuts
 from tilery.transforms.tiling.producers import InitFusion, SliceFusion, check_recomputable, fuse_and_keep
 from tilery.transforms.tiling.registry import is_tileable, tiling_of
-from tilery.transforms.tiling.tile import in_nest_order, tile_using_for, tile_using_forall
+from tilery.transforms.tiling.tile import in_nest_order, in_two_stages, tile_using_for, tile_using_forall
 
 
 class Fused(NamedTuple):
@@ -79,10 +79,7 @@ def _stages(op: Operation, tile_sizes: Sequence[Index], interchange: Sequence[in
         if cut.loop in real and not all(cut.loop in indexing.positions for indexing in op.init_maps):
             break
         outer.append(cut.loop)
-    return [
-        [size if (loop in outer) == is_outer else 0 for loop, size in enumerate(tile_sizes)]
-        for is_outer in (True, False)
-    ]
+    return in_two_stages(tile_sizes, outer)
 
 
 class _Fuser:
@@ -151,8 +148,10 @@ class _Fuser:
             for pattern in SLICES_BEFORE_RESHAPES.rules_for(taken):
                 if taken.parent is not None:
                     pattern(taken, here)
-            self.originals += [view] if taken.parent is None else []
-            return taken.parent is None
+            has_moved = taken.parent is None
+            if has_moved:
+                self.originals.append(view)
+            return has_moved
         source, sizes = view.operands[0], taken.mixed_sizes
         here.replace(taken, tensor.extract_slice(here, source, offsets, sizes, type=taken.slice_type))
         self.originals.append(view)

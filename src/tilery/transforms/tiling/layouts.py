@@ -66,7 +66,8 @@ class UnPackTiling(Tiling[linalg.UnPack]):
 
     def tile(self, rewriter: Rewriter, box: Box, destinations: Sequence[Value]) -> Tile:
         op = self.op
-        outer, kept, unpacked = list(box), [Span(0, span.size) for span in box], sizes_of(box)
+        outer, unpacked = list(box), sizes_of(box)
+        kept = [Span(0, span.size) for span in box]
         is_aligned = True
         for position, tile in op.tile_of_dim.items():
             span = box[position]
@@ -99,9 +100,9 @@ class PadTiling(Tiling[tensor.Pad]):
 
     def tile(self, rewriter: Rewriter, box: Box, destinations: Sequence[Value]) -> Tile:
         op = self.op
-        needed, lows, highs = (
-            zip(*(self._cut(rewriter, d, span) for d, span in enumerate(box))) if box else ((), (), ())
-        )
+        cuts = [self._cut(rewriter, d, span) for d, span in enumerate(box)]
+        needed = [span for span, _, _ in cuts]
+        lows, highs = [low for _, low, _ in cuts], [high for _, _, high in cuts]
         (low, static_low), (high, static_high) = ir.split_mixed(lows), ir.split_mixed(highs)
         type = op.result.type.with_shape(ir.split_mixed(map(ir.as_static, sizes_of(box)))[1])
         padding = {"low": low, "high": high, "static_low": static_low, "static_high": static_high}

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from tilery.affine import dim
 from tilery.analysis.bounds.multiples import known_remainder
 from tilery.dialects import affine, arith, scf
-from tilery.ir import Index, Value, types_of
+from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.builders.conditions import guarded
 
 
 class Segment(NamedTuple):
@@ -91,7 +92,5 @@ def for_each_tile(
         last = TilePosition(last_start, step if equal_capacities else remainder, remainder)
     if isinstance(stop, int) and isinstance(last_start, int):
         return tile(rewriter, last, values) if last_start < stop else values
-    arms: list[Callable[[Rewriter], Sequence[Value]]] = [lambda here: tile(here, last, values)]
-    if values:
-        arms.append(lambda _: values)
-    return scf.branch(rewriter, arith.compare(rewriter, "slt", last_start, stop), types_of(values), *arms)
+    has_partial_tile = arith.compare(rewriter, "slt", last_start, stop)
+    return guarded(rewriter, has_partial_tile, lambda here: tile(here, last, values), values)

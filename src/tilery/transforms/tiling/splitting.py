@@ -26,7 +26,8 @@ def static_loop_size(op: Operation, loop: int) -> int:
 
 def split(rewriter: Rewriter, op: Operation, loop: int, point: Index) -> tuple[Operation, Operation | None]:
     """The ops for the iterations before `point` and for the rest; None if there is known to be no rest."""
-    tiling, static, point = tiling_of(op), static_loop_size(op, loop), ir.as_static(point)
+    tiling, static = tiling_of(op), static_loop_size(op, loop)
+    point = ir.as_static(point)
     check_amount(op, point, "split point")
     if isinstance(point, int) and 0 <= static <= point:
         return op, None
@@ -39,7 +40,9 @@ def split(rewriter: Rewriter, op: Operation, loop: int, point: Index) -> tuple[O
     sizes = tiling.sizes(rewriter)
     first = affine.minimum(rewriter, dims(2), point, sizes[loop])
     rest = affine.sub(rewriter, sizes[loop], first)
-    box, results, parts = [Span.whole(size) for size in sizes], tiling.destinations(rewriter), []
+    box = [Span.whole(size) for size in sizes]
+    results = tiling.destinations(rewriter)
+    parts = []
     for offset, size in ((0, first), (first, rest)):
         box[loop] = Span(offset, size, grain, may_be_empty=not isinstance(size, int))
         part, results = tiling.update(rewriter, box, results)

@@ -40,6 +40,14 @@ def in_nest_order(tiling: Tiling[Any], cuts: Sequence[Cut], interchange: Sequenc
     return sorted(cuts, key=lambda cut: order.index(cut.loop))
 
 
+def in_two_stages(tile_sizes: Sequence[Index], outer: Sequence[int]) -> list[Sequence[Index]]:
+    """Sizes that tile just the `outer` loops, and sizes that tile just the others."""
+    return [
+        [size if loop in outer else 0 for loop, size in enumerate(tile_sizes)],
+        [0 if loop in outer else size for loop, size in enumerate(tile_sizes)],
+    ]
+
+
 def tile_using_for(
     rewriter: Rewriter,
     op: Operation,
@@ -56,13 +64,9 @@ def tile_using_for(
     if (depth := _first_cut_of_a_narrow_sum(op, cuts)) == 0:
         widen_accumulators(rewriter, op)
     elif depth:  # inside the other loops, the wide accumulators are just a tile, and producers can still fuse
-        outer = [cut.loop for cut in cuts[:depth]]
-        stages = (
-            [size if (loop in outer) == is_outer else 0 for loop, size in enumerate(tile_sizes)]
-            for is_outer in (True, False)
-        )
-        first = tile_using_for(rewriter, op, next(stages), interchange)
-        second = tile_using_for(rewriter, first.op, next(stages), interchange)
+        outer_sizes, inner_sizes = in_two_stages(tile_sizes, [cut.loop for cut in cuts[:depth]])
+        first = tile_using_for(rewriter, op, outer_sizes, interchange)
+        second = tile_using_for(rewriter, first.op, inner_sizes, interchange)
         return Tiled(second.op, [*first.loops, *second.loops])
     tiled = cut_into_tiles(rewriter, op, cuts)
     if reorders and isinstance(tiled.op, linalg.StructuredOp):
@@ -138,4 +142,4 @@ def _tile_scalably(
 
 def scalarize(rewriter: Rewriter, op: Operation) -> Tiled:
     """Tiles the loops of dynamic size by 1, so that the op is left with static sizes."""
-    return tile_using_for(rewriter, op, [int(size == DYNAMIC) for size in tiling_of(op).static_sizes])
+    return tile_using_for(rewriter, op, [1 if size == DYNAMIC else 0 for size in tiling_of(op).static_sizes])

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from tilery.dialects import arith, scf, vector
-from tilery.ir import Operation, Value, constant_int, types_of
+from tilery.ir import Operation, Value, constant_int
 from tilery.rewrite import Rewriter
+from tilery.transforms.builders.conditions import choose_version
 
 
 def add_unmasked_versions(root: Operation) -> None:
@@ -33,13 +34,8 @@ def _add_version(
     assert condition is not None
     mapping: dict[Value, Value] = {}
     outer = [rewriter.clone(mask, mapping) for mask in masks if not loop.contains(mask)]
-    branch = scf.If.build(rewriter, condition, types_of(loop.results), with_else=True)
-    for old, new in zip(loop.results, branch.results):
-        rewriter.replace_uses(old, new)
     unmasked = loop.clone(mapping)
     for mask in (*outer, *unmasked.walk(vector.CreateMask)):
         if mask in outer or any(mapping.get(original.result) is mask.result for original in masks):
             mask.set_operands([full.get(size, size) for size in mask.operands])
-    for version, region in ((unmasked, branch.then_region), (loop, branch.else_region)):
-        rewriter.before(region.block.terminator).insert(version)
-        region.block.terminator.set_operands(version.results)
+    choose_version(rewriter, condition, loop, (unmasked, loop))

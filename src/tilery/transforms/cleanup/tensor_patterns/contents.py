@@ -102,12 +102,14 @@ def _is_zero(value: Value) -> bool:
 @ADDS_INTO_INITS.on(linalg.NAMED_OPS["add"])
 def start_a_sum_from_the_addend(op: linalg.StructuredOp, rewriter: Rewriter) -> None:
     """x + sum(0, ...) is sum(x, ...)."""
-    for addend, total in (op.inputs, op.inputs[::-1]) if op.on_tensors else ():
+    if not op.on_tensors:
+        return
+    for addend, total in (op.inputs, op.inputs[::-1]):
         summing = total.defined_by(linalg.StructuredOp)
         if summing is None or len(summing.inits) != 1 or not summing.reduction_dims or not total.has_one_use:
             continue
-        is_free = _is_zero(summing.inits[0]) and ir.dominates(addend, summing)
-        if not is_free or not addend.type is total.type is op.result.type:
+        can_start_from_addend = _is_zero(summing.inits[0]) and ir.dominates(addend, summing)
+        if not can_start_from_addend or not addend.type is total.type is op.result.type:
             continue
         if reduction_combiner(summing, 0).kind != combiner_kind(op.yielded[0].op):  # on i1, add is an or
             continue

@@ -17,7 +17,7 @@ class Subset:
         self.inner = inner
         self.op: Operation = inner.outer if isinstance(inner, vector.Transfer) else inner
         self.writes = isinstance(inner, vector.TransferWrite | tensor.InsertSlice)
-        self.base_position = int(self.writes)
+        self.base_position = 1 if self.writes else 0
 
     @staticmethod
     def of(op: Operation | None) -> Subset | None:

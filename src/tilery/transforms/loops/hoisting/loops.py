@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tilery.dialects import affine, arith, cf, scf
+from tilery.dialects import affine, cf, scf
 from tilery.dialects.scf.iterations import always_runs
 from tilery.ir import Operation, Value, is_effect_free, is_pure, program_order, types_of
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.carrying import carry
+from tilery.transforms.builders.conditions import has_iterations
 
 SequentialLoop = scf.For | affine.For
 
@@ -111,7 +112,7 @@ class Hoister:
 
 
 def _guard(rewriter: Rewriter, loop: scf.For) -> None:
-    runs = arith.compare(rewriter, "ult" if loop.unsigned_cmp else "slt", loop.lower_bound, loop.upper_bound)
+    runs = has_iterations(rewriter, loop)
     guard = scf.If.build(rewriter, runs, types_of(loop.results))
     for result, guarded in zip(loop.results, guard.results):
         rewriter.replace_uses(result, guarded)

@@ -72,7 +72,8 @@ def _chain(hoister: Hoister, argument: Value) -> list[Subset] | None:
                 (writes if access.writes else accesses).append(access)
             elif user is not end or position != argument.index - 1:
                 return None
-        if len(writes) != int(end not in version.users) or (writes and writes[0].op.parent is not end.parent):
+        expected_writes = 0 if end in version.users else 1
+        if len(writes) != expected_writes or (writes and writes[0].op.parent is not end.parent):
             return None
         if not writes:
             break
@@ -144,7 +145,7 @@ def _carry(hoister: Hoister, group: Sequence[Subset], tensor_argument: Value | N
     for access in group:
         if access.writes:
             current = access.part
-            rewriter.replace(access.op, [access.base] * len(access.op.results))
+            rewriter.replace(access.op, [access.base for _ in access.op.results])
         else:
             rewriter.replace(access.op, access.as_read(rewriter.before(access.op), current))
     hoister.pass_on(argument, current)
@@ -157,9 +158,8 @@ def _hoist_reads(hoister: Hoister) -> None:
         if hoister.producers([read.base, *read.parameters]) is None:
             continue
         aliasing = Aliasing(read.base)
-        if (read.inner.on_tensor or not _is_disturbed(hoister, [read], aliasing)) and _prepare(
-            hoister, [read], read.base
-        ):
+        stays_the_same = read.inner.on_tensor or not _is_disturbed(hoister, [read], aliasing)
+        if stays_the_same and _prepare(hoister, [read], read.base):
             promise_no_alias(aliasing)
             writes = (op for op in read.base.users if isinstance(op, vector.TransferWrite))
             if not read.inner.on_tensor and any(map(hoister.loop.contains, writes)):

@@ -16,7 +16,7 @@ from tilery.transforms.structured.kernel.checks import check_plan
 from tilery.transforms.structured.kernel.fills import leading_fills
 from tilery.transforms.structured.kernel.plan import PLAN, Plan
 from tilery.transforms.structured.layout.panels import can_pack, pack_into_panels
-from tilery.transforms.structured.long_sums import transfer_after_each_block
+from tilery.transforms.structured.long_sums import total_after_each_block
 from tilery.transforms.structured.loop_order import permute_loops
 from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_results, terms_per_block
 from tilery.transforms.tiling.nests import Cut
@@ -114,7 +114,7 @@ def _tile_reduction(
         loops = [SummedLoop(d, extents[d], longest_extent(op, d), sizes[d]) for d, _, _ in cuts]
         if blocks := plan_blocks(here, loops):
             op, groups = _tile(rewriter, op, [Cut(*pair) for pair in blocks.sizes.items()])
-            transfer_after_each_block(rewriter, groups, outputs)
+            total_after_each_block(rewriter, groups, outputs)
     op, tiles = _tile(rewriter, op, cuts)
     return op, [*groups, *tiles]
 

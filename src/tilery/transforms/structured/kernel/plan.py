@@ -15,6 +15,7 @@ from tilery.transforms.structured.schedule_attributes import SIZES
 
 PLAN = "tilery.kernel"
 _SCALARS = ("lanes", "tasks", "least_task")
+_SIZE_LIMIT = 2**31  # of a block or a task along one loop, so that products of two fit an index
 _LARGEST_TILE = 2**16  # elements
 
 
@@ -84,7 +85,9 @@ class Plan:
                 f"needs {count} positive register sizes, of at most {_LARGEST_TILE} elements together"
             )
         for name, sizes in (("threads", plan.threads), ("cache", plan.cache)):
-            fits = all(0 <= size < 2**31 and size % step == 0 for size, step in zip(sizes, plan.registers))
+            fits = all(
+                0 <= size < _SIZE_LIMIT and size % step == 0 for size, step in zip(sizes, plan.registers)
+            )
             if len(sizes) not in (0, count) or not fits:
                 raise malformed(f"needs {count} sizes for {name}, each 0 or a multiple of the register size")
         if not set(plan.packed) <= set(range(len(op.inputs))):

@@ -59,7 +59,8 @@ def with_guards(needed: Dependencies, op: Operation, nest: Sequence[scf.For]) ->
         if isinstance(guard, Guard) and guard.parent_op in nest:
             with suppress(ir.Refusal):
                 own = dependencies(guard.operands, nest, with_bounds=True)
-                found.update([guard, *own.ops] if set(own.loops) <= set(needed.loops) else ())
+                if set(own.loops) <= set(needed.loops):
+                    found.update([guard, *own.ops])
     return needed._replace(ops=[each for each in ops if each in found])
 
 

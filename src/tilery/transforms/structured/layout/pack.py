@@ -54,10 +54,8 @@ def pack(
             AffineMap(op.num_loops + len(tiles), 0, [*results, *(dim(inner[loop]) for loop in loops)])
         )
         if loops:
-            positions, own = (
-                [indexing.results.index(dim(loop)) for loop in loops],
-                [tiles[loop] for loop in loops],
-            )
+            positions = [indexing.results.index(dim(loop)) for loop in loops]
+            own = [tiles[loop] for loop in loops]
             dest = _packed_destination(here, value, positions, own)
             is_whole = all(_divides(tile, value.type.shape[d]) for d, tile in zip(positions, own))
             filler = None if is_whole else padding.value(here, i, value.type.element)

@@ -109,7 +109,8 @@ def _constant_panels(
     whole = packed_global(rewriter, part.definition, axes, axes.index(across), width)
     offsets = []
     for axis in axes:
-        terms, step = part.offsets[axis], width if axis == across else 1
+        terms = part.offsets[axis]
+        step = width if axis == across else 1
         offsets.append(affine.apply(rewriter, sum(dims(len(terms))) // step, *terms))
     return memref.subview(rewriter, whole, [*offsets, 0], shape)
 
@@ -131,16 +132,15 @@ def _copy(
         steps[read_order[-1]] = _TRANSPOSED_ROWS
     used = sorted(loops)
     axes = {loop: len(loops) if loop == lanes else loops.index(loop) for loop in used}
-    write_order, write_map = (
-        sorted(used, key=axes.__getitem__),
-        AffineMap.projection(len(loops) + 1, axes.values()),
-    )
+    write_order = sorted(used, key=axes.__getitem__)
+    write_map = AffineMap.projection(len(loops) + 1, axes.values())
 
     def copy_tile(here: Rewriter, positions: Positions, carried: Sequence[Value]) -> Sequence[Value]:
         space = tile_space(here, positions, op.num_loops)
         body = Body(space)
         body.read(argument, op.inputs[position], indexing)
-        tile, mask = vector.shape_cast(here, body.lanes(argument), space.type(argument.type, used)), None
+        tile = vector.shape_cast(here, body.lanes(argument), space.type(argument.type, used))
+        mask = None
         # A partial panel is written whole, since a masked store can be slow.
         if any(space.partial[loop] for loop in used if loop != lanes):
             sizes = [space.lanes[loop][0] if loop == lanes else space.sizes[loop] for loop in write_order]

@@ -2,26 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from tilery.dialects import arith, memref, scf, tensor, vector
+from tilery.dialects import arith, memref, tensor, vector
 from tilery.dialects.vector import Position, windows
-from tilery.ir import INDEX, Op, Value, is_memref, types_of
+from tilery.ir import INDEX, Op, Value, is_memref
 from tilery.rewrite import Patterns, Rewriter
+from tilery.transforms.builders.conditions import guarded
 from tilery.transforms.vector.lowering.pieces import assemble, check_unrolling, part
 
 GATHERS = Patterns()
-Branch = Callable[[Rewriter], Sequence[Value]]
-
-
-def guarded(
-    rewriter: Rewriter, condition: Value | None, build: Branch, otherwise: Sequence[Value]
-) -> Sequence[Value]:
-    if condition is None:
-        return build(rewriter)
-    return scf.branch(
-        rewriter, condition, types_of(otherwise), build, *[lambda _: otherwise] * bool(otherwise)
-    )
 
 
 def load_element(rewriter: Rewriter, base: Value, indices: Sequence[Value]) -> Value:

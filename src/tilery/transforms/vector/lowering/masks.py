@@ -22,9 +22,8 @@ def select_rows(op: vector.CreateMask, rewriter: Rewriter) -> None:
 
     @cache
     def choices() -> tuple[Value, Value]:
-        return rewriter.value(vector.CreateMask(op.sizes[1:], result=type)), arith.constant(
-            rewriter, False, type
-        )
+        inside = rewriter.value(vector.CreateMask(op.sizes[1:], result=type))
+        return inside, arith.constant(rewriter, False, type)
 
     def row(at: Position) -> Value:
         is_inside = arith.compare(rewriter, "slt", at[0], op.sizes[0])

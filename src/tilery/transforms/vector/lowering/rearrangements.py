@@ -42,7 +42,12 @@ def insert_copies(op: vector.Broadcast, rewriter: Rewriter) -> None:
     def row(position: Position) -> Value:
         return vector.broadcast(rewriter, part(rewriter, source, position), vector.part_type(type, 1))
 
-    replace_in_pieces(rewriter, op, 1, lambda at: row(() if is_added else (0,) if is_stretched else at))
+    def row_at(position: Position) -> Value:
+        if is_added:
+            return row(())
+        return row((0,) if is_stretched else position)
+
+    replace_in_pieces(rewriter, op, 1, row_at)
 
 
 def transpose_patterns(strategy: str, *, avx2: bool = False) -> Patterns:

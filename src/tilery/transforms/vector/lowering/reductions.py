@@ -39,10 +39,12 @@ def _sliced(
 @INNER_PARALLEL.on(vector.MultiDimReduction)
 def combine_slices(op: vector.MultiDimReduction, rewriter: Rewriter) -> None:
     """Elementwise ops of the shape of the result."""
-    (kept, reduced), here = _split(op), rewriter.before(op.outer)
+    kept, reduced = _split(op)
+    here = rewriter.before(op.outer)
     if not kept:
         return reduce_rows(op, rewriter)
-    (source, mask), total = _sliced(here, op, reduced, kept), op.acc
+    source, mask = _sliced(here, op, reduced, kept)
+    total = op.acc
     for at in positions([op.source.type.shape[d] for d in reduced]):
         total = accumulate(here, op.kind, source.at(at), total, mask.at(at) if mask else None)
     rewriter.replace(op.outer, total)
@@ -51,7 +53,8 @@ def combine_slices(op: vector.MultiDimReduction, rewriter: Rewriter) -> None:
 @INNER_REDUCTION.on(vector.MultiDimReduction)
 def reduce_rows(op: vector.MultiDimReduction, rewriter: Rewriter) -> None:
     """A `vector.reduction` for each lane of the result."""
-    (kept, reduced), here = _split(op), rewriter.before(op.outer)
+    kept, reduced = _split(op)
+    here = rewriter.before(op.outer)
     if not reduced:
         return combine_slices(op, rewriter)
     dims = [vector.extents(op.source.type)[d] for d in reduced]
@@ -79,8 +82,10 @@ def scan_slice_by_slice(op: vector.Scan, rewriter: Rewriter) -> None:
     others = [d for d in range(len(dims)) if d != along]
     source = Sliced(rewriter, op.source, range(len(dims)), [along], others)
     totals = [source.at((0,)) if op.inclusive else part(rewriter, op.initial_value, ())]
-    for i in range(dims[along][0] - 1):
-        totals.append(vector.combine(rewriter, op.kind, totals[-1], source.at((i + op.inclusive,))))
+    size, _ = dims[along]
+    terms = range(1, size) if op.inclusive else range(size - 1)
+    for i in terms:
+        totals.append(vector.combine(rewriter, op.kind, totals[-1], source.at((i,))))
     scanned = assemble(rewriter, source.value.type, 1, lambda at: totals[at[0]])
     scanned = vector.transpose(rewriter, scanned, invert_permutation([along, *others]))
     rewriter.replace(op, [scanned, vector.broadcast(rewriter, totals[-1], op.initial_value.type)])

@@ -8,7 +8,8 @@ from tilery.dialects import affine, arith, memref, scf, tensor, vector
 from tilery.dialects.vector import positions, windows
 from tilery.ir import Index, MemRefType, Operation, Type, Value, VectorType
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector.lowering.accesses import guarded, has_contiguous_rows, load_element
+from tilery.transforms.builders.conditions import guarded
+from tilery.transforms.vector.lowering.accesses import has_contiguous_rows, load_element
 from tilery.transforms.vector.lowering.pieces import assemble, check_unrolling
 
 Body = Callable[[Rewriter, Sequence[Index], Sequence[Value]], Sequence[Value]]
@@ -50,8 +51,10 @@ class _Pieces:
         dims = op.mask_dims
         self.mask_cuts = [d for d in dims if d < depth]
         order = [dims.index(d) for d in sorted(dims, key=lambda d: d >= depth)]
-        mask = op.active_mask and vector.transpose(rewriter, op.active_mask, order)
-        self.mask_at = mask and self._indexable(mask, len(self.mask_cuts))
+        self.mask_at = None
+        if op.active_mask is not None:
+            mask = vector.transpose(rewriter, op.active_mask, order)
+            self.mask_at = self._indexable(mask, len(self.mask_cuts))
 
     def _buffer(self, type: Type, depth: int) -> tuple[Value, Value]:
         """Room for a vector, and a view of it in pieces: no machine picks among rows by a variable."""
@@ -87,12 +90,10 @@ class _Pieces:
                     condition = arith.all_of(
                         here, [condition, here.folded(arith.CmpI("ult", indices[dim], size))]
                     )
-        mask = (
-            self.mask_at(here, [at[d] for d in self.mask_cuts] if op.mask_dims else [0])
-            if self.mask_at
-            else None
-        )
-        if mask is None or isinstance(mask.type, VectorType):
+        if self.mask_at is None:
+            return indices, None, condition
+        mask = self.mask_at(here, [at[d] for d in self.mask_cuts] if op.mask_dims else [0])
+        if isinstance(mask.type, VectorType):
             return indices, mask, condition
         return indices, None, arith.all_of(here, [condition, mask])
 
@@ -109,7 +110,7 @@ class _Pieces:
         if isinstance(self.op, vector.TransferRead):
             return [self._read(self.op.padding)]
         piece_at = self._indexable(self.op.vector, self.depth)
-        inits = [self.op.base] * self.op.on_tensor
+        inits = [self.op.base] if self.op.on_tensor else []
         return self._each(
             inits, lambda here, at, bases: self._write_piece(here, at, piece_at(here, at), bases)
         )

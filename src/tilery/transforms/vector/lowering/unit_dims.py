@@ -64,8 +64,10 @@ def squeeze_a_transpose(op: vector.Transpose, rewriter: Rewriter) -> None:
 
 @LEADING_UNIT_DIMS.on(vector.CreateMask, vector.ConstantMask)
 def squeeze_a_mask(op: Operation, rewriter: Rewriter) -> None:
-    sizes, type = windows.mask_sizes(op.result) or (), op.result.type
-    dropped = list(takewhile(lambda d: (constant_int(sizes[d]) or 0) > 0, _leading(type) if sizes else ()))
+    sizes, type = windows.mask_sizes(op.result), op.result.type
+    if not sizes:
+        return
+    dropped = list(takewhile(lambda d: (constant_int(sizes[d]) or 0) > 0, _leading(type)))
     if dropped:
         _replace(
             rewriter, op, [vector.create_mask(rewriter, sizes[len(dropped) :], without_dims(type, dropped))]

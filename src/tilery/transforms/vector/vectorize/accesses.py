@@ -166,7 +166,9 @@ class Access:
     def _read_strided(self) -> Value:
         """Reads whole periods, gives each a dimension, and keeps the first lanes of that."""
         space, rewriter, element = self.space, self.space.rewriter, self.base.type.element
-        dims, wide, needed, split, kept = [], [], [], [], []
+        dims = []  # of the operand, along which the lanes run
+        wide, needed = [], []  # for each, the lanes of all periods, and how many of them are in use
+        split, kept = [], []  # the shape with a dimension for each period, and the part that is wanted
         is_inside = not any(space.partial)
         for d, (loop, stride, inner) in enumerate(self.axes):
             if loop is None:

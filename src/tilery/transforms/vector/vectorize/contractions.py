@@ -28,7 +28,8 @@ def factors_of(op: linalg.StructuredOp) -> list[Factor] | None:
 
 
 def contract(space: Space, op: linalg.StructuredOp, factors: Sequence[Factor], output: Access) -> Value:
-    rewriter, maps, operands = space.rewriter, [], []
+    rewriter = space.rewriter
+    maps, operands = [], []
     casts = [factor.conversions[0] if factor.conversions else None for factor in factors]
     # vector.contract itself widens a pair of operands of one type.
     narrow = [cast.source.type for cast in casts if isinstance(cast, arith.ExtF | arith.ExtSI)]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from tilery.dialects import arith, scf
 from tilery.ir import Value, types_of
 from tilery.rewrite import Rewriter
-from tilery.transforms.sums.blocks import Blocks, transfer
+from tilery.transforms.sums.blocks import Blocks, add_to_total
 from tilery.transforms.tiling.peeling import Segment
 
 Accumulate = Callable[[Rewriter, Sequence[Segment], Sequence[Value]], Sequence[Value]]
@@ -25,10 +25,10 @@ def accumulate_in_blocks(
     """The accumulators that are `summed` move into totals between blocks. The others just carry on."""
     count, whole = len(starts), {segment.loop: segment for segment in segments}
 
-    def transfer_all(here: Rewriter, state: Sequence[Value]) -> list[Value]:
+    def add_to_totals(here: Rewriter, state: Sequence[Value]) -> list[Value]:
         accumulators, totals = list(state[:count]), list(state[count:])
         for place, i in enumerate(summed):
-            totals[place], accumulators[i] = transfer(
+            totals[place], accumulators[i] = add_to_total(
                 here, totals[place], accumulators[i], compensate=blocks.are_many
             )
         return [*accumulators, *totals]
@@ -50,7 +50,7 @@ def accumulate_in_blocks(
         is_last = arith.all_of(here, ends)
         assert is_last is not None
         return scf.branch(
-            here, is_last, types_of(updated), lambda _: updated, lambda arm: transfer_all(arm, updated)
+            here, is_last, types_of(updated), lambda _: updated, lambda arm: add_to_totals(arm, updated)
         )
 
     totals = [arith.constant(rewriter, 0, starts[i].type) for i in summed]

@@ -121,7 +121,8 @@ class Space:
         return Space(self.rewriter, self.lanes, sizes, whole, self.origin, may_be_empty=self.may_be_empty)
 
     def type(self, element: Type, dims: Iterable[int] | None = None) -> VectorType:
-        return vector.vector_of((self.lanes[d] for d in (self.dims if dims is None else dims)), element)
+        chosen = self.dims if dims is None else dims
+        return vector.vector_of((self.lanes[d] for d in chosen), element)
 
     def mask(self, dims: Iterable[int] | None = None) -> Value | None:
         """Which lanes of those dimensions are in use; None if all are."""
