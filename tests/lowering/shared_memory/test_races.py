@@ -277,3 +277,20 @@ def test_slices_are_inserted_in_order_and_read_as_they_were(offset, size, expect
     twins = Twins(text)
     for distance in (0, 3, 7, 8):
         twins.assert_agree(lambda x, distance=distance: (x, 60, 7, distance), storage_of(500))
+
+
+def test_a_forall_that_a_step_makes_sequential_still_reads_its_init():
+    text = """
+    func.func @f(%init: tensor<5xi32>) -> tensor<5xi32> {
+      %r = scf.forall (%i) = (0) to (4) step (2) shared_outs(%out = %init) -> tensor<5xi32> {
+        %part = tensor.extract_slice %out[%i] [3] [1] : tensor<5xi32> to tensor<3xi32>
+        %twice = arith.addi %part, %part : tensor<3xi32>
+        scf.forall.in_parallel {
+          tensor.parallel_insert_slice %twice into %out[%i] [3] [1] : tensor<3xi32> into tensor<5xi32>
+        }
+      }
+      return %r : tensor<5xi32>
+    }"""
+    schedule = tilery.Schedule()
+    schedule.match("scf.forall").apply("loop.forall_to_for")
+    assert tilery.compile(text, schedule=schedule).f(np.ones(5, np.int32)).tolist() == [2] * 5

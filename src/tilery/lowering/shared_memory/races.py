@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import combinations, combinations_with_replacement, product
 
 from tilery.analysis.aliasing.assumptions import MAY_RACE, RACE_FREE
@@ -83,14 +84,29 @@ def _order(loop: scf.Forall | scf.Parallel, footprints: Footprints, *, may_test:
 
 
 def _run_in_order(loop: scf.Forall | scf.Parallel) -> None:
-    """An iteration reads the shared outputs as they were before the loop."""
     rewriter = Rewriter()
     if isinstance(loop, scf.Forall):
-        for init, shared in zip(loop.outputs, loop.iter_args):
-            for user, position in shared.uses:
-                if user.parent_op is not loop.in_parallel or position != 1:
-                    rewriter.set_operand(user, position, init)
+        _read_the_inits(rewriter, loop)
     to_nested_fors(rewriter, loop)
+
+
+def hide_other_insertions(rewriter: Rewriter, loop: scf.Forall) -> None:
+    """Before a step makes the loop sequential, which would show each iteration what earlier ones inserted."""
+    if RACE_FREE in loop.attrs or not any(MAY_RACE in outer.attrs for outer in loop.ancestors()):
+        return
+    independence = _Independence(loop)
+    with suppress(Untraceable):
+        if independence.of_slices() and not independence.conditions:
+            return
+    _read_the_inits(rewriter, loop)
+
+
+def _read_the_inits(rewriter: Rewriter, loop: scf.Forall) -> None:
+    """An iteration reads the shared outputs as they were before the loop."""
+    for init, shared in zip(loop.outputs, loop.iter_args):
+        for user, position in shared.uses:
+            if user.parent_op is not loop.in_parallel or position != 1:
+                rewriter.set_operand(user, position, init)
 
 
 class _Independence:

@@ -8,6 +8,7 @@ from tilery.dialects import affine, scf, transform
 from tilery.dialects.affine.canonical.extremes import WITH_BOUNDS
 from tilery.dialects.regions import take_branch
 from tilery.ir import INDEX, Operation, plural
+from tilery.lowering.shared_memory.races import hide_other_insertions
 from tilery.rewrite import Patterns
 from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
@@ -67,6 +68,7 @@ def _check_result_count(step: transform.Step, target: Operation, count: int) -> 
 @applies_to_each(transform.ForallToFor, scf.Forall)
 def forall_to_for(step: transform.Step, target: scf.Forall, state: State) -> Outcome:
     _check_result_count(step, target, target.rank)
+    hide_other_insertions(state.rewriter, target)
     return convert.to_nested_fors(state.rewriter, target)
 
 

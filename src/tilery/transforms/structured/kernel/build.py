@@ -23,6 +23,10 @@ from tilery.transforms.tiling.nests import Cut
 from tilery.transforms.tiling.tile import cut_into_tiles
 from tilery.transforms.vector.vectorize.register_tiles import Start, vectorize_in_tiles
 
+_TILES_PER_BLOCK = (
+    32  # fewer than a block's terms elsewhere, since each tile's sum brings an error of its own
+)
+
 
 def build_planned_kernels(root: Operation) -> None:
     """Builds each op on buffers that has a plan. One that can't follow its plan is left for plain loops."""
@@ -112,7 +116,7 @@ def _tile_reduction(
     if cuts and (summed := summed_results(op)):
         extents, outputs = op.loop_sizes(here), [op.inits[i] for i in summed]
         loops = [SummedLoop(d, extents[d], longest_extent(op, d), sizes[d]) for d, _, _ in cuts]
-        if blocks := plan_blocks(here, loops):
+        if blocks := plan_blocks(here, loops, _TILES_PER_BLOCK):
             op, groups = _tile(rewriter, op, [Cut(*pair) for pair in blocks.sizes.items()])
             total_after_each_block(rewriter, groups, outputs)
     op, tiles = _tile(rewriter, op, cuts)
