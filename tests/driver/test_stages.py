@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers.explaining import matmul, planned
 from helpers.oracle import SHARED
 from helpers.running import assert_same_results, random_arguments
 from helpers.sums import einsum_text
@@ -135,6 +136,29 @@ def test_a_pass_out_of_turn_excuses_no_other():
     )
     with pytest.raises(tilery.Error, match=r"affine\.load"):
         tilery.compile(module).f(SQUARE.copy(), SQUARE.copy(), 13)
+
+
+@pytest.mark.parametrize("is_in_the_file", [False, True])
+@pytest.mark.parametrize("until", ["tilery-insert-memory-checks", "tilery-bufferize"])
+def test_a_schedule_is_applied_to_text_that_is_past_its_turn(until, is_in_the_file):
+    module = tilery.parse(matmul(8, 8, 8))
+    run_pipeline(module, Pipeline("any", [parse_pass("tilery-pipeline", f"until={until} auto=false")]))
+    steps, partway = planned("order = [0, 1, 2], registers = [2, 8, 1], lanes = 1"), str(module)
+    if is_in_the_file:
+        module.body.block.insert(tilery.parse(steps))
+    options = Options.for_host(schedule=is_in_the_file or tilery.parse(steps), auto=False)
+    function = compiler.load(compiler.lower(module, options), options).main
+    assert "vector<2x8xf32>" in str(module) and "vector" not in partway
+    assert_same_outcome(function, tilery.interpret(partway).main, random_arguments(partway))
+
+
+def test_explain_shows_the_plans_of_text_that_is_partway(tmp_path, capsys):
+    source, partway = tmp_path / "f.mlir", tmp_path / "partway.mlir"
+    source.write_text(matmul(64, 64, 64))
+    for until in ("tilery-apply-schedule", "tilery-auto-schedule", "tilery-bufferize"):
+        assert main(["opt", str(source), f"--tilery-pipeline=until={until}", "-o", str(partway)]) == 0
+        assert main(["explain", str(partway)]) == 0
+        assert "vectors of" in capsys.readouterr().out
 
 
 def test_opt_runs_a_prefix_and_run_finishes_it(tmp_path, capsys):

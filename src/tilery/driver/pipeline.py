@@ -9,6 +9,7 @@ from tilery.passes import PASSES, register_pass
 from tilery.passes.context import Context
 from tilery.passes.record import stages_done
 from tilery.passes.runner import parse_pass, run_pass
+from tilery.schedule.entry import find_schedule
 from tilery.support.progress import stage
 
 PIPELINE = (
@@ -42,6 +43,7 @@ PIPELINE = (
     "tilery-cut-long-blocks",
 )
 
+_APPLY_SCHEDULE, _AUTO_SCHEDULE = "tilery-apply-schedule", "tilery-auto-schedule"
 _PROGRESS = {
     "tilery-request-memory-checks": "checking",
     "tilery-apply-schedule": "scheduling",
@@ -66,29 +68,33 @@ def passes_between(first: str, last: str) -> Sequence[str]:
 
 def run_passes(module: Operation, names: Sequence[str], context: Context) -> None:
     """Runs those that the module hasn't been through already, in `tilery opt` or in a schedule's steps."""
-    position = 0
-    while (position := max(position, _first_undone(module, names))) < len(names):
+    position = _first_undone(module, names)
+    if _APPLY_SCHEDULE in names[:position] and _has_a_schedule_waiting(module, context):
+        position = names.index(_APPLY_SCHEDULE)  # the later stages must then see what it has changed
+    while position < len(names):
         if names[position] in _PROGRESS:
             stage(_PROGRESS[names[position]])
         run_pass(module, parse_pass(names[position]), context)
-        position += 1
+        position = max(position + 1, _first_undone(module, names))
+
+
+def _has_a_schedule_waiting(module: Operation, context: Context) -> bool:
+    return isinstance(context.schedule, Operation) or find_schedule(module) is not None
 
 
 def _first_undone(module: Operation, names: Sequence[str]) -> int:
     """The position after the last stage that has been run, after all the stages before it."""
-    done, position = iter(stages_done(module)), 0
+    done = list(stages_done(module))
+    position = 0
     for index, name in enumerate(names):
         definition = PASSES.get(name)
         if definition is None or not definition.is_stage:
             continue
-        if (
-            name == "tilery-auto-schedule"
-            and name not in stages_done(module)
-            and has_built_its_kernels(module)
-        ):
+        if name == _AUTO_SCHEDULE and name not in stages_done(module) and has_built_its_kernels(module):
             continue
-        if name not in done:  # this consumes the names up to it
+        if name not in done:
             break
+        done = done[done.index(name) + 1 :]
         position = index + 1
     return position
 
@@ -119,5 +125,6 @@ def run_pipeline_until(
     if threads is not None and threads < 1:
         raise Error(f"--tilery-pipeline needs threads to be positive, not {threads}")
     context.threads, context.auto = threads or context.threads, auto
-    wanted, prefix = passes_for(auto=auto, strict=strict, unchecked=unchecked), PIPELINE.index(until) + 1
-    run_passes(root, [name for name in PIPELINE[:prefix] if name in wanted], context)
+    wanted = passes_for(auto=auto, strict=strict, unchecked=unchecked)
+    prefix = PIPELINE[: PIPELINE.index(until) + 1]
+    run_passes(root, [name for name in prefix if name in wanted], context)
