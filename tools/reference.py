@@ -72,7 +72,7 @@ def step_row(op: type[Op], prefix: str) -> Sequence[str]:
     schema = op.schema
     given = [field.name for field in schema.operands[1:]] + [field.name for field in schema.attrs]
     results = [field.name for field in schema.results] if len(schema.results) > 1 else []
-    fields = names(given) + f" → {names(results)}" * bool(results)
+    fields = f"{names(given)} → {names(results)}" if results else names(given)
     return f"`{op.name.removeprefix(prefix)}`", summary(op.name, op.__doc__), fields.strip()
 
 

@@ -17,9 +17,10 @@ def joined_schedule(own: Operation | None, steps: Sequence[str]) -> Module:
         return _main_sequence("%root", "consumed", steps)
     # The user's steps may consume the root. A sequence without an operand gets a new handle to it.
     opening = "transform.sequence failures(propagate) {\n^bb0(%root: !transform.any_op):"
-    module = _main_sequence("%payload", "readonly", [opening, *steps, "}"])
+    module = _main_sequence("%payload", "readonly", [opening, *steps, "}"] if steps else [])
     main = module.body.block.terminator
-    body, (root,) = main.regions[0].block, main.regions[0].block.args
+    body = main.regions[0].block
+    (root,) = body.args
     first = body.first
     if symbol_name(entry) is None:
         body.insert(entry.clone(), first)

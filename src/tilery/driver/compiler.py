@@ -49,7 +49,7 @@ def whole_schedule(
     module: Module, options: Options, choices: Choices | None = None, watcher: Watcher | None = None
 ) -> Module:
     """The user's schedule, the automatic one, and the passes that build its kernels. Consumes the module."""
-    own = module.clone() if options.schedule is True else options.schedule or None
+    own = _users_schedule(module, options)
     names, context = _passes(module, options), _context(options, watcher)
     run_passes(module, names[: names.index("tilery-apply-schedule") + 1], context)
     if has_built_its_kernels(module):
@@ -67,6 +67,13 @@ def whole_schedule(
     return joined_schedule(own, script.lines)
 
 
+def _users_schedule(module: Module, options: Options) -> Module | None:
+    """The module that holds it."""
+    if isinstance(options.schedule, Module):
+        return options.schedule
+    return module.clone() if options.schedule else None
+
+
 def _passes(module: Module, options: Options) -> list[str]:
     if options.strict:
         module.attrs.pop(ACCURATE_SUMS, None)
@@ -74,7 +81,13 @@ def _passes(module: Module, options: Options) -> list[str]:
 
 
 def _context(options: Options, watcher: Watcher | None) -> Context:
-    return Context([], options.schedule, options.target, options.threads, watcher or Watcher(), options.auto)
+    return Context(
+        schedule=options.schedule,
+        target=options.target,
+        threads=options.threads,
+        watcher=watcher or Watcher(),
+        auto=options.auto,
+    )
 
 
 def load(

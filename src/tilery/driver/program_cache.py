@@ -19,6 +19,8 @@ from tilery.runtime import cache
 from tilery.support import extensions
 from tilery.syntax.sources import decoded_blobs
 
+_HEX_DIGITS_PER_BYTE = 2
+
 
 @once
 def _installation() -> str:
@@ -33,7 +35,7 @@ def key_for(sources: Sequence[Source], settings: object) -> str | None:
         return None
     parts: list[str | bytes] = [source.text for source in sources]
     parts += (blob for source in sources for blob in decoded_blobs(source).values())
-    if cache.folder() is None or sum(map(len, parts)) > 2 * cache.shard_bytes():  # two digits for each byte
+    if cache.folder() is None or sum(map(len, parts)) > _HEX_DIGITS_PER_BYTE * cache.shard_bytes():
         return None
     # Someone's op or pass may have taken the name of one of ours.
     foreign_ops = [name for name, op_class in [*registry.OPS.items()] if extensions.is_foreign(op_class)]
@@ -65,8 +67,9 @@ def store(key: str, generated: Generated, sources: Sequence[Source]) -> None:
     blobs = [np.ascontiguousarray(constant).reshape(-1).view(np.uint8) for constant in native.constants]
 
     def place(location: Location | None) -> list[int] | None:
-        known = location is not None and location.source in sources
-        return [sources.index(location.source), location.offset] if known and location else None
+        if location is None or location.source not in sources:
+            return None
+        return [sources.index(location.source), location.offset]
 
     header = {
         "llvm": native.llvm,

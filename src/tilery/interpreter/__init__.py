@@ -69,7 +69,9 @@ class Function:
             raise self._op.error("can't allocate the memory for its results") from None
         finally:
             arguments.copy_back()
-        return results[0] if len(results) == 1 else results or None
+        if not results:
+            return None
+        return results[0] if len(results) == 1 else results
 
 
 def _imported(argument: Any, parameter: Parameter, type: ir.Type) -> Any:

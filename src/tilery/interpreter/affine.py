@@ -24,8 +24,10 @@ def _evaluate(m: Machine, affine_map: AffineMap, operands: Sequence[Value]) -> l
 
 
 def _value(expr: Expr, dims: Sequence[Any], symbols: Sequence[Any]) -> Any:
+    if expr.is_constant:
+        return np.int64(expr.value)
     if not expr.depth:
-        return np.int64(expr.value) if expr.is_constant else (dims if expr.is_dim else symbols)[expr.value]
+        return dims[expr.value] if expr.is_dim else symbols[expr.value]
     a, b = _value(expr.lhs, dims, symbols), _value(expr.rhs, dims, symbols)
     if not expr.is_division:
         return a + b if expr.kind is Kind.ADD else a * b

@@ -178,7 +178,7 @@ def _to_float(op: Operation, m: Machine, type: Type, x: Any) -> Any:
 def _to_integer(op: Operation, m: Machine, type: Type, x: Any) -> Any:
     result, whole = op.result.type.element, np.trunc(x.astype(np.float64))
     is_signed = isinstance(op, arith.FPToSI)
-    limit = np.ldexp(1.0, result.bits - is_signed)
+    limit = np.ldexp(1.0, result.bits - 1 if is_signed else result.bits)
     fits = np.isfinite(whole) & (whole < limit) & (whole >= (-limit if is_signed else 0))
     whole = np.where(fits, whole, 0)
     if result.bits > 64:

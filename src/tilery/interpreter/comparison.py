@@ -28,6 +28,7 @@ UNDEFINED_PATTERNS = (1, 2)
 _NOISY_RUNS = 3
 _RUNS_FOR_A_LAST_DIGIT = 12  # since a few may by chance leave a short sum just as it was
 _LAST_DIGIT_ULPS = 4
+_PRINTED_PRECISION = 1e-5  # relative: numbers are printed with six digits
 _MARGIN = 16  # times the largest deviation seen in those runs
 _MEMREF_PLACE = re.compile(r"base@ = \S+|offset = \S+|strides = \[.*?\]")
 _NUMBER = re.compile(r"-?(?:\d+\.?\d*(?:e[-+]\d+)?|\binf\b|\bnan\b)")
@@ -42,7 +43,9 @@ def observe(function: Callable[..., Any], args: Sequence[Any]) -> Outcome:
     copies = [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
     with redirect_stdout(io.StringIO()) as output:
         returned = function(*copies)
-    results = returned if isinstance(returned, tuple) else () if returned is None else (returned,)
+    if returned is None:
+        returned = ()
+    results = returned if isinstance(returned, tuple) else (returned,)
     printed = _MEMREF_PLACE.sub("", output.getvalue())
     return {
         **{f"result {i}": np.asarray(result) for i, result in enumerate(results, 1)},
@@ -81,7 +84,7 @@ class Reference:
     def difference_in(
         self, module: Operation, patterns: Sequence[int] = UNDEFINED_PATTERNS, **changes: Any
     ) -> str | None:
-        """Interprets another version of the function, with each of these patterns of undefined values."""
+        """Interprets the function in another module, with each of these patterns of undefined values."""
         outcomes = (self.interpret(module, undefined=pattern, **changes) for pattern in patterns)
         return next(filter(None, (self.difference(outcome, module) for outcome in outcomes)), None)
 
@@ -137,7 +140,9 @@ class Reference:
             # A few runs may by chance leave an element nearly as it was, so each gets the usual room.
             usual = np.median(finite) if finite.size else 0
             info = float_info(expected.dtype)
-            last_digit = 1e-5 if part == "the printed numbers" else _LAST_DIGIT_ULPS * float(info.eps)
+            last_digit = (
+                _PRINTED_PRECISION if part == "the printed numbers" else _LAST_DIGIT_ULPS * float(info.eps)
+            )
             room = _MARGIN * np.maximum(spread, usual) + last_digit * abs(exact) + float(info.smallest_normal)
             return np.isinf(spread) | (np.isfinite(exact) & (abs(actual.astype(np.float64) - exact) <= room))
 

@@ -16,7 +16,8 @@ from tilery.interpreter.memory import MemRef, run_in_scope
 def call(m: Machine, function: func.Func, args: list[Any]) -> list[Any]:
     if function.is_external:
         return _call_external(m, function, args)
-    caller, m.values, m.points = (m.values, m.points), {}, {}
+    caller = m.values, m.points
+    m.values, m.points = {}, {}
     try:
         return run_in_scope(m, function.body, args)
     except RecursionError:

@@ -23,7 +23,8 @@ def elementwise(*names: str) -> Callable[[FunctionT], FunctionT]:
     def register(function: FunctionT) -> FunctionT:
         @evaluates(*names)
         def rule(op: Operation, m: Machine) -> Any:
-            operands, (element, tensors, is_wide) = m.all(op.operands), m.once(op, _traits)
+            operands = m.all(op.operands)
+            element, tensors, is_wide = m.once(op, _traits)
             for value in tensors:
                 check_shape(m[value].shape, m[tensors[0]].shape, "an operand")
                 m.spend(m[value].size)
@@ -58,7 +59,9 @@ def _apply_fastmath(op: Any, m: Machine, operands: list[Any], result: Any) -> An
     if "fastmath" in op.attrs and len(op.results) == 1:
         floats = [x for x in (*operands, result) if is_float(x.dtype)]
         for flag, test in (("nnan", np.isnan), ("ninf", np.isinf)):
-            for x in floats if flag in op.fastmath else ():
+            if flag not in op.fastmath:
+                continue
+            for x in floats:
                 result = m.undefined_where(test(x), result, op.result.type.element)
     return result
 

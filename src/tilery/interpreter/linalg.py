@@ -30,10 +30,10 @@ _POINTS_AT_ONCE = 2**18
 def _structured(op: linalg.StructuredOp, m: Machine) -> list[Any]:
     inputs = [memory.contents(m[value]) for value in op.inputs]
     outputs = [memory.destination(m, op, value) for value in op.inits]
-    nest = _Nest(op, m, inputs, outputs)
-    if 0 not in nest.sizes:
-        m.spend(math.prod(nest.sizes))
-        nest.run()
+    space = _IterationSpace(op, m, inputs, outputs)
+    if 0 not in space.sizes:
+        m.spend(math.prod(space.sizes))
+        space.run()
     return [array for array, value in zip(outputs, op.inits) if ir.is_tensor(value.type)]
 
 
@@ -43,9 +43,10 @@ def _index(op: linalg.Index, m: Machine) -> Any:
     return m.points[op.parent_op][op.dim]
 
 
-class _Nest:
+class _IterationSpace:
     def __init__(self, op: linalg.StructuredOp, m: Machine, inputs: list[Any], outputs: list[Array]) -> None:
-        self.op, self.m, self.arrays, self.outputs = op, m, inputs + outputs, outputs
+        self.op, self.m = op, m
+        self.arrays, self.outputs = inputs + outputs, outputs
         self.maps: Sequence[AffineMap] = op.indexing_maps
         self.output_maps = self.maps[len(inputs) :]
         self.body = op.regions[0]
@@ -79,7 +80,9 @@ class _Nest:
 
     def _has_aliases(self) -> bool:
         """Whether an iteration might write what another reads or writes under another name."""
-        for output, written in zip(self.outputs, self.output_maps if self.op.on_buffers else ()):
+        if not self.op.on_buffers:
+            return False
+        for output, written in zip(self.outputs, self.output_maps):
             if repeats_addresses(output):
                 return True
             for array, map in zip(self.arrays, self.maps):
@@ -130,7 +133,8 @@ class _Nest:
         _assign(point, lanes, grid(shape))
         totals = self._arguments(point)[-len(combiners) :]
         extents = [self.sizes[i] for i in reduced]
-        count, batch = math.prod(extents), max(_POINTS_AT_ONCE // math.prod(shape), 1)
+        count = math.prod(extents)
+        batch = max(_POINTS_AT_ONCE // math.prod(shape), 1)
         for start in range(0, count, batch):
             flat = np.arange(start, min(start + batch, count))
             _assign(
@@ -140,7 +144,8 @@ class _Nest:
             m.run_without(block, inputs, [*combiners, block.terminator])
             for i, (op, total) in enumerate(zip(combiners, block.args[-len(combiners) :])):
                 type = op.result.type
-                terms = m.repeated(m[op.operands[op.operands[0] is total]], type, (len(flat), *shape))
+                first, second = op.operands
+                terms = m.repeated(m[second if first is total else first], type, (len(flat), *shape))
                 totals[i] = numbers.fold(m, op.name.removeprefix("arith."), totals[i], terms, type)
         self._store(point, totals)
 
@@ -196,11 +201,9 @@ def _unpack(op: linalg.UnPack, m: Machine) -> Any:
 
 @evaluates(linalg.Softmax)
 def _softmax(op: linalg.Softmax, m: Machine) -> Any:
-    x, output, type = (
-        memory.contents(m[op.input]),
-        memory.destination(m, op, op.output),
-        op.input.type.element,
-    )
+    x = memory.contents(m[op.input])
+    output = memory.destination(m, op, op.output)
+    type = op.input.type.element
     check_shape(output.shape, x.shape, "an output")
     if x.size:
         rows = np.moveaxis(x, op.dimension, 0)

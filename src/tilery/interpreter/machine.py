@@ -30,6 +30,8 @@ RuleT = TypeVar("RuleT", bound=Rule)
 
 _ELEMENTS_PER_STEP = 512
 _NOISE_OFFSETS = 4096
+_MOST_ELEMENTS = 2**60  # NumPy counts an array's bytes in 63 bits, even if another size is 0
+_HIGHEST_RANK = 32  # that NumPy broadcasts
 _RULES: dict[str, Rule] = {}
 
 
@@ -253,7 +255,7 @@ def _checked_count(element: Type, shape: Sequence[int]) -> int:
 def check_sizes(sizes: Sequence[int]) -> None:
     if min(sizes, default=0) < 0:
         raise Fault(f"has a negative size in {list(sizes)}")
-    if math.prod(size or 1 for size in sizes) >= 2**60:
+    if math.prod(size or 1 for size in sizes) >= _MOST_ELEMENTS:
         raise MemoryError
 
 
@@ -267,8 +269,10 @@ def check_shape(actual: Sequence[int], expected: Sequence[int], what: str) -> No
 def check_indices(indices: Sequence[Any], shape: Sequence[int]) -> tuple[Any, ...]:
     """The indices (numbers, or arrays of them) as a subscript, once they are known to be in bounds."""
     for axis, (index, size) in enumerate(zip(indices, shape)):
-        is_many = isinstance(index, np.ndarray)
-        for extreme in ((index.min(), index.max()) if index.size else ()) if is_many else (index,):
+        extremes = [index]
+        if isinstance(index, np.ndarray):
+            extremes = [index.min(), index.max()] if index.size else []
+        for extreme in extremes:
             if not 0 <= extreme < size:
                 raise Fault(f"has the index {extreme}, out of bounds for dimension {axis} of size {size}")
     return tuple(indices)
@@ -309,8 +313,8 @@ def _why_unsupported(type: Type) -> str | None:
         type = type.element
     if isinstance(type, ir.VectorType) and type.scalable:
         return "scalable vectors are not supported at run time"
-    if type.rank > 32:
-        return "ranks above 32 are not supported at run time"
+    if type.rank > _HIGHEST_RANK:
+        return f"ranks above {_HIGHEST_RANK} are not supported at run time"
     if isinstance(type, ir.FunctionType) or str(type).startswith("!shape."):
         return None
     try:

@@ -121,7 +121,8 @@ def allocate(
     check_sizes(shape)
     offset, strides = _layout(type, shape, symbols)
     low, high = _reach(shape, strides)
-    base, room, element = max(-offset - low, 0), padded_shape(type.element), scalar_type(type)
+    base = max(-offset - low, 0)
+    room, element = padded_shape(type.element), scalar_type(type)
     count = 0 if 0 in shape else (base + offset + high + 1) * math.prod(room)
     data = m.filled(m.undefined(element), element, [count])
     return MemRef(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from tilery.interpreter.overlap import assign
 from tilery.interpreter.slices import Slice
 from tilery.ir import Operation, join_mixed
 from tilery.ir.layouts import row_major_strides, strided_layout
+
+_PAGE_BYTES = 4096  # a shift by whole pages keeps every alignment
 
 
 @evaluates(memref.Alloc, memref.Alloca)
@@ -175,8 +178,9 @@ def _collapse_shape(op: memref.CollapseShape, m: Machine) -> MemRef:
     strides = []
     for group in op.reassociation:
         axes = [axis for axis in group if source.shape[axis] != 1] or [group[-1]]
-        for outer, inner in zip(axes, axes[1:] if 0 not in source.shape else ()):
-            if source.strides[outer] != source.strides[inner] * source.shape[inner]:
+        for outer, inner in pairwise(axes):
+            is_contiguous = source.strides[outer] == source.strides[inner] * source.shape[inner]
+            if not is_contiguous and 0 not in source.shape:
                 raise Fault(
                     f"can't collapse dimensions {outer} and {inner}: the strides are {list(source.strides)}"
                 )
@@ -203,7 +207,8 @@ def _reshape(op: Operation, m: Machine) -> Any:
 def _view(op: memref.View, m: Machine) -> MemRef:
     source, type = m[op.operands[0]], op.result.type
     (shift,), shape = m.ints(op.operands[1:2]), m.ints(op.mixed_sizes)
-    dtype, lanes, room = dtype_of(memory.scalar_type(type)), type.element.shape, padded_shape(type.element)
+    dtype = dtype_of(memory.scalar_type(type))
+    lanes, room = type.element.shape, padded_shape(type.element)
     if dtype.hasobject:
         raise Unsupported(f"'{op.name}' of integers wider than 64 bits is not supported at run time")
     if reason := why_not_in_bytes(type.element):
@@ -225,5 +230,5 @@ def _extract_strided_metadata(op: Operation, m: Machine) -> list[Any]:
 @evaluates(memref.ExtractAlignedPointerAsIndex)
 def _extract_pointer(op: Operation, m: Machine) -> np.int64:
     source: MemRef = m[op.operands[0]]
-    scramble = 4096 * m.options.undefined  # addresses can be compared, but no result may depend on one
+    scramble = _PAGE_BYTES * m.options.undefined  # addresses can be compared, but no result may depend on one
     return np.int64(source.data.ctypes.data + source.base * source.data.itemsize + scramble)

@@ -15,6 +15,8 @@ from tilery.interpreter.machine import Machine
 from tilery.ir import Type
 
 _DRIFT_SHARE = 1 / 8  # the comparison's margin of 16 then allows twice the drift
+# With fewer terms, or more elements in each, a Python loop over them is as quick as one call for them all.
+_FEWEST_TERMS_AT_ONCE, _LARGEST_TERM_AT_ONCE = 3, 256
 
 
 def signed(x: Any, type: Type) -> Any:
@@ -132,8 +134,8 @@ COMBINERS: dict[str, Callable[[Any, Any, Type], Any]] = {
 def identity(name: str, type: Type) -> Any:
     """What a reduction of nothing gives."""
     if isinstance(type, ir.FloatType):
-        extremes = {"maximumf": -np.inf, "minimumf": np.inf, "maxnumf": np.nan, "minnumf": np.nan}
-        return to_float(np.float64(extremes.get(name, name == "mulf")), type)
+        neutral = {"mulf": 1, "maximumf": -np.inf, "minimumf": np.inf, "maxnumf": np.nan, "minnumf": np.nan}
+        return to_float(np.float64(neutral.get(name, 0)), type)
     sign = 1 << (type.bits - 1)
     return wrap({"muli": 1, "andi": -1, "minui": -1, "maxsi": sign, "minsi": sign - 1}.get(name, 0), type)
 
@@ -159,7 +161,7 @@ def fold(m: Machine, name: str, start: Any, terms: Any, type: Type) -> Any:
     """Combines `start` with each of `terms` in turn, along their first axis."""
     if name == "addf" and m.options.pairwise_sums:
         return start + np.ascontiguousarray(np.moveaxis(terms, 0, -1)).sum(-1)
-    if len(terms) < 3 or terms.size > 256 * len(terms):
+    if len(terms) < _FEWEST_TERMS_AT_ONCE or terms.size > _LARGEST_TERM_AT_ONCE * len(terms):
         for term in terms:
             start = combine(m, name, start, term, type)
         return start

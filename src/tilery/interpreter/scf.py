@@ -43,8 +43,9 @@ def _for(op: scf.For, m: Machine) -> list[Any]:
     type = op.operands[0].type
     read = numbers.unsigned if op.unsigned_cmp else numbers.signed
     indices = stepping(*(int(read(m[bound], type)) for bound in op.operands[:3]))
-    typed = map(np.int64, indices) if type is ir.INDEX and read is numbers.signed else None
-    return iterate(op, m, typed or (numbers.wrap(index, type) for index in indices), op.inits)
+    if type is ir.INDEX and not op.unsigned_cmp:  # the common case, which needs no wrapping
+        return iterate(op, m, map(np.int64, indices), op.inits)
+    return iterate(op, m, (numbers.wrap(index, type) for index in indices), op.inits)
 
 
 def _parallel_points(op: scf.Forall | scf.Parallel, m: Machine, *, any_order: bool) -> Iterator[list[Any]]:
@@ -67,9 +68,8 @@ def _forall(op: scf.Forall, m: Machine) -> list[Any]:
 @evaluates(scf.InParallel)
 def _in_parallel(op: Operation, m: Machine) -> list[Any]:
     for insert in op.regions[0].block:  # a source may be a view of what an earlier insert overwrites
-        m.values[insert.operands[0]] = (
-            np.array(m[insert.operands[0]]) if insert.prev else m[insert.operands[0]]
-        )
+        if insert.prev is not None:
+            m.values[insert.operands[0]] = np.array(m[insert.operands[0]])
     m.run(op.regions[0], [])
     return []
 
@@ -98,9 +98,11 @@ def _index_switch(op: scf.IndexSwitch, m: Machine) -> list[Any]:
 def _while(op: Operation, m: Machine) -> list[Any]:
     before, after = op.regions
     carried = [m.move(op, value) for value in op.operands]
-    while (carried := m.run(before, carried)).pop(0):
+    while True:
+        goes_on, *carried = m.run(before, carried)
+        if not goes_on:
+            return carried
         carried = m.run(after, carried)
-    return carried
 
 
 @evaluates(scf.ExecuteRegion)

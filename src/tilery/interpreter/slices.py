@@ -23,7 +23,9 @@ class Slice(NamedTuple):
         """The slice that the op takes of an array of this shape. An empty one is never out of bounds."""
         self = Slice(m.ints(op.mixed_offsets), m.ints(op.mixed_sizes), m.ints(op.mixed_strides))
         check_sizes(self.sizes)
-        for axis, (offset, size, stride) in enumerate(zip(*self) if 0 not in self.sizes else ()):
+        if 0 in self.sizes:
+            return self
+        for axis, (offset, size, stride) in enumerate(zip(*self)):
             last = offset + (size - 1) * stride
             if not (0 <= offset < shape[axis] and 0 <= last < shape[axis]):
                 place = f"dimension {axis} of size {shape[axis]}"

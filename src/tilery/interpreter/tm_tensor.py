@@ -33,7 +33,9 @@ def scan(op: tm_tensor.Scan, m: Machine) -> list[Array]:
     source, output, last = _operands(op, m)
     elements, totals = (np.moveaxis(array, op.dimension, 0) for array in (source, output))
     totals[:1] = elements[:1] if op.inclusive else last
-    for lane in [()] if runs_on_lanes(op.body) and last.size else np.ndindex(last.shape):
+    is_all_at_once = runs_on_lanes(op.body) and last.size > 0
+    lanes = [()] if is_all_at_once else np.ndindex(last.shape)
+    for lane in lanes:
         for i in range(1, len(totals)):
             element = elements[i if op.inclusive else i - 1, *lane]
             totals[i, *lane] = last[lane] = _apply(op, m, totals[i - 1, *lane], element)

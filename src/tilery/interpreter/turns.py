@@ -10,6 +10,7 @@ from tilery.dialects.stateful import CALLED_AGAIN, TORN_BY_FORK
 from tilery.interpreter.machine import Fault
 from tilery.support import forking
 
+_LOST_THREAD = -1  # one that a fork left behind, whose number a new thread may get
 _programs: WeakSet[Turns] = WeakSet()
 
 
@@ -49,7 +50,8 @@ def _forget_other_threads() -> None:
     for turns in _programs:
         if turns.caller != threading.get_ident():
             turns.lock = threading.RLock()
-            turns.caller = turns.caller and -1  # a new thread may get the old one's number
+            if turns.caller is not None:
+                turns.caller = _LOST_THREAD
 
 
 forking.hold_while_forking(_Pause())

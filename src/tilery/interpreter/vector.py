@@ -70,10 +70,8 @@ def _position(op: vector.Extract | vector.Insert, m: Machine, shape: Sequence[in
 def _extract(op: vector.Extract, m: Machine) -> Any:
     source, type = m[op.operands[0]], op.result.type
     position = _position(op, m, source.shape)
-    found = m.undefined(type.element) if position is None else source[position]
-    result = m.repeated(
-        found if position is None else np.reshape(found, type.shape), type.element, type.shape
-    )
+    found = m.undefined(type.element) if position is None else np.reshape(source[position], type.shape)
+    result = m.repeated(found, type.element, type.shape)
     return result if isinstance(type, ir.VectorType) else result[()]
 
 
@@ -140,7 +138,9 @@ def _masked(op: vector.Mask, m: Machine) -> list[Any]:
 
 def _combiner(kind: str, type: Type) -> str:
     """The name in arith of a combining kind."""
-    name = kind + ("f" if isinstance(type, ir.FloatType) else "i") if kind not in numbers.COMBINERS else kind
+    if kind in numbers.COMBINERS:
+        return kind
+    name = kind + ("f" if isinstance(type, ir.FloatType) else "i")
     if name not in numbers.COMBINERS:
         raise Unsupported(f"values of type {type} can't be combined with '{kind}'")
     return name
@@ -219,7 +219,8 @@ def _scan(op: vector.Scan, m: Machine) -> list[Any]:
     source, start = m.all(op.operands)
     type, rows = op.results[0].type.element, np.moveaxis(source, op.reduction_dim, 0)
     totals = [rows[0] if op.inclusive else start[()]]
-    for row in rows[1:] if op.inclusive else rows[:-1]:
+    terms = rows[1:] if op.inclusive else rows[:-1]
+    for row in terms:
         totals.append(numbers.combine(m, _combiner(op.kind, type), totals[-1], row, type))
     scanned = np.array(totals, source.dtype)
     return [np.moveaxis(scanned, 0, op.reduction_dim), scanned[-1, ...]]

@@ -9,14 +9,14 @@ from tilery.passes import register_pass
 @register_pass("tilery-lower-tm-tensor")
 def lower_tm_tensor(root: Operation) -> None:
     """Turns tm_tensor ops into loops and structured ops, as compiling does."""
-    from tilery.lowering import tm_tensor as lower_tm_tensor
+    from tilery.lowering import tm_tensor
 
-    lower_tm_tensor.lower_tm_tensor(root)
+    tm_tensor.lower_tm_tensor(root)
 
 
 @register_pass("tilery-lower-ml-program")
 def lower_ml_program(root: Operation) -> None:
     """Turns ml_program globals into constants and memref globals, as compiling does."""
-    from tilery.lowering import ml_program as lower_ml_program
+    from tilery.lowering import ml_program
 
-    lower_ml_program.lower_ml_program(root)
+    ml_program.lower_ml_program(root)

@@ -17,6 +17,14 @@ def loop_invariant_code_motion(root: Operation) -> None:
 @register_pass("lower-affine")
 def lower_affine(root: Operation) -> None:
     """Turns the affine dialect into arith, scf, memref and vector ops."""
-    from tilery.transforms.loops import from_affine as lower_affine
+    from tilery.transforms.loops import from_affine
 
-    lower_affine.lower_affine(root)
+    from_affine.lower_affine(root)
+
+
+@register_pass("loop-invariant-subset-hoisting")
+def loop_invariant_subset_hoisting(root: Operation) -> None:
+    """Lets loops carry the invariant slices and vector windows of their tensors."""
+    from tilery.transforms.loops.hoisting.subsets import hoist_all_invariant_subsets
+
+    hoist_all_invariant_subsets(root)

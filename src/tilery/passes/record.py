@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from tilery.ir import Operation
 from tilery.syntax import kinds
@@ -21,5 +22,17 @@ def stages_done(module: Operation) -> Sequence[str]:
     return _NAMES.decode(names)
 
 
+@contextmanager
+def record_hidden(module: Operation) -> Iterator[None]:
+    """For telling whether a stage has changed anything else."""
+    record = module.attrs.pop(STAGES_DONE, None)
+    try:
+        yield
+    finally:
+        if record is not None:
+            module.attrs[STAGES_DONE] = record
+
+
 def record_stage(module: Operation, name: str) -> None:
-    module.attrs[STAGES_DONE] = _NAMES.encode((*(each for each in stages_done(module) if each != name), name))
+    others = [each for each in stages_done(module) if each != name]
+    module.attrs[STAGES_DONE] = _NAMES.encode((*others, name))

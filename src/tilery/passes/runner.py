@@ -63,7 +63,9 @@ def _value(option: Option, text: str) -> object:
         text = _unwrapped(text.strip())
         if option.type == "bool":
             return _BOOLEANS[text.lower()]
-        return int(text) if option.type == "int" else float(text) if option.type == "float" else text
+        if option.type == "int":
+            return int(text)
+        return float(text) if option.type == "float" else text
 
     if not option.is_list:
         return scalar(text)
@@ -78,7 +80,9 @@ def _unwrapped(text: str) -> str:
 
 def _split(text: str, separators: str) -> list[str]:
     """Cuts at the separators that are outside quotes and brackets."""
-    parts, closers, start = [], [], 0
+    parts: list[str] = []
+    closers: list[str] = []
+    start = 0
     for match in _PIECE.finditer(text):
         piece = match[0]
         if piece in _CLOSERS:
@@ -106,15 +110,17 @@ def parse_items(text: str, depth: int = 0) -> list[PassCall | Pipeline]:
     if depth > _MOST_NESTED:
         raise Error(f"the pass pipeline is nested more than {_MOST_NESTED} levels deep")
     items: list[PassCall | Pipeline] = []
-    for part in _split(text, ",") if text.strip() else ():
+    if not text.strip():
+        return items
+    for part in _split(text, ","):
         match = _ELEMENT.fullmatch(part.strip())
         if match is None:
             raise Error(f"expected a pass or 'op(passes)' in the pipeline, but found '{part.strip()}'")
         name, nested, options = match.groups()
-        is_pass = nested is None
-        items.append(
-            parse_pass(name, options or "") if is_pass else Pipeline(name, parse_items(nested, depth + 1))
-        )
+        if nested is None:
+            items.append(parse_pass(name, options or ""))
+        else:
+            items.append(Pipeline(name, parse_items(nested, depth + 1)))
     return items
 
 
@@ -157,7 +163,10 @@ def run_pass(op: Operation, call: PassCall, context: Context) -> None:
         if op.name != "builtin.module":
             raise op.error(f"is not a module, which the pass '{definition.name}' needs")
         record_stage(op, definition.name)
-    definition.function(*((op, context) if definition.takes_context else (op,)), **call.options)
+    if definition.takes_context:
+        definition.function(op, context, **call.options)
+    else:
+        definition.function(op, **call.options)
 
 
 def _anchors(holder: Operation, anchor: str) -> list[Operation]:

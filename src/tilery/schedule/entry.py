@@ -134,9 +134,8 @@ def _set_aside(payload: Operation) -> Iterator[None]:
         yield
     finally:
         for op, block, following in reversed(moved):
-            home = (
-                block if block.parent_op and payload.contains(block.parent_op) else payload.regions[0].block
-            )
+            has_survived = block.parent_op is not None and payload.contains(block.parent_op)
+            home = block if has_survived else payload.regions[0].block
             home.insert(op, following if following is not None and following.parent is home else None)
             if op.name == _NAMED_SEQUENCE and home.parent_op is not None:
                 home.parent_op.attrs[_MARK] = UNIT

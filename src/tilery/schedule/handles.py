@@ -208,7 +208,12 @@ def _parts(item: Item) -> Iterator[Item]:
     """The ops and values that rewriting the item may change."""
     assert not isinstance(item, Attribute)
     yield item
-    tops = [item] if isinstance(item, Operation) else [item.op] if item.op else list(item.block)
+    if isinstance(item, Operation):
+        tops = [item]
+    elif item.op is not None:
+        tops = [item.op]
+    else:
+        tops = list(item.block)
     for op in (op for top in tops for op in top.walk()):
         yield op
         yield from op.results

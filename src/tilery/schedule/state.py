@@ -70,9 +70,8 @@ class State:
         self.root, self._library, self._after_step = root, library, after_step
         self.handles = Handles(root)
         self.rewriter = Rewriter([self.handles])
-        self.searches: dict[
-            Operation, bool
-        ] = {}  # the matches run outside matchers, and whether each found ops
+        # The matches that have run outside matchers, and whether each found ops.
+        self.searches: dict[Operation, bool] = {}
         self._depth = 0
         self._is_matching = False
         self._blamed: WeakSet[Error] = WeakSet()

@@ -86,14 +86,16 @@ def apply_to_each(
 
 
 def _entries(outcome: Outcome, count: int) -> list[Sequence[Item]]:
-    is_item = isinstance(outcome, Operation | Value | Attribute)
-    entries: Any = () if outcome is None else (outcome,) if is_item else outcome
+    entries = _as_sequence(outcome)
     if len(entries) != count:
         raise Error(f"unexpected number of results (got {len(entries)} expected {count})")
-    return [
-        () if entry is None else (entry,) if isinstance(entry, Operation | Value | Attribute) else entry
-        for entry in entries
-    ]
+    return list(map(_as_sequence, entries))
+
+
+def _as_sequence(given: Outcome) -> Sequence[Any]:
+    if given is None:
+        return ()
+    return (given,) if isinstance(given, Operation | Value | Attribute) else given
 
 
 def _check_inner_ops_come_first(targets: Sequence[Operation]) -> None:

@@ -20,6 +20,7 @@ from tilery.interpreter.comparison import UNDEFINED_PATTERNS, DependsOnUndefined
 from tilery.interpreter.precision import TwofoldReference, narrowing_casts
 from tilery.interpreter.widening import Widened, widened
 from tilery.ir import F32, Diagnostic, Error, Location, Operation, plural, verify
+from tilery.passes.record import record_hidden
 from tilery.schedule import apply_schedule, find_schedule, remove_schedule
 from tilery.syntax import limits
 
@@ -52,11 +53,11 @@ class Report:
     def __str__(self) -> str:
         notes = "".join(f"\nnote: {note}" for note in self.notes)
         if self.failure is None:
-            stages = plural(self.steps, "step") + " and compilation" * self.compiled
-            stages = stages.removeprefix("0 steps and ")
-            return (
-                f"ok: the results are unchanged by {stages}, on {plural(self.trials, 'set')} of inputs{notes}"
-            )
+            checked = plural(self.steps, "step")
+            if self.compiled:
+                checked = f"{checked} and compilation" if self.steps else "compilation"
+            inputs = f"{plural(self.trials, 'set')} of inputs"
+            return f"ok: the results are unchanged by {checked}, on {inputs}{notes}"
         culprit, location, reason, function, _ = self.failure
         effect = f"changes what @{function} computes" if function else "leaves the IR invalid"
         return f"{Diagnostic('error', f'{culprit} {effect}: {reason}', location)}{notes}"
@@ -104,7 +105,7 @@ def check(
     return checker.report
 
 
-class _Version:
+class _Checkpoint:
     """The program at one point of the schedule, and what is made of it on demand."""
 
     def __init__(self, module: Module) -> None:
@@ -123,9 +124,9 @@ class _Version:
         return None
 
     @cached_property
-    def in_f64(self) -> _Version:
+    def in_f64(self) -> _Checkpoint:
         assert self.wide is not None
-        return _Version(self.wide.module)
+        return _Checkpoint(self.wide.module)
 
 
 class _Checker:
@@ -133,8 +134,9 @@ class _Checker:
         self.original, self.report = original.clone(), Report()
         remove_schedule(self.original, unmark=False)
         self.references: list[TwofoldReference] = []
-        self._wide = _Version(self.original).wide
-        self._text, self._may_compile = str(self.original), may_compile
+        self._wide = _Checkpoint(self.original).wide
+        self._text = _text_of(self.original)
+        self._may_compile = may_compile
         self._slow: list[str] = []
         self._previous = self.original  # kept up to date only while it has narrowing casts
 
@@ -149,9 +151,8 @@ class _Checker:
             raise Error(f"say which function the inputs are for: {', '.join(f'@{name}' for name in names)}")
         faults = []
         for name in names:
-            types = functions[name].function_type.inputs
-            usual = 1 if not types else 3 if all(type.is_static for type in types) else 6
-            for trial in range(1 if inputs is not None else trials or usual):
+            count = trials or _usual_trials(functions[name])
+            for trial in range(count if inputs is None else 1):
                 try:
                     if inputs is None:
                         self.references.append(self._seeded(functions[name], seed, trial))
@@ -169,11 +170,12 @@ class _Checker:
 
     def _seeded(self, function: Func, seed: int, trial: int) -> TwofoldReference:
         def attempt(flavour: Flavour) -> TwofoldReference:
-            arguments = random_arguments(function, seed + trial, flavour, _DYNAMIC_SIZES[trial % 4])
+            sizes = _DYNAMIC_SIZES[trial % len(_DYNAMIC_SIZES)]
+            arguments = random_arguments(function, seed + trial, flavour, sizes)
             return self._reference(function.sym_name, arguments)
 
         try:
-            return attempt(_FLAVOURS[trial % 3])
+            return attempt(_FLAVOURS[trial % len(_FLAVOURS)])
         except (AssertionFailed, DependsOnUndefined):
             return attempt("positive")
 
@@ -183,19 +185,22 @@ class _Checker:
             verify(payload)
         except Error as error:
             self._fail(Failure(culprit, step.loc, error.message))
-        if (text := str(payload)) == self._text:
+        if (text := _text_of(payload)) == self._text:
             return
         self._text = text
         self.report.steps += 1
-        version, previous, casts = _Version(payload), self._previous, narrowing_casts(payload)
+        checkpoint, previous = _Checkpoint(payload), self._previous
+        casts = narrowing_casts(payload)
         has_dropped_casts = casts < narrowing_casts(previous)
         if casts or has_dropped_casts:
             self._previous = payload.clone()
         for position, reference in reversed(list(enumerate(self.references))):
             is_alone = sum(other.name == reference.name for other in self.references) == 1
-            patterns = UNDEFINED_PATTERNS if is_alone else [UNDEFINED_PATTERNS[position % 2]]
+            patterns = (
+                UNDEFINED_PATTERNS if is_alone else [UNDEFINED_PATTERNS[position % len(UNDEFINED_PATTERNS)]]
+            )
             try:
-                reason = self._verdict(reference, version, patterns, culprit)
+                reason = self._verdict(reference, checkpoint, patterns, culprit)
                 if has_dropped_casts and not reason and reference.name not in self._slow:
                     reason = _lost_rounding(reference, previous, payload)
             except (AssertionFailed, Unsupported) as error:
@@ -212,38 +217,38 @@ class _Checker:
                 self._fail(Failure(culprit, step.loc, reason, reference.name, reference.args))
 
     def _verdict(
-        self, reference: TwofoldReference, version: _Version, patterns: Sequence[int], culprit: str
+        self, reference: TwofoldReference, checkpoint: _Checkpoint, patterns: Sequence[int], culprit: str
     ) -> str | None:
-        reason = self._compare(reference, version, patterns, culprit)
-        if not self._should_widen(reference, version):
+        reason = self._compare(reference, checkpoint, patterns, culprit)
+        if not self._should_widen(reference, checkpoint):
             return reason
         assert reference.wide is not None
         try:
-            wide_reason = self._compare(reference.wide, version.in_f64, patterns[:1], culprit)
+            wide_reason = self._compare(reference.wide, checkpoint.in_f64, patterns[:1], culprit)
         except Error:  # no opinion: the program may take another path in f64
             return reason
         if wide_reason:
             return reason or f"with all floats as f64, {wide_reason}"
         if reason and not reference.order_may_overflow:
             reference.order_may_overflow = True
-            reason = self._compare(reference, version, patterns, culprit)
+            reason = self._compare(reference, checkpoint, patterns, culprit)
             if reason is None:
                 self._note(f"after {culprit}, @{reference.name} overflows or underflows in other places")
         return reason
 
-    def _should_widen(self, reference: TwofoldReference, version: _Version) -> bool:
+    def _should_widen(self, reference: TwofoldReference, checkpoint: _Checkpoint) -> bool:
         """In f32, only if it is quick and there is doubt. Never once folding has rounded some constants."""
         is_worthwhile = reference.has_seen_rounding and reference.name not in self._slow
         if self._wide is None or (self._wide.replaced == {F32} and not is_worthwhile):
             return False
-        is_comparable = version.wide is not None and version.wide.constants == self._wide.constants
+        is_comparable = checkpoint.wide is not None and checkpoint.wide.constants == self._wide.constants
         return is_comparable and reference.wide is not None
 
     def _compare(
-        self, reference: Reference, version: _Version, patterns: Sequence[int], culprit: str
+        self, reference: Reference, checkpoint: _Checkpoint, patterns: Sequence[int], culprit: str
     ) -> str | None:
         """Many small tiles are slow to interpret. Compiled code may clear a step, but not convict it."""
-        payload = version.module
+        payload = checkpoint.module
         if self._may_compile and reference.name not in self._slow:
             try:
                 return reference.difference_in(payload, patterns, max_steps=_STEPS_BEFORE_COMPILING)
@@ -252,7 +257,7 @@ class _Checker:
                 self._note(
                     f"from {culprit} on, @{reference.name} is slow to interpret, so it was run compiled"
                 )
-        if self._may_compile and _difference(reference, payload, version.program[reference.name]) is None:
+        if self._may_compile and _difference(reference, payload, checkpoint.program[reference.name]) is None:
             return None
         return reference.difference_in(payload, patterns)
 
@@ -273,6 +278,19 @@ class _Checker:
     def _fail(self, failure: Failure) -> None:
         self.report.failure = failure
         raise _Found
+
+
+def _text_of(module: Module) -> str:
+    with record_hidden(module):
+        return str(module)
+
+
+def _usual_trials(function: Func) -> int:
+    """One for each flavour of values, and twice as many to vary dynamic sizes."""
+    types = function.function_type.inputs
+    if not types:
+        return 1
+    return len(_FLAVOURS) if all(type.is_static for type in types) else 2 * len(_FLAVOURS)
 
 
 def _lost_rounding(reference: Reference, before: Module, after: Module) -> str | None:

@@ -22,6 +22,8 @@ from tilery.schedule.steps.basics import REQUIRED_MATCH
 
 StepType = TypeVar("StepType", bound=transform.Step)
 
+_MOST_RESULTS = 1000  # of one step
+
 
 class Handle:
     """Stands for a list of the payload's ops. A step that rewrites them uses the handle up."""
@@ -63,8 +65,8 @@ class Handle:
     def separate(self, count: int) -> tuple[Handle, ...]:
         """A handle for each op, of which there must be `count`."""
         count = plain(count)
-        if not isinstance(count, int) or not 0 < count <= 1000:
-            raise Error(f"expected a count from 1 to 1000, but got {count!r}", caller_location())
+        if not isinstance(count, int) or not 0 < count <= _MOST_RESULTS:
+            raise Error(f"expected a count from 1 to {_MOST_RESULTS}, but got {count!r}", caller_location())
         return self._handles(self._step(transform.SplitHandle, count))
 
     def parent(self, name: str | None = None) -> Handle:
@@ -175,8 +177,8 @@ class Handle:
         """
         step_class = declared_op(name, transform.Step, "transform", "transform.")
         results = plain(results)
-        if not isinstance(results, int) or not 0 <= results <= 1000:
-            raise Error(f"expected from 0 to 1000 results, but got {results!r}", caller_location())
+        if not isinstance(results, int) or not 0 <= results <= _MOST_RESULTS:
+            raise Error(f"expected from 0 to {_MOST_RESULTS} results, but got {results!r}", caller_location())
         step = self._step(step_class, results, **fields)
         found: dict[str, object] = {}
         for field in step_class.schema.results:

@@ -101,7 +101,7 @@ def _encoded(owner: type[Op], field: AttrField, value: object) -> Attribute | No
         pass
     wanted = re.sub(r"an array<i(\d+): \.\.\.>", r"integers of \1 bits", field.kind.description)
     is_nested = isinstance(value, tuple) and len(value) == 1 and isinstance(value[0], tuple)
-    hint = "; pass a list of sizes as *sizes" * is_nested
+    hint = "; pass a list of sizes as *sizes" if is_nested else ""
     raise Error(f"'{owner.name}' needs {field.name} to be {wanted}, but got {value!r}{hint}")
 
 

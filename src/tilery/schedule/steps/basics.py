@@ -258,8 +258,8 @@ def remark_at(step: transform.EmitRemarkAt, state: State) -> None:
 
 @applies(transform.EmitParamAsRemark)
 def param_as_remark(step: transform.EmitParamAsRemark, state: State) -> None:
-    text = ("" if step.message is None else f"{step.message} ") + ", ".join(
-        map(str, state.params(step.param))
-    )
-    for op in [step] if step.anchor is None else state.ops(step.anchor):
+    values = ", ".join(map(str, state.params(step.param)))
+    text = values if step.message is None else f"{step.message} {values}"
+    anchors = [step] if step.anchor is None else state.ops(step.anchor)
+    for op in anchors:
         emit(Diagnostic("remark", text, op.loc))

@@ -54,7 +54,9 @@ def patterns(step: transform.ApplyPatterns, state: State) -> None:
 
     def apply(target: Operation) -> None:
         rewrite(target)
-        for _ in range(_MOST_ROUNDS_WITH_CSE if step.apply_cse else 0):
+        if not step.apply_cse:
+            return
+        for _ in range(_MOST_ROUNDS_WITH_CSE):
             eliminate_common_subexpressions(target, state.rewriter)
             if not rewrite(target):
                 break

@@ -16,6 +16,11 @@ def _set_all(handles: Sequence[Value], lists: Sequence[Sequence[Item]], state: S
         state.set(handle, items)
 
 
+def _clear_all(handles: Sequence[Value], state: State) -> None:
+    for handle in handles:
+        state.set(handle, ())
+
+
 def _extend_all(handles: Sequence[Value], lists: Sequence[Sequence[Item]], state: State) -> None:
     for handle, items in zip(handles, lists):
         state.handles.extend(handle, items)
@@ -41,7 +46,7 @@ def foreach(step: transform.Foreach, state: State) -> None:
         raise step.refusal(
             f"its handles have different lengths: {', '.join(str(len(each)) for each in lists)}"
         )
-    _set_all(step.outputs, [()] * len(step.outputs), state)
+    _clear_all(step.outputs, state)
     for row in zip(*lists):
         current = [state.handles.current(item) for item in row]
         if any(item is None for item in current):
@@ -108,7 +113,7 @@ def _match(
 @applies(transform.CollectMatching)
 def collect_matching(step: transform.CollectMatching, state: State) -> None:
     matcher = state.callee(step, step.matcher)
-    _set_all(step.outputs, [()] * len(step.outputs), state)
+    _clear_all(step.outputs, state)
     for op in (op for root in state.ops(step.root) for op in root.walk(post_order=True)):
         yielded = _match(matcher, [[op]], state) or ()
         _check_single(yielded, f"the matcher {step.matcher}", op)
@@ -125,12 +130,16 @@ def _check_single(yielded: Sequence[Sequence[Item]], source: str, op: Operation)
 def foreach_match(step: transform.ForeachMatch, state: State) -> None:
     pairs = [(state.callee(step, m), state.callee(step, a)) for m, a in zip(step.matchers, step.actions)]
     roots, forwarded = state.ops(step.root), [state.items(handle) for handle in step.forwarded_inputs]
-    _set_all(step.results, [roots, *[()] * len(step.forwarded_outputs)], state)
+    state.set(step.updated, roots)
+    _clear_all(step.forwarded_outputs, state)
     refusals = []
-    for op in [
+    candidates = [
         op for root in roots for op in root.walk(post_order=True) if step.restrict_root or op is not root
-    ]:
-        for matcher, action in pairs if state.handles.is_alive(op) else ():
+    ]
+    for op in candidates:
+        if not state.handles.is_alive(op):
+            continue
+        for matcher, action in pairs:
             if (matched := _match(matcher, [[op], *forwarded], state)) is None:
                 continue
             try:

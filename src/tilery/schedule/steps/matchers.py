@@ -45,8 +45,8 @@ def _set_integers(handle: Value, integers: Iterable[int], state: State) -> None:
 
 @applies(transform.MatchOperationEmpty)
 def operation_empty(step: transform.MatchOperationEmpty, state: State) -> None:
-    for op in state.ops(step.operand_handle):
-        raise op.refusal("the handle is not empty")
+    if ops := state.ops(step.operand_handle):
+        raise ops[0].refusal("the handle is not empty")
 
 
 @applies(transform.MatchOperationName)
@@ -122,9 +122,8 @@ def _check_contraction(op: linalg.StructuredOp, multiply: str, add: str) -> None
 def classify(step: transform.StructuredPredicate, state: State) -> None:
     is_contraction = isinstance(step, transform.MatchStructuredClassifyContractionDims)
     op = _structured(step.operand_handle, state)
-    for result, loops in zip(
-        step.results, contraction_roles(op) if is_contraction else convolution_roles(op)
-    ):
+    roles = contraction_roles(op) if is_contraction else convolution_roles(op)
+    for result, loops in zip(step.results, roles):
         _set_integers(result, loops, state)
 
 
@@ -151,7 +150,8 @@ def bitwidth(step: transform.MatchStructuredElementalBitwidth, state: State) -> 
 
 @applies(transform.MatchStructuredInput, transform.MatchStructuredInit)
 def operands(step: transform.OperandPredicate, state: State) -> None:
-    op, is_input = _structured(step.operand_handle, state), isinstance(step, transform.MatchStructuredInput)
+    op = _structured(step.operand_handle, state)
+    is_input = isinstance(step, transform.MatchStructuredInput)
     values, maps = (op.inputs, op.input_maps) if is_input else (op.inits, op.init_maps)
     captured: list[Item] = []
     for i in step.positions(len(values)):

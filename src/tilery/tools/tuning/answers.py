@@ -36,7 +36,8 @@ def _nudged(value: Any, random: np.random.Generator) -> Any:
         return value
     info = float_info(value.dtype)
     steps = random.integers(-1, 2, value.shape, np.int8)
-    factors = 1 + float(info.eps) * (_ULPS * steps + _COMMON_ULPS if info.bits >= 32 else steps)
+    ulps = _ULPS * steps + _COMMON_ULPS if info.bits >= 32 else steps
+    factors = 1 + float(info.eps) * ulps
     with np.errstate(all="ignore"):
         nudged = np.asarray(value.astype(np.float64) * factors).astype(value.dtype)
     return nudged if isinstance(value, np.ndarray) else nudged[()]

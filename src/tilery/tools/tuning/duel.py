@@ -17,7 +17,7 @@ Timer = Callable[[], float]
 _TURN_SECONDS = 0.003
 _LEAST_GAIN = 1.02
 _ROUNDS, _MOST_LOSSES = 15, 2  # two equal calls get through once in 270 times, even without the least gain
-_HOPELESS = 0.7
+_HOPELESS = 0.7  # a challenger whose best turn has less than this share of the holder's speed is given up
 
 
 def timer(call: Callable[[], object]) -> Timer:
@@ -44,9 +44,8 @@ class Duel:
 
     @property
     def is_lost(self) -> bool:
-        return (
-            sum(ratio <= 1 for ratio in self.ratios) > _MOST_LOSSES or max(self.ratios, default=1) < _HOPELESS
-        )
+        losses = sum(ratio <= 1 for ratio in self.ratios)
+        return losses > _MOST_LOSSES or max(self.ratios, default=1) < _HOPELESS
 
     @property
     def is_won(self) -> bool:

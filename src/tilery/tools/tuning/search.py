@@ -25,6 +25,10 @@ from tilery.tools.tuning.answers import CompiledReference
 from tilery.tools.tuning.duel import Duel, Timer, duel, timer
 
 _ATTEMPTS = 300  # to find a variant that is new, before the search counts as finished
+_ATTEMPTS_PER_EXTRA_CHANGE = 100  # the search looks further afield as new variants grow rare
+_CHANCE_OF_TWO_CHANGES = 0.2
+_FIRST_TURNS = 3  # in which the default is timed
+_DUEL_IN_FIRST_TURNS = 10  # a duel lasts this many times as long as those
 _LEAST_FINAL_GAIN = 1.01
 _LONGEST_RESERVE = 0.25  # the share of the budget that may be kept for the last comparison
 
@@ -46,7 +50,8 @@ class Search:
     def __init__(
         self, module: Module, entry: str, arguments: Sequence[Any], options: Options, seed: int = 0
     ) -> None:
-        self._module, self._entry, self._options, self._random = module, entry, options, Random(seed)
+        self._module, self._entry, self._options = module, entry, options
+        self._random = Random(seed)
         # A function may update its memrefs, and the reference needs them as they were.
         self._arguments = [each.copy("K") if isinstance(each, np.ndarray) else each for each in arguments]
         self.tried = 0
@@ -60,8 +65,8 @@ class Search:
         self._seen: set[Hashable] = {frozenset(), hash(generated.native.llvm)}
         with silenced():
             started = time.perf_counter()
-            self.default_time = median(self.default.timer() for _ in range(3))
-            self._duel_seconds = 10 * (time.perf_counter() - started)
+            self.default_time = median(self.default.timer() for _ in range(_FIRST_TURNS))
+            self._duel_seconds = _DUEL_IN_FIRST_TURNS * (time.perf_counter() - started)
 
     @property
     def gain(self) -> float:
@@ -92,7 +97,8 @@ class Search:
             except Error as error:
                 fault = error.message
             self.tried += 1
-            self.rejected += [fault] if fault else []
+            if fault:
+                self.rejected.append(fault)
             return True
         return False
 
@@ -106,17 +112,23 @@ class Search:
         """The duels that chose the best flatter it, so the gain that is reported comes from a new one."""
         if self.best is not self.default:
             last = duel(self.default.timer, self.best.timer, to_the_end=True, stop=stop)
-            if not stop():
-                holds = last.gain > _LEAST_FINAL_GAIN
-                self.best, self.standing = (self.best, last) if holds else (self.default, None)
+            if stop():
+                return
+            if last.gain > _LEAST_FINAL_GAIN:
+                self.standing = last
+            else:
+                self.best, self.standing = self.default, None
 
     def _new_revisions(self) -> Revisions | None:
         decisions, random = self.best.decisions, self._random
         keys, weights = list(decisions), [each.cycles for each in decisions.values()]
-        for attempt in range(_ATTEMPTS if decisions else 0):
+        if not decisions:
+            return None
+        for attempt in range(_ATTEMPTS):
             (key,) = random.choices(keys, weights if attempt < _ATTEMPTS // 2 else None)
             decision, choice = decisions[key], decisions[key].chosen
-            for _ in range(1 + (random.random() < 0.2) + attempt // 100):
+            changes = 2 if random.random() < _CHANCE_OF_TWO_CHANGES else 1
+            for _ in range(changes + attempt // _ATTEMPTS_PER_EXTRA_CHANGE):
                 choice = decision.vary(choice, random)
             revisions = {**self.best.revisions, key: choice}
             if choice == decision.proposed:
