@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from tilery.analysis.contractions import is_contraction as is_contraction
-from tilery.analysis.loop_roles import batch_loops as batch_loops
 from tilery.dialects import linalg, scf
 from tilery.ir import Operation
 

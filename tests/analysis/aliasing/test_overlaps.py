@@ -11,7 +11,7 @@ import tilery
 from tilery.analysis.aliasing.overlaps import find_overlap
 from tilery.dialects import scf
 from tilery.dialects.reader import read_module
-from tilery.transforms.builders.plain_loops import linalg_to_loops
+from tilery.transforms.linalg_to_loops import linalg_to_loops
 from tilery.transforms.structured.convolutions import transpose_conv2d
 from tilery.transforms.structured.loop_order import flatten_elementwise, interchange
 from tilery.transforms.structured.softmax import decompose_softmax

@@ -10,8 +10,3 @@
 - `partitions`: whether loops update a tensor in separate slices.
 - `assumptions`: what transformations have taken for granted.
 """
-
-from tilery.analysis.aliasing.memory import NO_ALIAS
-from tilery.analysis.aliasing.views import memory_of, root_of
-
-__all__ = ["NO_ALIAS", "memory_of", "root_of"]

@@ -4,8 +4,3 @@
 - `selections`: argmax and its kin, where the order may decide ties.
 - `partial_results`: which of the two each result is, and what its parts start from.
 """
-
-from tilery.analysis.loop_roles import revisiting_loops
-from tilery.analysis.reductions.accumulations import accumulation, accumulations_of, reduction_combiner
-
-__all__ = ["accumulation", "accumulations_of", "reduction_combiner", "revisiting_loops"]

@@ -20,7 +20,7 @@ from tilery.lowering.shared_memory.snapshots import (
 )
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.in_order_versions import add_in_order_version, order_lanes
-from tilery.transforms.builders.plain_loops import convert_to_loops
+from tilery.transforms.linalg_to_loops import convert_to_loops
 from tilery.transforms.structured.kernel import PLAN
 from tilery.transforms.structured.kernel.fills import leading_fills
 

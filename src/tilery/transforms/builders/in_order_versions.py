@@ -14,7 +14,7 @@ from tilery.dialects.tilery.addresses import ForgetStrides
 from tilery.ir import UNIT, MemRefType, strided_layout
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.overlap_tests import test_all
-from tilery.transforms.builders.plain_loops import convert_to_loops
+from tilery.transforms.linalg_to_loops import convert_to_loops
 
 
 def add_in_order_version(op: linalg.StructuredOp, fills: Sequence[linalg.Fill] = ()) -> None:

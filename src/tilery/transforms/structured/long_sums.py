@@ -12,7 +12,7 @@ from tilery.analysis.loop_roles import reduced_loops
 from tilery.dialects import affine, arith, linalg, memref, scf, tensor
 from tilery.ir import Index, Operation, Refusal, Value, as_static
 from tilery.rewrite import Rewriter
-from tilery.transforms.builders.plain_loops import convert_to_loops
+from tilery.transforms.linalg_to_loops import convert_to_loops
 from tilery.transforms.sums.blocks import SummedLoop, add_to_total, plan_blocks, summed_results
 from tilery.transforms.tiling.tile import tile_using_for
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilery import ir
-from tilery.analysis.loop_roles import writes_each_element_once as writes_each_element_once
+from tilery.analysis.loop_roles import writes_each_element_once
 from tilery.analysis.reductions.accumulations import dependents
 from tilery.dialects import arith, linalg, tensor
 from tilery.dialects.linalg.accesses import (

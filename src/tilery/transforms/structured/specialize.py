@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from tilery.analysis.named_forms import (
-    named_form,
-)
+from tilery.analysis.named_forms import named_form
 from tilery.dialects import linalg
 from tilery.ir import Operation, Refusal
 from tilery.rewrite import Rewriter

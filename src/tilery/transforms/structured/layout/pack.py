@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tilery import ir
 from tilery.affine import AffineMap, dim, invert_permutation
-from tilery.analysis.contractions import matmul_loops as matmul_loops
+from tilery.analysis.contractions import matmul_loops
 from tilery.dialects import affine, linalg, tensor
 from tilery.ir import DYNAMIC, Index, Value, plural
 from tilery.rewrite import Rewriter

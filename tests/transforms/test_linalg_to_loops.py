@@ -6,7 +6,7 @@ from helpers.running import assert_preserves
 from helpers.structured import generic, random_program, refusal_of
 
 from tilery.dialects import linalg, scf
-from tilery.transforms.builders.plain_loops import convert_to_loops, linalg_to_loops
+from tilery.transforms.linalg_to_loops import convert_to_loops, linalg_to_loops
 
 SUM = "%y0 = arith.addi %a0, %x0 : i32"
 
