@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tilery.affine import Kind
-from tilery.bufferize.boxes import Boxes, Span, Sum, number
+from tilery.analysis.aliasing.boxes import Boxes, Span
+from tilery.analysis.linear_forms.index_sums import Sum, number
 from tilery.dialects import affine, scf, tensor
 from tilery.ir import DYNAMIC, Index, Operation, Value, as_static
 
@@ -66,7 +67,7 @@ def _steps_through(
     if extent is None:
         return False
     least = size.defined_by(affine.Min) if isinstance(size, Value) else None
-    candidates = [boxes.of_expr(expr, least) for expr in least.map.results] if least else [span.size]
+    candidates = [boxes.sums.of_expr(expr, least) for expr in least.map.results] if least else [span.size]
     enough = (number(step * weight), extent.plus(span.offset, -1))
     return all(each is not None and any(bound.is_at_most(each) for bound in enough) for each in candidates)
 
@@ -86,4 +87,4 @@ def _extent_reached(init: Value, dim: int, upper: Index, weight: int, boxes: Box
             and expr.rhs.value <= weight
         ):
             upper = count.operands[0]
-    return boxes.sum(upper) if tensor.has_size(init, dim, upper) else None
+    return boxes.sums.of(upper) if tensor.has_size(init, dim, upper) else None

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tilery.bufferize.boxes import Box, are_disjoint, holds
+from tilery.analysis.aliasing.boxes import Box, are_disjoint, holds
 from tilery.dialects import tensor
 from tilery.dialects.shaped import Groups, Reassociating
 from tilery.dialects.slices import without

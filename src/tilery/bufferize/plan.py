@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from tilery.analysis.aliasing.boxes import Box, hull
 from tilery.analysis.statements import statement_of
-from tilery.bufferize.boxes import Box, hull
 from tilery.bufferize.places import Buffer, Part, Place
 from tilery.bufferize.uses import Read, Uses
 from tilery.dialects import linalg, tensor

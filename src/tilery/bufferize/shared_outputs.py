@@ -7,7 +7,7 @@ All others name the init, which the analysis then knows to be read while the loo
 
 from __future__ import annotations
 
-from tilery.bufferize.boxes import Boxes, holds
+from tilery.analysis.aliasing.boxes import Boxes, holds
 from tilery.dialects import scf, tensor, vector
 from tilery.ir import Operation, Value
 from tilery.rewrite import Rewriter

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from tilery.bufferize.boxes import Boxes
+from tilery.analysis.aliasing.boxes import Boxes
 from tilery.bufferize.coverage import is_tiled_over
 from tilery.dialects import affine, bounds, bufferization, linalg, scf, tensor, vector
 from tilery.dialects.shaped import Reassociating

@@ -7,6 +7,7 @@
 - `dependences`: whether the bodies of sequential loops may change places.
 - `footprints` and `collisions`: whether two iterations of a parallel loop reach one element.
 - `places`: where an element of a view lies, for both kinds of proof.
+- `boxes`: whether two slices of a tensor meet, for bufferization.
 - `partitions`: whether loops update a tensor in separate slices.
 - `assumptions`: what transformations have taken for granted.
 """
