@@ -13,6 +13,7 @@ from tilery.dialects import transform
 from tilery.dialects.builtin import Module
 from tilery.ir import Attribute, DenseElements, DenseResource, Operation
 from tilery.ir.attributes import Resource
+from tilery.passes.record import record_hidden
 from tilery.syntax import print_ir
 
 _CONTEXT = 2  # lines around a change
@@ -91,7 +92,8 @@ def _listing(module: Module) -> list[str]:
     try:
         for op, name, value in large:
             op.attrs[name] = DenseResource(_ELIDED, value.type)
-        return print_ir(module, local_scope=True).rstrip().split("\n")
+        with record_hidden(module):
+            return print_ir(module, local_scope=True).rstrip().split("\n")
     finally:
         for op, name, value in large:
             op.attrs[name] = value
