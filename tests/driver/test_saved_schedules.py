@@ -10,19 +10,22 @@ from helpers.oracle import ROOT, mlir_opt, needs_mlir
 from helpers.running import assert_same_results, random_arguments
 
 import tilery
+from fuzz.programs.families import start_case
 from tilery.cli.main import main
 from tilery.dialects import linalg
 from tilery.driver.pipeline import passes_for, run_passes
 from tilery.interpreter.comparison import observe
 from tilery.ir import IntegerAttr
 from tilery.passes.context import Context, Watcher
+from tilery.passes.record import stages_done
+from tilery.passes.saved_ops import CHECK_OPS
 from tilery.target.processor import AVX2
 from tilery.transforms.graph import groups
 from tilery.transforms.structured.kernel import PLAN, Plan, obstacle
 from tilery.transforms.structured.marks import NUMBER, schedulable_ops
 
 # What the first release printed for the golden kernel of that name, with that type in place of f32.
-V1_SCHEDULES = sorted((Path(__file__).parent / "v1").glob("*.mlir"))
+V1_SCHEDULES = sorted((Path(__file__).parent / "v1").glob("*.*.mlir"))
 CHECK = 'transform.apply_registered_pass "tilery-check-ops"'
 
 
@@ -150,6 +153,14 @@ def test_it_replays_under_other_options(name, element, options):
     assert_plans_every_op(text, printed(text), **options)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_the_checks_pass_on_the_program_itself_under_any_options(seed):
+    text = start_case(seed)[0].payload.text
+    schedule = printed(text)
+    replay = Replay(text, schedule, strict=True, unchecked=True, threads=5)
+    assert CHECK_OPS in stages_done(replay.module) and replay.warnings == []
+
+
 def test_one_that_was_printed_as_strict_replays_without():
     text = kernel("layer_dynamic_batch", "bf16")
     assert_plans_every_op(text, printed(text, strict=True))
@@ -249,6 +260,16 @@ def test_a_v1_schedule_plans_every_op_and_gives_the_answers(path):
     text, schedule = kernel(*path.stem.split(".")), path.read_text()
     for options in ({}, {"auto": True}, {"strict": True}):
         assert_plans_every_op(text, schedule, **options)
+    assert_gives_the_answers(text, schedule, auto=False)
+
+
+def test_a_v1_split_in_a_group_gets_plans_for_the_casts_around_its_tiles():
+    text = """func.func @main(%x: tensor<2048x1x?xf16>, %init: tensor<1x?xf16>) -> tensor<1x?xf16> {
+      %r = linalg.reduce { arith.addf } ins(%x : tensor<2048x1x?xf16>) outs(%init : tensor<1x?xf16>) dimensions = [0]
+      return %r : tensor<1x?xf16>
+    }"""
+    schedule = (Path(__file__).parent / "v1" / "split_in_a_group.mlir").read_text()
+    assert_plans_every_op(text, schedule)
     assert_gives_the_answers(text, schedule, auto=False)
 
 

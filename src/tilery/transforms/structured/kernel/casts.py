@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilery.affine import AffineMap
-from tilery.dialects import linalg, tensor
+from tilery.dialects import linalg, scf, tensor
 from tilery.ir import Operation, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.views import empty_of_type
@@ -32,10 +32,15 @@ def widen_planned_ops(root: Operation) -> None:
 
 
 def _added_casts(init: Value, result: Value) -> list[Operation]:
-    """The remainder of a split is inserted into the whole result before that is cast."""
-    wholes = [user.result for user in result.users if isinstance(user, tensor.InsertSlice)]
-    users = [user for value in (result, *wholes) if value.type.rank == init.type.rank for user in value.users]
-    return [op for op in (init.op, *users) if op is not None and ADDED_CAST in op.attrs]
+    """They are outside the tiles of a group, and around the whole of which a split's remainder is a slice."""
+    results = [result, *(user.result for user in result.users if isinstance(user, tensor.InsertSlice))]
+    whole = init.op.source if isinstance(init.op, tensor.ExtractSlice) else init
+    if whole.op is None and isinstance(group := whole.owner, scf.Forall):
+        position = whole.index - group.rank
+        whole, results = group.inits[position], [group.results[position]]
+    neighbours = [whole.op, *(user for each in results for user in each.users)]
+    casts = [op for op in neighbours if op is not None and ADDED_CAST in op.attrs]
+    return [cast for cast in casts if cast.result.type.rank == init.type.rank]
 
 
 def _as_copy(rewriter: Rewriter, cast: Operation) -> Operation:
