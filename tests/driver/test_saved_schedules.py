@@ -22,7 +22,7 @@ from tilery.passes.saved_ops import CHECK_OPS
 from tilery.target.processor import AVX2
 from tilery.transforms.graph import groups
 from tilery.transforms.structured.kernel import PLAN, Plan, obstacle
-from tilery.transforms.structured.marks import NUMBER, schedulable_ops
+from tilery.transforms.structured.schedule_attributes import NUMBER, schedulable_ops
 
 # What the first release printed for the golden kernel of that name, with that type in place of f32.
 V1_SCHEDULES = sorted((Path(__file__).parent / "v1").glob("*.*.mlir"))

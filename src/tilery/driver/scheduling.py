@@ -71,7 +71,7 @@ def _warn_of_ops_left_out(root: Operation, context: Context) -> None:
     from tilery.autoschedule.scheduler import has_unplanned_ops
     from tilery.dialects import linalg
     from tilery.transforms.structured.kernel import PLAN
-    from tilery.transforms.structured.marks import NUMBER
+    from tilery.transforms.structured.schedule_attributes import NUMBER
 
     numbered = [op for op in root.walk(linalg.StructuredOp) if NUMBER in op.attrs]
     if CHECK_OPS in stages_done(root) or not any(PLAN in op.attrs for op in numbered):

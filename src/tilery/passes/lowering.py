@@ -56,7 +56,7 @@ def build_kernels(root: Operation, context: Context) -> None:
 @register_stage("tilery-lower-to-loops")
 def lower_to_loops(root: Operation) -> None:
     """Turns the structured ops and the affine loops and branches that are left into scf."""
-    from tilery.transforms.builders.plain_loops import linalg_to_loops
+    from tilery.transforms.linalg_to_loops import linalg_to_loops
     from tilery.transforms.loops.from_affine import lower_affine_control
     from tilery.transforms.structured.long_sums import add_in_blocks
 

@@ -36,7 +36,7 @@ def listed_ops(root: Operation) -> list[str]:
 
 def _by_number(root: Operation) -> list[linalg.StructuredOp | linalg.Relayout]:
     """Any that has no number comes last."""
-    from tilery.transforms.structured.marks import NUMBER, schedulable_ops
+    from tilery.transforms.structured.schedule_attributes import NUMBER, schedulable_ops
 
     def number_of(op: Operation) -> float:
         number = op.attrs.get(NUMBER)

@@ -10,7 +10,7 @@ from tilery.passes import register_pass
 @register_pass("convert-linalg-to-loops")
 def _convert_linalg_to_loops(root: Operation, *, carry_accumulators: bool = False) -> None:
     """Turns structured ops on memrefs into nests of scf.for."""
-    from tilery.transforms.builders.plain_loops import linalg_to_loops
+    from tilery.transforms.linalg_to_loops import linalg_to_loops
     from tilery.transforms.structured.long_sums import add_in_blocks
     from tilery.transforms.sums.widening import widen_all_accumulators
 

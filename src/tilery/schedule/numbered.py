@@ -7,7 +7,7 @@ from tilery.ir import ArrayAttr, Attribute, Error, Operation, Refusal, Value, pl
 from tilery.passes.record import stages_done
 from tilery.passes.saved_ops import CHECK_OPS
 from tilery.transforms.structured.descriptions import describe
-from tilery.transforms.structured.marks import GROUP_TILE, NUMBER
+from tilery.transforms.structured.schedule_attributes import GROUP_TILE, NUMBER
 
 _ADVICE = (
     "if the schedule was made for another program, make one for this program with "

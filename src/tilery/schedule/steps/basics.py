@@ -25,7 +25,7 @@ from tilery.schedule import State, applies, applies_to_each
 from tilery.schedule.handles import location_of
 from tilery.schedule.numbered import check_annotation_fits, check_number_exists, is_unchecked_number
 from tilery.syntax import print_ir
-from tilery.transforms.structured.marks import NUMBER
+from tilery.transforms.structured.schedule_attributes import NUMBER
 
 _LOOPS = ("affine.for", "affine.parallel", "scf.for", "scf.forall", "scf.parallel", "scf.while")
 _TILEABLE = ("linalg.pack", "linalg.softmax", "linalg.unpack", "tensor.pad")

@@ -13,7 +13,7 @@ from tilery.rewrite import CANONICAL, Patterns
 from tilery.schedule.handles import Item
 from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import Outcome, applies_to_each, apply_to_each, pattern_set
-from tilery.transforms.builders.plain_loops import convert_to_loops
+from tilery.transforms.linalg_to_loops import convert_to_loops
 from tilery.transforms.split_reduction import split_reduction
 from tilery.transforms.sums.widening import widen_accumulators
 from tilery.transforms.tiling import fusion, partial_reductions, splitting, tile
