@@ -24,7 +24,7 @@ from tilery.transforms.tiling.tile import cut_into_tiles
 from tilery.transforms.vector.vectorize.register_tiles import Start, vectorize_in_tiles
 
 _TILES_PER_BLOCK = (
-    32  # fewer than a block's terms elsewhere, since each tile's sum brings an error of its own
+    32  # few, since each tile's sum brings an error of its own
 )
 
 
