@@ -204,3 +204,18 @@ def test_unchecked_code_has_no_checks():
     storage = np.zeros(8, np.int32)
     f(storage[:4], np.zeros((2, 4), np.int32), 6, 0)
     assert storage[6] == 5
+
+
+def test_a_gather_whose_result_folds_away_still_faults():
+    gather = "vector.gather %m[%i] [%lanes], %all, %lanes : memref<8xi32>, vector<2xi32>, vector<2xi1>, vector<2xi32> into vector<2xi32>"
+    f = tilery.compile(f"""
+    func.func @f(%m: memref<8xi32>, %i: index) -> vector<2xi32> {{
+      %lanes = arith.constant dense<[0, 1]> : vector<2xi32>
+      %all = arith.constant dense<true> : vector<2xi1>
+      %a = {gather}
+      %nothing = arith.subi %a, %a : vector<2xi32>
+      return %nothing : vector<2xi32>
+    }}""").f
+    assert not f(np.ones(8, np.int32), 6).any()
+    with pytest.raises(tilery.Error, match="out of bounds"):
+        f(np.ones(8, np.int32), 7)

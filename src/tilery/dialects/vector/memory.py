@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tilery.dialects.shaped import CHECKED
 from tilery.dialects.vector.common import (
     FIXED,
     NONZERO_RANK,
@@ -178,7 +179,11 @@ class Gather(Access, Maskable, name="vector.gather"):
         return vector_of(extents(self.indices.type), I1)
 
     def effects(self) -> Sequence[tuple[Effect, Value | None]]:
-        return () if isinstance(self.base.type, TensorType) else [(Effect.READ, self.base)]
+        if isinstance(self.base.type, TensorType):
+            return ()
+        if CHECKED in self.attrs:  # it may fault, so it stays even if nothing uses it
+            return [(Effect.READ, self.base), (Effect.ALLOCATE, None)]
+        return [(Effect.READ, self.base)]
 
     def verify(self) -> None:
         self._check_start(self.offsets)

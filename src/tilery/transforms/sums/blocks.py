@@ -19,7 +19,9 @@ from tilery.rewrite import Rewriter
 from tilery.transforms.sums.policy import rounding_accumulations
 
 # Pairwise summation adds 16 terms in a row, and the error in the worst case is proportional to that count.
-TERMS_PER_BLOCK = 64
+TERMS_PER_BLOCK = 32
+_TERMS_IN_LONG_CONTRACTION = 64
+_TERMS_IN_SHORT_CONTRACTION = 128
 _MOST_UNCOMPENSATED_BLOCKS = 32
 _SHORT_CONTRACTION = 2048  # terms
 
@@ -50,23 +52,22 @@ def most_terms(loops: Sequence[SummedLoop]) -> float:
 
 
 def terms_per_block(rewriter: Rewriter, op: linalg.StructuredOp) -> Index:
-    """Twice as many in a short contraction, whose speed is bound by the arithmetic that blocks add to."""
+    """More in a contraction, whose speed is bound by the arithmetic that blocks add to."""
     if not is_contraction(op):
         return TERMS_PER_BLOCK
     sizes = op.loop_sizes(rewriter)
-    extents = [sizes[loop] for loop in op.reduction_dims]
-    is_short = arith.CmpI(
-        "sle", *arith.as_values(rewriter, [affine.product(rewriter, extents), _SHORT_CONTRACTION])
-    )
-    lengths = arith.as_values(rewriter, [2 * TERMS_PER_BLOCK, TERMS_PER_BLOCK])
-    return as_static(rewriter.folded(arith.Select(rewriter.folded(is_short), *lengths)))
+    depth = affine.product(rewriter, [sizes[loop] for loop in op.reduction_dims])
+    is_short = rewriter.folded(arith.CmpI("sle", *arith.as_values(rewriter, [depth, _SHORT_CONTRACTION])))
+    lengths = arith.as_values(rewriter, [_TERMS_IN_SHORT_CONTRACTION, _TERMS_IN_LONG_CONTRACTION])
+    return as_static(rewriter.folded(arith.Select(is_short, *lengths)))
 
 
 def plan_blocks(
     rewriter: Rewriter, loops: Sequence[SummedLoop], terms: Index = TERMS_PER_BLOCK
 ) -> Blocks | None:
     """Blocks of at most so many terms, for loops that are given outermost first. None if one would do."""
-    if most_terms(loops) <= (terms if isinstance(terms, int) else TERMS_PER_BLOCK):
+    fewest = terms if isinstance(terms, int) else _TERMS_IN_LONG_CONTRACTION
+    if most_terms(loops) <= fewest:
         return None
     sizes: dict[int, Index] = {}
     room: Index = terms  # how many more times the inner loops fit in a block
@@ -78,9 +79,7 @@ def plan_blocks(
             count = -(-trips // room)
             sizes[each.loop] = -(-trips // count) * each.step
         room = affine.maximum(rewriter, [dim(0), 1], affine.floordiv(rewriter, room, trips))
-    return Blocks(
-        dict(reversed(sizes.items())), most_terms(loops) > TERMS_PER_BLOCK * _MOST_UNCOMPENSATED_BLOCKS
-    )
+    return Blocks(dict(reversed(sizes.items())), most_terms(loops) > fewest * _MOST_UNCOMPENSATED_BLOCKS)
 
 
 def add_to_total(

@@ -113,3 +113,13 @@ def test_a_refusal_leaves_the_op(plan, reason):
 def test_a_malformed_plan_is_an_error(plan, cause):
     with pytest.raises(tilery.Error, match=cause):
         tilery.compile(contraction((2, 5, 7, 8), plan=plan))
+
+
+@pytest.mark.parametrize("block", [1, 4])
+def test_an_empty_reduction_in_blocks_leaves_the_fill(block):
+    plan = Plan((0, 1, 2, 3), (1, 2, 4, 1), 2, cache=(0, 0, 0, block), packed=(1,))
+    module = tilery.parse(contraction((2, 5, 7, 0), dynamic=True, plan=plan.attribute()))
+    build_planned_kernels(module)
+    lhs, rhs, out = whole_numbers((2, 5, 0), (0, 7), (2, 7, 5), dtype=np.int32)
+    tilery.interpret(module).f(lhs, rhs, out)
+    assert (out == 7).all()

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tilery.affine import Expr, dim
+from tilery.affine import Expr, dim, dims
 from tilery.analysis.aliasing.assumptions import assume_apart
 from tilery.analysis.bounds.loop_sizes import longest_extent
 from tilery.analysis.loop_roles import revisiting_loops
 from tilery.dialects import affine, arith, linalg, scf
-from tilery.ir import Index, Operation, Refusal, Value, as_static
+from tilery.ir import Index, Operation, Refusal, Value
 from tilery.rewrite import Rewriter
+from tilery.transforms.linalg_to_loops import convert_to_loops
 from tilery.transforms.structured.kernel.checks import check_plan
 from tilery.transforms.structured.kernel.fills import leading_fills
 from tilery.transforms.structured.kernel.plan import PLAN, Plan
@@ -22,10 +23,6 @@ from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_result
 from tilery.transforms.tiling.nests import Cut
 from tilery.transforms.tiling.tile import cut_into_tiles
 from tilery.transforms.vector.vectorize.register_tiles import Start, vectorize_in_tiles
-
-_TILES_PER_BLOCK = (
-    32  # few, since each tile's sum brings an error of its own
-)
 
 
 def build_planned_kernels(root: Operation) -> None:
@@ -47,6 +44,8 @@ def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan) -> Non
     reduced = [loop for loop in plan.order if loop in revisiting_loops(op, 0)]
     parallel = [loop for loop in plan.order if loop not in reduced]
     terms = terms_per_block(rewriter.before(op), op) if summed_results(op) else 0
+    if fills:
+        _fill_if_empty(rewriter.before(op), op, fills, _cuts(op, reduced, plan.cache))
 
     op = _share_among_threads(rewriter, op, plan, parallel)
     op, outer_blocks = _tile(rewriter, op, _cuts(op, parallel, plan.cache))
@@ -116,11 +115,26 @@ def _tile_reduction(
     if cuts and (summed := summed_results(op)):
         extents, outputs = op.loop_sizes(here), [op.inits[i] for i in summed]
         loops = [SummedLoop(d, extents[d], longest_extent(op, d), sizes[d]) for d, _, _ in cuts]
-        if blocks := plan_blocks(here, loops, _TILES_PER_BLOCK):
+        if blocks := plan_blocks(here, loops):
             op, groups = _tile(rewriter, op, [Cut(*pair) for pair in blocks.sizes.items()])
             total_after_each_block(rewriter, groups, outputs)
     op, tiles = _tile(rewriter, op, cuts)
     return op, [*groups, *tiles]
+
+
+def _fill_if_empty(
+    rewriter: Rewriter, op: linalg.StructuredOp, fills: dict[int, linalg.Fill], reduced: Sequence[Cut]
+) -> None:
+    """An empty reduction has no first block to store the fills."""
+    extents = op.loop_sizes(rewriter) if reduced else []
+    dynamic = [extents[cut.loop] for cut in reduced if isinstance(extents[cut.loop], Value)]
+    if not dynamic:
+        return
+    shortest = affine.minimum(rewriter, dims(len(dynamic)), *dynamic)
+    branch = scf.If.build(rewriter, arith.compare(rewriter, "eq", shortest, 0), [])
+    inside = rewriter.before(branch.then_region.block.terminator)
+    for fill in fills.values():
+        convert_to_loops(inside, inside.clone(fill))
 
 
 def _take_over(
@@ -129,10 +143,6 @@ def _take_over(
     """Erases the fills. The first of the `blocks` of the reduction starts from their values instead."""
     if not fills:
         return {}
-    for loop in blocks:  # an empty reduction still has to store them
-        if isinstance(as_static(loop.upper_bound), Value):
-            at_least_one = affine.maximum(rewriter.before(loop), [dim(0), 1], loop.upper_bound)
-            rewriter.set_operand(loop, 1, arith.as_value(rewriter.before(loop), at_least_one))
     is_first = arith.all_of(
         rewriter, [arith.compare(rewriter, "eq", loop.induction_var, 0) for loop in blocks]
     )
