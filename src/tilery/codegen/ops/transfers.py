@@ -14,7 +14,7 @@ from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import ONE, ZERO, Offset, Point
 from tilery.codegen.vectors import views
 from tilery.codegen.vectors.recipe import SCATTERED, Vec, pieces, uniform
-from tilery.codegen.vectors.storage import overwrite, scratch_window, settle
+from tilery.codegen.vectors.storage import evaluated, overwrite, scratch_window, settle
 from tilery.codegen.vectors.window import Window, address
 from tilery.codegen.writer import Code
 from tilery.dialects import memref, vector
@@ -163,7 +163,8 @@ def emit_gather(f: Function, op: vector.Gather) -> Held:
 
     costs = [SCATTERED] * len(other.shape)
     result = Vec(other.shape, element, costs, compute, [indices, mask, other], reads_memory=True)
-    return result
+    # Each lane is checked as it is read, whether or not anything uses it.
+    return evaluated(f.code, result) if CHECKED in op.attrs else result
 
 
 @emits(vector.Scatter)

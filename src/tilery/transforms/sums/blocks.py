@@ -14,16 +14,14 @@ from tilery.affine import dim
 from tilery.analysis.contractions import is_contraction
 from tilery.dialects import affine, arith, linalg
 from tilery.dialects import math as math_dialect
-from tilery.ir import Index, Value, as_static
+from tilery.ir import Index, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.sums.policy import rounding_accumulations
 
 # Pairwise summation adds 16 terms in a row, and the error in the worst case is proportional to that count.
 TERMS_PER_BLOCK = 32
-_TERMS_IN_LONG_CONTRACTION = 64
-_TERMS_IN_SHORT_CONTRACTION = 128
+_TERMS_PER_BLOCK_OF_A_CONTRACTION = 64  # its speed is bound by the arithmetic, which each block adds to
 _MOST_UNCOMPENSATED_BLOCKS = 32
-_SHORT_CONTRACTION = 2048  # terms
 
 
 class SummedLoop(NamedTuple):
@@ -51,23 +49,15 @@ def most_terms(loops: Sequence[SummedLoop]) -> float:
     return 0 if 0 in counts else math.prod(counts)
 
 
-def terms_per_block(rewriter: Rewriter, op: linalg.StructuredOp) -> Index:
-    """More in a contraction, whose speed is bound by the arithmetic that blocks add to."""
-    if not is_contraction(op):
-        return TERMS_PER_BLOCK
-    sizes = op.loop_sizes(rewriter)
-    depth = affine.product(rewriter, [sizes[loop] for loop in op.reduction_dims])
-    is_short = rewriter.folded(arith.CmpI("sle", *arith.as_values(rewriter, [depth, _SHORT_CONTRACTION])))
-    lengths = arith.as_values(rewriter, [_TERMS_IN_SHORT_CONTRACTION, _TERMS_IN_LONG_CONTRACTION])
-    return as_static(rewriter.folded(arith.Select(is_short, *lengths)))
+def terms_per_block(op: linalg.StructuredOp) -> int:
+    return _TERMS_PER_BLOCK_OF_A_CONTRACTION if is_contraction(op) else TERMS_PER_BLOCK
 
 
 def plan_blocks(
-    rewriter: Rewriter, loops: Sequence[SummedLoop], terms: Index = TERMS_PER_BLOCK
+    rewriter: Rewriter, loops: Sequence[SummedLoop], terms: int = TERMS_PER_BLOCK
 ) -> Blocks | None:
     """Blocks of at most so many terms, for loops that are given outermost first. None if one would do."""
-    fewest = terms if isinstance(terms, int) else _TERMS_IN_LONG_CONTRACTION
-    if most_terms(loops) <= fewest:
+    if most_terms(loops) <= terms:
         return None
     sizes: dict[int, Index] = {}
     room: Index = terms  # how many more times the inner loops fit in a block
@@ -79,7 +69,7 @@ def plan_blocks(
             count = -(-trips // room)
             sizes[each.loop] = -(-trips // count) * each.step
         room = affine.maximum(rewriter, [dim(0), 1], affine.floordiv(rewriter, room, trips))
-    return Blocks(dict(reversed(sizes.items())), most_terms(loops) > fewest * _MOST_UNCOMPENSATED_BLOCKS)
+    return Blocks(dict(reversed(sizes.items())), most_terms(loops) > terms * _MOST_UNCOMPENSATED_BLOCKS)
 
 
 def add_to_total(

@@ -19,7 +19,7 @@ from tilery.transforms.structured.kernel.plan import PLAN, Plan
 from tilery.transforms.structured.layout.panels import can_pack, pack_into_panels
 from tilery.transforms.structured.long_sums import total_after_each_block
 from tilery.transforms.structured.loop_order import permute_loops
-from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_results, terms_per_block
+from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_results
 from tilery.transforms.tiling.nests import Cut
 from tilery.transforms.tiling.tile import cut_into_tiles
 from tilery.transforms.vector.vectorize.register_tiles import Start, vectorize_in_tiles
@@ -43,7 +43,6 @@ def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan) -> Non
     op, plan = _with_lanes_last(rewriter, op, plan)
     reduced = [loop for loop in plan.order if loop in revisiting_loops(op, 0)]
     parallel = [loop for loop in plan.order if loop not in reduced]
-    terms = terms_per_block(rewriter.before(op), op) if summed_results(op) else 0
     if fills:
         _fill_if_empty(rewriter.before(op), op, fills, _cuts(op, reduced, plan.cache))
 
@@ -57,7 +56,7 @@ def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan) -> Non
                 rewriter, op, position, plan.registers[-1], parallel + reduced, outermost_block
             )
     starts = _take_over(rewriter.before(op), fills, reduced_blocks)
-    vectorize_in_tiles(rewriter, op, plan.registers, plan.order, starts, terms)
+    vectorize_in_tiles(rewriter, op, plan.registers, plan.order, starts)
 
 
 def _with_lanes_last(

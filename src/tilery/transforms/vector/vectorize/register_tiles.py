@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from tilery.analysis.bounds.loop_sizes import longest_extent
 from tilery.analysis.loop_roles import revisiting_loops
-from tilery.analysis.reductions.accumulations import accumulations_of
+from tilery.analysis.reductions.accumulations import Accumulation, accumulations_of
 from tilery.dialects import arith, linalg, vector
-from tilery.ir import FloatType, Index, Value
+from tilery.ir import FloatType, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.reordering import allow_reordered_accumulation
-from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_results
+from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_results, terms_per_block
 from tilery.transforms.sums.policy import wants_accurate_sums
 from tilery.transforms.tiling.peeling import Positions, Segment, TilePosition, for_each_tile
 from tilery.transforms.vector.vectorize.accesses import Access
@@ -43,13 +43,12 @@ def vectorize_in_tiles(
     sizes: Sequence[int],
     order: Sequence[int],
     starts: Mapping[int, Start],
-    terms_per_block: Index,
 ) -> None:
     """Replaces an op on buffers. The loops are nested in that order, but with the reduced ones inside."""
     here, reduced = rewriter.before(op), revisiting_loops(op, 0)
     extents = op.loop_sizes(here)
     segments = [Segment.whole(loop, extents[loop], sizes[loop]) for loop in order]
-    tiles = _Tiles(here, op, [each for each in segments if each.loop in reduced], starts, terms_per_block)
+    tiles = _Tiles(here, op, [each for each in segments if each.loop in reduced], starts)
     for_each_tile(here, [each for each in segments if each.loop not in reduced], {}, (), tiles.build)
     sources = [value.op for value in op.operands]
     rewriter.erase(op)
@@ -69,7 +68,6 @@ class _Tiles:
         op: linalg.StructuredOp,
         reduced: Sequence[Segment],
         starts: Mapping[int, Start],
-        terms_per_block: Index,
     ) -> None:
         self.op, self.reduced, self.starts = op, reduced, starts
         is_strict = not wants_accurate_sums(op)
@@ -84,7 +82,7 @@ class _Tiles:
         self.summed, self.blocks = summed_results(op), None
         if self.summed:
             loops = [SummedLoop(s.loop, s.extent, longest_extent(op, s.loop), s.step) for s in reduced]
-            self.blocks = plan_blocks(rewriter, loops, terms_per_block)
+            self.blocks = plan_blocks(rewriter, loops, terms_per_block(op))
 
     def build(self, rewriter: Rewriter, positions: Positions, carried: Sequence[Value]) -> Sequence[Value]:
         op = self.op
@@ -105,8 +103,21 @@ class _Tiles:
                 start = output.own_lanes(lanes)
             else:
                 start = vector.extract(rewriter, lanes, [0] * len(space.dims))
-            output.write(rewriter.value(vector.MultiDimReduction(found.kind, total, start, sorted(steps))))
+            output.write(self._finish(rewriter, found, total, start, is_sum=i in self.summed))
         return carried
+
+    def _finish(
+        self, rewriter: Rewriter, found: Accumulation, total: Value, start: Value, *, is_sum: bool
+    ) -> Value:
+        """Combines the accumulator's lanes along the reduced loops, and the output's present value."""
+        loops = sorted(each.loop for each in self.reduced)
+        if not is_sum or all(each.step == 1 for each in self.reduced):
+            return rewriter.value(vector.MultiDimReduction(found.kind, total, start, loops))
+        # The present value may be far larger than a lane, so it is rounded only once.
+        zero = arith.constant(rewriter, -0.0, start.type)
+        return rewriter.value(
+            arith.AddF(start, rewriter.value(vector.MultiDimReduction("add", total, zero, loops)))
+        )
 
     def _accumulate(
         self, rewriter: Rewriter, positions: Positions, starts: Sequence[Value]
