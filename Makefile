@@ -16,7 +16,7 @@ test: .venv/.installed-dev
 # These need PyTorch, torch-mlir and Dask; `make test` skips them unless those are installed.
 test-integration: build/integration/.installed
 	TILERY_REQUIRE_INTEGRATION=1 build/integration/bin/python -m pytest -q -p no:cacheprovider \
-		tests/frontends/test_torch.py tests/test_portable.py
+		tests/frontends/test_torch.py tests/test_portable.py tests/test_released_manual.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -194,3 +194,11 @@ def test_the_kernels_exist_while_a_printed_schedule_runs():
     module = tilery.parse(LAYERS)
     tilery.schedule.apply_schedule(module, schedule)
     assert module.walk(scf.For) and not module.walk(linalg.StructuredOp)
+
+
+@pytest.mark.parametrize("kind", ["tensor", "memref"])
+def test_random_inputs_for_lowered_text_have_sizes_that_agree(kind, tmp_path):
+    source, lowered = tmp_path / "f.mlir", tmp_path / "lowered.mlir"
+    source.write_text(einsum_text("mk,kn->mn", dict.fromkeys("mnk", 0), "f32", kind=kind, dynamic=True))
+    assert main(["opt", str(source), "--tilery-pipeline", "-o", str(lowered)]) == 0
+    assert main(["run", str(lowered)]) == 0

@@ -204,6 +204,8 @@ class Sizes:
                 self._join(*([a for i, a in enumerate(_axes(v)) if i != op.dim] for v in (value, op.result)))
         elif op.name == "cf.assert":
             self._relate_assertion(op.operands[0].op)
+        elif op.name == "tilery.guard" and op.predicate == "eq":  # all that is left of a lowered op's sizes
+            self._join(op.indices[:1], op.indices[1:2])
         elif isinstance(op, Call) and not op.function.is_external:
             self._join_shapes(op.operands, op.function.body.block.args)
             self._join_shapes(op.results, op.function.body.blocks[-1].terminator.operands)
