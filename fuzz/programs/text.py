@@ -16,6 +16,17 @@ Item = TypeVar("Item")
 _DTYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64", "i1": "bool"}
 _DTYPES |= {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
 
+# For each named op, the loops of its two inputs and of its output.
+CONTRACTIONS = {
+    "dot": "k,k,",
+    "matvec": "mk,k,m",
+    "vecmat": "k,kn,n",
+    "matmul": "mk,kn,mn",
+    "batch_matvec": "bmk,bk,bm",
+    "batch_matmul": "bmk,bkn,bmn",
+    "batch_reduce_matmul": "bmk,bkn,mn",
+}
+
 
 class Dim(NamedTuple):
     size: int

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from helpers.compiling import assert_same_outcome
 from helpers.explaining import matmul, planned
 from helpers.oracle import SHARED
-from helpers.running import assert_same_results, random_arguments
+from helpers.running import random_arguments
 from helpers.sums import einsum_text
 
 import tilery
@@ -13,7 +14,6 @@ from tilery.dialects import linalg, scf
 from tilery.driver import compiler
 from tilery.driver.options import Options
 from tilery.driver.pipeline import PIPELINE
-from tilery.interpreter.comparison import observe
 from tilery.passes.runner import Pipeline, parse_pass, run_pipeline
 
 LAYERS = """
@@ -61,13 +61,6 @@ def texts_after_each_pass(text):
         run_pipeline(module, Pipeline("any", [parse_pass(name)]))
         if (printed := str(module)) != text:
             yield name, (text := printed)
-
-
-def assert_same_outcome(function, reference, arguments):
-    actual, expected = observe(function, arguments), observe(reference, arguments)
-    assert actual.keys() == expected.keys()
-    for part in expected:
-        assert_same_results(actual[part], expected[part])
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -33,10 +33,14 @@ def assert_agrees(text, *argument_lists, entry="f", **options):
     """On each list of arguments, or on seeded ones: the same results, memrefs and printed text."""
     function, reference = compiled(text, **options)[entry], tilery.interpret(text)[entry]
     for arguments in argument_lists or [random_arguments(text, seed, entry) for seed in (0, 1)]:
-        actual, expected = observe(function, arguments), observe(reference, arguments)
-        assert actual.keys() == expected.keys()
-        for part in expected:
-            assert_same_results(actual[part], expected[part])
+        assert_same_outcome(function, reference, arguments)
+
+
+def assert_same_outcome(function, reference, arguments):
+    actual, expected = observe(function, arguments), observe(reference, arguments)
+    assert actual.keys() == expected.keys()
+    for part in expected:
+        assert_same_results(actual[part], expected[part])
 
 
 def error_of(function, *arguments):

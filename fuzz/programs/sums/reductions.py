@@ -12,19 +12,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fuzz.programs.sums import bounds, data
 from fuzz.programs.sums.bounds import Bound
 from fuzz.programs.sums.draft import Draft, Operand
-from fuzz.programs.text import Dim, indexing_maps, ins_and_outs, listed
+from fuzz.programs.text import CONTRACTIONS, Dim, indexing_maps, ins_and_outs, listed
 
 Total = tuple[Operand, list[Bound]]
 
-_CONTRACTIONS = {
-    "dot": "k,k,",
-    "matvec": "mk,k,m",
-    "vecmat": "k,kn,n",
-    "matmul": "mk,kn,mn",
-    "batch_matvec": "bmk,bk,bm",
-    "batch_matmul": "bmk,bkn,bmn",
-    "batch_reduce_matmul": "bmk,bkn,mn",
-}
 # The image's, the window's and the output's loops. The image's h and w are the output's plus y and x.
 _WINDOWED = {
     "conv_1d": "w,x,w",
@@ -116,11 +107,11 @@ def product(draft: Draft) -> Total:
 def contraction(draft: Draft) -> Total:
     draft.may_widen()
     name, form = (
-        draft.rng.choice(list(_CONTRACTIONS)),
+        draft.rng.choice(list(CONTRACTIONS)),
         draft.rng.choice(["named", "named", "contract", "generic"]),
     )
     draft.features.add(name)
-    subscripts = _CONTRACTIONS[name].split(",")
+    subscripts = CONTRACTIONS[name].split(",")
     if form != "named":
         subscripts = ["".join(draft.shuffled(each)) for each in subscripts]
     left, right, kept = subscripts

@@ -6,21 +6,12 @@ from collections.abc import Callable, Sequence
 
 from fuzz.programs.tensors.bodies import Body
 from fuzz.programs.tensors.draft import Draft, Tensor
-from fuzz.programs.text import Dim, ins_and_outs, is_float, listed, volume, width
+from fuzz.programs.text import CONTRACTIONS, Dim, ins_and_outs, is_float, listed, volume, width
 
 Access = tuple[Tensor, Sequence[object]]  # an operand and its subscripts: loop numbers, or expressions
 
 _WIDER = {"i8": "i32", "i16": "i32", "f16": "f32", "bf16": "f32", "i1": "i32"}
-_CONTRACTIONS = {
-    "dot": "k,k,",
-    "matvec": "mk,k,m",
-    "vecmat": "k,kn,n",
-    "matmul": "mk,kn,mn",
-    "batch_matvec": "bmk,bk,bm",
-    "batch_matmul": "bmk,bkn,bmn",
-    "batch_reduce_matmul": "bmk,bkn,mn",
-    "mmt4d": "mkac,nkbc,mnab",
-}
+_CONTRACTIONS = CONTRACTIONS | {"mmt4d": "mkac,nkbc,mnab"}
 # The input's, the window's and the output's dimensions. The window slides along h and w.
 _WINDOWED = {
     "conv_1d_nwc_wcf": "nwc,wcf,nwf",
