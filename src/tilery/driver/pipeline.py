@@ -72,10 +72,13 @@ def run_passes(module: Operation, names: Sequence[str], context: Context) -> Non
     if _APPLY_SCHEDULE in names[:position] and _has_a_schedule_waiting(module, context):
         position = names.index(_APPLY_SCHEDULE)  # the later stages must then see what it has changed
     while position < len(names):
-        if names[position] in _PROGRESS:
-            stage(_PROGRESS[names[position]])
-        run_pass(module, parse_pass(names[position]), context)
-        position = max(position + 1, _first_undone(module, names))
+        name = names[position]
+        if name in _PROGRESS:
+            stage(_PROGRESS[name])
+        run_pass(module, parse_pass(name), context)
+        position += 1
+        if name == _APPLY_SCHEDULE:  # its steps may have run later stages
+            position = max(position, _first_undone(module, names))
 
 
 def _has_a_schedule_waiting(module: Operation, context: Context) -> bool:
