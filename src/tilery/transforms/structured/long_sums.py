@@ -40,7 +40,7 @@ def total_after_each_block(rewriter: Rewriter, loops: Sequence[scf.For], outputs
     """Takes nested loops whose body adds a block of terms to the outputs.
 
     After each block their values move into totals on the side, and after the last the totals move back. If
-    there turns out to be just one block, nothing is moved and the totals take no memory.
+    there turns out to be just one block, nothing is moved, and totals of dynamic size take no memory.
     """
     before, after = rewriter.before(loops[0]), rewriter.after(loops[0])
     inside = rewriter.before(loops[-1].body.block.terminator)
