@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
@@ -71,12 +72,14 @@ def compile(
     threads: int | None = None,
     strict: bool = False,
     unchecked: bool = False,
+    libraries: Iterable[str | os.PathLike[str]] = (),
 ) -> Program:
     """Compiles the module's functions to machine code for this processor.
 
     `schedule` replaces the schedule in the source, and False ignores that one. With `auto`, Tilery schedules
     whatever is left. `threads` limits the threads, and `strict` keeps the order of floating-point arithmetic.
-    `unchecked` leaves out the checks that keep accesses to memrefs within their memory.
+    `unchecked` leaves out the checks that keep accesses to memrefs within their memory. External functions
+    are looked up in the shared `libraries`, in order.
     """
     is_count = hasattr(threads, "__index__") and not isinstance(threads, bool)
     if threads is not None and not (is_count and threads >= 1):
@@ -89,8 +92,19 @@ def compile(
             "auto": bool(auto),
             "strict": bool(strict),
             "unchecked": bool(unchecked),
+            "libraries": _library_paths(libraries),
         }
         return _compiled(Recipe(_compiled, list(map(_snapshot, given)), threads=int(threads or 0), **flags))
+
+
+def _library_paths(libraries: Iterable[str | os.PathLike[str]]) -> tuple[str, ...]:
+    """A bare name in a str is the system's to find. Other paths must outlast a change of folder."""
+    paths = list(libraries) if isinstance(libraries, Iterable) and not isinstance(libraries, str) else None
+    if paths is None or not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
+        raise Error(f"expected libraries to be a list of paths, but got {libraries!r}")
+    return tuple(
+        path if isinstance(path, str) and os.sep not in path else os.path.abspath(path) for path in paths
+    )
 
 
 @limits.deep_nesting
@@ -104,7 +118,8 @@ def _compiled(recipe: Recipe) -> Program:
 
     options = Options.for_host(**recipe.options)
     texts = [each for each in recipe.sources if isinstance(each, Source)]
-    key = program_cache.key_for(texts, options) if len(texts) == len(recipe.sources) else None
+    is_cacheable = len(texts) == len(recipe.sources) and not options.libraries
+    key = program_cache.key_for(texts, options) if is_cacheable else None
     generated = program_cache.restore(key, texts) if key else None
     if generated is None:
         with collector_paused():

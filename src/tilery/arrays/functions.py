@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -15,6 +15,9 @@ from tilery.ir import Error, Type
 from tilery.ir.layouts import strided_layout
 
 _WRITTEN_TYPE = "tilery.written_type"
+UNSIGNED = "tilery.unsigned"
+"""Marks an argument or result whose signless integers are unsigned ones to the caller."""
+
 _STAND_INS = {"!shape.shape": ir.TensorType((ir.DYNAMIC,), ir.INDEX), "!shape.size": ir.INDEX}
 
 
@@ -24,6 +27,9 @@ def keep_written_types(module: ir.Operation) -> None:
         type = function.function_type
         if any(map(ir.is_tensor, (*type.inputs, *type.results))):
             function.attrs.setdefault(_WRITTEN_TYPE, ir.TypeAttr(type))
+    for function in module.walk(func.Func):
+        if function.is_external and any(map(ir.is_tensor, function.function_type.results)):
+            function.attrs.setdefault(_WRITTEN_TYPE, ir.TypeAttr(function.function_type))
 
 
 def written_type(function: func.Func) -> ir.FunctionType:
@@ -49,23 +55,29 @@ def _on_buffers(type: ir.FunctionType) -> list[list[object]]:
 
 
 def signature_of(function: func.Func) -> Signature:
-    def convert(role: str, types: Sequence[Type]) -> tuple[Parameter, ...]:
+    def convert(
+        role: str, types: Sequence[Type], attributes: Sequence[Container[str]] | None
+    ) -> tuple[Parameter, ...]:
         parameters = []
         for position, type in enumerate(types, 1):
             try:
-                parameters.append(_parameter_of(type))
+                parameter = _parameter_of(type)
             except Error as error:
                 place = f"@{function.sym_name} can't be called from Python: {role} {position} is a {type}"
                 raise Error(f"{place}, and {error.message}", function.loc) from None
+            is_marked = attributes is not None and UNSIGNED in attributes[position - 1]
+            parameters.append(_as_unsigned(parameter) if is_marked else parameter)
         return tuple(parameters)
 
     type = written_type(function)
-    parameters = list(convert("argument", type.inputs))
+    parameters = list(convert("argument", type.inputs, function.arg_attrs))
     arguments = () if function.is_external else function.body.block.args
     for argument in arguments:
         if ir.is_memref(type.inputs[argument.index]) and not may_be_written(argument):
             parameters[argument.index] = replace(parameters[argument.index], is_read_only=True)
-    return Signature(function.sym_name, tuple(parameters), convert("result", type.results))
+    return Signature(
+        function.sym_name, tuple(parameters), convert("result", type.results, function.res_attrs)
+    )
 
 
 def _parameter_of(type: Type) -> Parameter:
@@ -88,6 +100,14 @@ def _parameter_of(type: Type) -> Parameter:
     bits = 0 if isinstance(type.element, ir.FloatType) else type.bits
     is_signless = bits > 0 and not getattr(type.element, "signedness", "")
     return Parameter(kind, dtype_of(type.element).name, shape, strides, bits, text, is_signless=is_signless)
+
+
+def _as_unsigned(parameter: Parameter) -> Parameter:
+    if parameter.dtype != f"int{parameter.bits}":
+        return parameter
+    return replace(
+        parameter, dtype=f"u{parameter.dtype}", text=f"{parameter.text} (unsigned)", is_signless=False
+    )
 
 
 def _known(sizes: Sequence[int]) -> tuple[int | None, ...]:

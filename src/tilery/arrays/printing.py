@@ -32,31 +32,47 @@ def _vector(array: Any, element: Callable[[Any], str]) -> str:
     return f"( {', '.join(_vector(row, element) for row in np.atleast_1d(array))} )"
 
 
+def vector_print_style(op: Any) -> tuple[str, bool, bool]:
+    """What `value_text` needs to know of a `vector.print`."""
+    ending = _PUNCTUATION[op.punctuation] if op.string_literal is None else str(op.string_literal)
+    type = op.operands[0].type if op.operands else ir.I1
+    return ending, isinstance(type, ir.VectorType), type.element is ir.INDEX
+
+
+def value_text(value: Any, ending: str, is_vector: bool, is_index: bool) -> str:
+    if value is None:
+        return ending
+    array = np.asarray(value)
+    return _vector(array if is_vector else array[()], _unsigned if is_index else _number) + ending
+
+
 def vector_print_text(op: Any, value: Any) -> str:
     """What the `vector.print` prints when its operand, if it has one, is `value`."""
-    if op.string_literal is not None:
-        return str(op.string_literal)
-    text = ""
-    if op.operands:
-        type, array = op.operands[0].type, np.asarray(value)
-        element = _unsigned if type.element is ir.INDEX else _number
-        text = _vector(array if isinstance(type, ir.VectorType) else array[()], element)
-    return text + _PUNCTUATION[op.punctuation]
+    return value_text(value, *vector_print_style(op))
+
+
+def element_text(value: Any) -> str:
+    """As C++ streams show it, to which an i8 is a character."""
+    return chr(int(value) % 256) if getattr(value, "dtype", None) == np.int8 else _number(value)
 
 
 def _rows(array: Any, depth: int) -> str:
     if not isinstance(array, np.ndarray):
-        return chr(int(array) % 256) if array.dtype == np.int8 else _number(array)
+        return element_text(array)
     separator = (", \n" if array.ndim > 1 else ", ") + " " * depth
     return f"[{separator.join(_rows(row, depth + 1) for row in array)}]"
 
 
-def _memref_header(array: Any, offset: int = 0) -> str:
+def memref_layout(array: Any, offset: int = 0) -> str:
     array = np.asarray(array)
     strides = [stride // array.itemsize for stride in array.strides]
     base = array.ctypes.data - offset * array.itemsize
     layout = f"offset = {offset} sizes = {list(array.shape)} strides = {strides}"
-    return f"Unranked Memref base@ = {base:#x} rank = {array.ndim} {layout}"
+    return f"base@ = {base:#x} rank = {array.ndim} {layout}"
+
+
+def _memref_header(array: Any, offset: int = 0) -> str:
+    return f"Unranked Memref {memref_layout(array, offset)}"
 
 
 def _memref_shape(array: Any, offset: int = 0) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tilery.arrays.printing import is_helper
+from tilery.arrays.utilities import utility_for
 from tilery.dialects import cf, func
 from tilery.ir import Effect, Operation, Trait, Value, is_memref, is_tensor
 
@@ -40,7 +40,8 @@ def _may_write(op: Operation, position: int) -> bool:
     if not is_memref(value.type) or op.name in ("memref.prefetch", "affine.prefetch"):
         return False
     if isinstance(op, func.Call):
-        return op.function.is_external and not is_helper(op.function.sym_name, op.function.function_type)
+        utility = utility_for(op.function.sym_name, op.function.function_type)
+        return op.function.is_external and (utility is None or utility.writes)
     if op.name == "bufferization.to_tensor":
         return "writable" in op.attrs
     effects = op.effects()

@@ -19,6 +19,7 @@ from tilery.version import __version__
 COMMANDS = {
     "opt": "Read, transform and print MLIR, with mlir-opt's flags",
     "run": "Compile a function and run it",
+    "runner": "Run a module's entry point, with mlir-runner's flags",
     "bench": "Time a compiled function",
     "check": "Find the first step of a schedule that changes a result",
     "explain": "Show the loops, copies and schedule that a file compiles to",
@@ -53,6 +54,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 def opt_main() -> int:
     """`tilery-opt`."""
     sys.argv.insert(1, "opt")
+    return main()
+
+
+def runner_main() -> int:
+    """`tilery-runner`."""
+    sys.argv.insert(1, "runner")
     return main()
 
 

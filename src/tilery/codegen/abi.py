@@ -19,7 +19,7 @@ environment.
 
     tilery_alloc(ctx, bytes)    A 64-byte aligned block; null on failure or for a negative size. Blocks that
                                 are neither freed nor returned are freed when the call ends.
-    tilery_free(ctx, block)     Null is ignored.
+    tilery_free(ctx, block)     Null is ignored. FROM_MALLOC plus an address from C's `malloc` is a block too.
     tilery_fail(ctx, site, a, b, c)
                                 Records `faults[site]`, unless the call has a fault already.
     tilery_parallel(ctx, body, env, count)
@@ -52,6 +52,7 @@ FUEL_OFFSET = 24
 SPARE_RECORDS_OFFSET = 48  # a word for generated code, null when a thread joins a call or a parallel loop
 FUEL = 2**23  # steps, each about one scalar instruction: a few milliseconds
 TURN_BYTES = 24
+FROM_MALLOC = 2
 
 DECLARATIONS = """\
 declare noalias align 64 ptr @tilery_alloc(ptr nocapture, i64) nounwind
@@ -104,6 +105,7 @@ class NativeModule:
     entries: dict[str, Entry]
     constants: list[Any] = field(default_factory=list)  # bytes, memoryviews or arrays; each load copies them
     faults: list[Fault] = field(default_factory=list)
+    imports: dict[str, int] = field(default_factory=dict)  # by C symbol, its place in the table of constants
 
 
 def _argument_slots(parameter: Parameter) -> int:

@@ -233,6 +233,20 @@ def copy(code: Code, source: Buffer | Unranked, target: Buffer | Unranked) -> No
         move_bytes(code, target.address(code, at), source.address(code, at), run)
 
 
+def duplicate(code: Code, value: Buffer | Unranked) -> Buffer | Unranked:
+    """A row-major copy in a new block."""
+    new: Buffer | Unranked
+    if isinstance(value, Buffer):
+        new = allocate(code, value.element, value.sizes)
+    else:
+        new = value._replace(offset=ZERO, table=code.scratch(TABLE_BYTES))
+        move_bytes(code, new.table, value.table, Offset(TABLE_BYTES))
+        block = allocate(code, value.element, [new.lay_out_densely(code)]).block
+        new = new._replace(block=block, base=block)
+    copy(code, value, new)
+    return new
+
+
 def _copy_unranked(code: Code, source: Unranked, target: Unranked) -> None:
     require_equal(code, target.rank, source.rank, "a copy's source and target differ in rank")
     total = word_variable(code, ONE)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tilery.arrays.utilities import POINTER
 from tilery.codegen import buffers, lanes, offsets
 from tilery.codegen.buffers import TABLE_BYTES, Buffer, Unranked, load_word, store_word
 from tilery.codegen.lanes import Unsupported
@@ -35,11 +36,15 @@ def check_type(type: Type) -> None:
         raise Unsupported(f"a vector's lanes can have at most {_WIDEST_LANE} bits, unlike those of {type}")
 
 
+def _is_pointer(type: Type) -> bool:
+    return type is POINTER or isinstance(type, FunctionType)
+
+
 def size_of(type: Type) -> int:
     check_type(type)
     if is_memref(type):
         return 8 * (_SIZES + 2 * type.rank) if type.has_rank else 8 * _TABLE + TABLE_BYTES
-    return 8 if isinstance(type, FunctionType) else buffers.element_bytes(type)
+    return 8 if _is_pointer(type) else buffers.element_bytes(type)
 
 
 def word(code: Code, pointer: str, index: int) -> str:
@@ -49,7 +54,7 @@ def word(code: Code, pointer: str, index: int) -> str:
 def store(code: Code, type: Type, value: Held, cell: str) -> None:
     if isinstance(value, Vec):
         Window.dense(code, cell, value.element, value.shape).write(code, value)
-    elif isinstance(value, str) and isinstance(type, FunctionType):
+    elif isinstance(value, str) and _is_pointer(type):
         code.do(f"store ptr {value}, ptr {cell}")
     elif isinstance(value, str):
         lanes.store(code, type, 1, value, cell)
@@ -69,7 +74,7 @@ def load(code: Code, type: Type, cell: str) -> Held:
     """The value outlasts any later store to the cell."""
     if isinstance(type, VectorType):
         return evaluated(code, Window.dense(code, cell, type.element, type.shape).read())
-    if isinstance(type, FunctionType):
+    if _is_pointer(type):
         return code.emit(f"load ptr, ptr {cell}")
     if not is_memref(type):
         return lanes.load(code, type, 1, cell)

@@ -123,7 +123,8 @@ def _hand_over(code: Code, result: Parameter, type: Type, value: Held, slots: st
         owned = buffers.allocate(code, value.element, list(map(Offset, value.shape)))
         cells.store(code, type, value, owned.base)
     else:
-        owned = value if result.kind == "tensor" else _copy_of(code, value)
+        # A returned memref may be an argument, a global or a view, so Python gets a copy.
+        owned = value if result.kind == "tensor" else buffers.duplicate(code, value)
     _require_describable(code, owned)
     code.do(f"store ptr {owned.block}, ptr {slots}")
     if isinstance(owned, Unranked):
@@ -149,17 +150,3 @@ def _require_describable(code: Code, buffer: Buffer | Unranked) -> None:
     elif len(buffer.sizes) > 1:
         total = grown(total, buffer.sizes)
     code.require(less(code, ZERO, total), "cannot allocate a result with sizes this large")
-
-
-def _copy_of(code: Code, value: Buffer | Unranked) -> Buffer | Unranked:
-    """A returned memref may be an argument, a global or a view, so Python gets a copy."""
-    copy: Buffer | Unranked
-    if isinstance(value, Buffer):
-        copy = buffers.allocate(code, value.element, value.sizes)
-    else:
-        copy = value._replace(offset=ZERO, table=code.scratch(buffers.TABLE_BYTES))
-        buffers.move_bytes(code, copy.table, value.table, Offset(buffers.TABLE_BYTES))
-        block = buffers.allocate(code, value.element, [copy.lay_out_densely(code)]).block
-        copy = copy._replace(block=block, base=block)
-    buffers.copy(code, value, copy)
-    return copy

@@ -8,9 +8,9 @@ from typing import Any, Protocol, TypeVar
 from tilery.codegen import buffers, cells
 from tilery.codegen.buffers import Buffer, Unranked
 from tilery.codegen.cells import Held
+from tilery.codegen.host_calls import HostCall
 from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import Offset, Point, register
-from tilery.codegen.printouts import Printout
 from tilery.codegen.vectors.recipe import DEEPEST_RECIPE, Vec
 from tilery.codegen.vectors.storage import settle
 from tilery.codegen.work import Work
@@ -42,7 +42,8 @@ class Symbols(Protocol):
 
     def function_symbol(self, function: func.Func) -> str: ...
     def constant_index(self, owner: Operation | Attribute, data: Callable[[], Any]) -> int: ...
-    def add_printout(self, printout: Printout) -> int: ...
+    def add_host_call(self, call: HostCall) -> int: ...
+    def is_in_library(self, function: func.Func) -> bool: ...
 
 
 class Function:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tilery.arrays.signature import Signature
 from tilery.codegen import abi
-from tilery.codegen.cells import Record
+from tilery.codegen.cells import Held, Record
 from tilery.codegen.entries import emit_entry
+from tilery.codegen.externals import c_symbol, call_c, call_python
 from tilery.codegen.function import Function
+from tilery.codegen.host_calls import HostCall
 from tilery.codegen.lanes import Unsupported
+from tilery.codegen.ops.constants import table_entry
 from tilery.codegen.ops.control import emit_region
-from tilery.codegen.printouts import Printout
 from tilery.codegen.turns import emit_in_turn
 from tilery.codegen.work import Work
 from tilery.codegen.writer import Code, Unit
@@ -24,17 +26,22 @@ from tilery.target.processor import Target
 
 class Generated(NamedTuple):
     native: abi.NativeModule
-    printouts: list[Printout]  # by the site that `tilery_host` is given
+    host_calls: list[HostCall]  # by the site that `tilery_host` is given
     refused: dict[str, Error]  # the functions that have no entry point, and why
 
 
 def generate(
-    functions: Mapping[str, tuple[func.Func, Signature]], target: Target, *, strict: bool, parallel: bool
+    functions: Mapping[str, tuple[func.Func, Signature]],
+    target: Target,
+    *,
+    strict: bool,
+    parallel: bool,
+    in_libraries: Container[func.Func] = (),
 ) -> Generated:
     """Code for the functions and all that they call. One that can't be compiled doesn't stop the others."""
     modules = {[function, *function.ancestors()][-1] for function, _ in functions.values()}
     stateful = {function for module in modules for function in stateful_functions(module)}
-    generator = _Generator(Unit(target, strict=strict, parallel=parallel), stateful)
+    generator = _Generator(Unit(target, strict=strict, parallel=parallel), stateful, in_libraries)
     entries, refused = {}, {}
     for name, (function, signature) in functions.items():
         try:
@@ -42,18 +49,19 @@ def generate(
         except Error as error:
             refused[name] = error
     unit = generator.unit
-    return Generated(
-        abi.NativeModule(unit.text(), entries, unit.constants, unit.faults), generator.printouts, refused
-    )
+    native = abi.NativeModule(unit.text(), entries, unit.constants, unit.faults, generator.imports)
+    return Generated(native, generator.host_calls, refused)
 
 
 class _Generator:
-    def __init__(self, unit: Unit, stateful: set[func.Func]) -> None:
+    def __init__(self, unit: Unit, stateful: set[func.Func], in_libraries: Container[func.Func]) -> None:
+        self._in_libraries = in_libraries
         self.unit, self.work = unit, Work()
         self._stateful, self._turn_constant = stateful, len(unit.constants)
         if stateful:
             unit.constants.append(bytes(abi.TURN_BYTES))
-        self.printouts: list[Printout] = []
+        self.host_calls: list[HostCall] = []
+        self.imports: dict[str, int] = {}
         self._symbols: dict[func.Func, str] = {}
         self._waiting: list[func.Func] = []
         self._constants: dict[Operation | Attribute, int] = {}
@@ -70,9 +78,12 @@ class _Generator:
             self._constants[owner] = len(self.unit.constants) - 1
         return self._constants[owner]
 
-    def add_printout(self, printout: Printout) -> int:
-        self.printouts.append(printout)
-        return len(self.printouts) - 1
+    def add_host_call(self, call: HostCall) -> int:
+        self.host_calls.append(call)
+        return len(self.host_calls) - 1
+
+    def is_in_library(self, function: func.Func) -> bool:
+        return function in self._in_libraries
 
     def entry(self, function: func.Func, signature: Signature) -> abi.Entry:
         """On an error, whatever was emitted for this entry is taken back."""
@@ -101,5 +112,23 @@ class _Generator:
         frame = Record(code, [*type.inputs, *type.results], "%frame")
         count = len(type.inputs)
         arguments = frame.load(0, count)
-        emit_region(Function(self, code), function.body, arguments, lambda v: frame.store(v, count), "done")
+        if function.is_external:
+            code.location = function.loc
+            frame.store(self._call_outside(code, function, arguments), count)
+            code.jump("done")
+        else:
+            emit_region(
+                Function(self, code), function.body, arguments, lambda v: frame.store(v, count), "done"
+            )
         code.finish(self._symbols[function], "ptr noalias %frame")
+
+    def _call_outside(self, code: Code, function: func.Func, arguments: Sequence[Held]) -> list[Held]:
+        type = function.function_type
+        if not self.is_in_library(function):
+            results = call_python(Function(self, code), function.sym_name, type.inputs, arguments)
+            return Record(code, type.results, results).load()
+        # The loader puts the address in place of this constant's, so no name of the user's goes into LLVM IR.
+        index = self.imports.setdefault(c_symbol(function), len(self.unit.constants))
+        if index == len(self.unit.constants):
+            self.unit.constants.append(b"")
+        return call_c(code, function, table_entry(code, index), arguments)

@@ -116,7 +116,7 @@ class Work:
 
     def charge_for(self, call: func.Call | func.CallIndirect) -> int:
         """What the call must charge, or 0 if the code around it counts it in."""
-        if isinstance(call, func.CallIndirect):
+        if isinstance(call, func.CallIndirect) or call.function.is_external:
             return SHORT
         steps = self.of_body(call.function)
         return 0 if self._calls_leaf(call) and steps <= SHORT else steps

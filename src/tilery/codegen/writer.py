@@ -193,6 +193,12 @@ class Code:
             self._allocas.append(f"  {name} = alloca [{max(size, 1)} x i8], align {64 if size >= 32 else 16}")
         return name
 
+    def scratch_for(self, llvm_type: str) -> str:
+        """Stack memory for a value whose layout only LLVM knows."""
+        name = self.name()
+        self._allocas.append(f"  {name} = alloca {llvm_type}")
+        return name
+
     def fuel(self) -> str:
         """The function's copy of the fuel in its context (see `polls`), which LLVM can keep in a register."""
         self._fuel = self._fuel or self.scratch(8)

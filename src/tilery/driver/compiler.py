@@ -18,11 +18,13 @@ from tilery.autoschedule.script import SavedScript
 from tilery.codegen.module import Generated, generate
 from tilery.dialects import func
 from tilery.dialects.builtin import Module
+from tilery.driver.linking import addresses_of, functions_in_libraries
 from tilery.driver.options import Options
 from tilery.driver.pipeline import has_built_its_kernels, passes_between, passes_for, run_passes
 from tilery.driver.scheduling import schedule_the_rest
 from tilery.ir import Error, is_memref
 from tilery.passes.context import Context, Watcher
+from tilery.runtime.host import libc
 from tilery.support.progress import stage
 from tilery.transforms.sums.policy import ACCURATE_SUMS
 
@@ -38,7 +40,14 @@ def lower(module: Module, options: Options, watcher: Watcher | None = None) -> G
         if name in signatures
     }
     stage("writing LLVM IR")
-    generated = generate(entries, options.target, strict=options.strict, parallel=options.threads > 1)
+    in_libraries = functions_in_libraries(module, options.libraries)
+    generated = generate(
+        entries,
+        options.target,
+        strict=options.strict,
+        parallel=options.threads > 1,
+        in_libraries=in_libraries,
+    )
     generated.refused.update(refused)
     if public and all(name in generated.refused for name in public):
         raise generated.refused[public[0]]
@@ -103,10 +112,19 @@ def load(
     stage("loading")
 
     def host(site: int, cell: int) -> None:
-        sys.stdout.write(generated.printouts[site].render(cell))
+        if options.libraries:  # C has a buffer of its own for the same stream
+            libc.fflush(None)
+        generated.host_calls[site].run(cell)
+        if options.libraries:
+            sys.stdout.flush()
 
     functions: dict[str, Callable[..., Any]] = runtime.load(
-        generated.native, object_code, threads=options.threads, host=host, stand_in=stand_in
+        generated.native,
+        object_code,
+        threads=options.threads,
+        host=host,
+        stand_in=stand_in,
+        addresses=addresses_of(generated.native.imports, options.libraries),
     )
     return Program(functions | {name: partial(_refuse, error) for name, error in generated.refused.items()})
 

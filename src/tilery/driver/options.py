@@ -18,6 +18,7 @@ class Options:
     auto: bool = True
     strict: bool = False
     unchecked: bool = False  # whether to leave out the checks on memrefs
+    libraries: tuple[str, ...] = ()  # where external functions are looked up, in order
 
     @staticmethod
     def for_host(threads: int | None = None, **others: Any) -> Options:

@@ -62,7 +62,7 @@ def _is_plain_pass(name: str) -> bool:
 def store(key: str, generated: Generated, sources: Sequence[Source]) -> None:
     native = generated.native
     size = sum(each.nbytes if isinstance(each, np.ndarray) else len(each) for each in native.constants)
-    if extensions.rules or generated.printouts or generated.refused or size > cache.shard_bytes():
+    if extensions.rules or generated.host_calls or generated.refused or size > cache.shard_bytes():
         return
     blobs = [np.ascontiguousarray(constant).reshape(-1).view(np.uint8) for constant in native.constants]
 

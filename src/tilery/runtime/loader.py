@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -47,10 +47,11 @@ def load(
     threads: int,
     host: Callable[[int, int], object],
     stand_in: Callable[[str], object] | None = None,
+    addresses: Mapping[str, int] = MappingProxyType({}),
 ) -> dict[str, Callable[..., Any]]:
     """One callable for each entry. They share one copy of the constants, and keep the code alive.
 
-    A callable pickles as `stand_in(name)`.
+    A callable pickles as `stand_in(name)`. `addresses` are those of the module's imports.
     """
     if not module.entries:
         return {}
@@ -58,6 +59,8 @@ def load(
     library = Library(object_code, support.imports_for(object_code), symbols)
     buffers = [_aligned_copy(constant) for constant in module.constants]
     pointers = np.array([buffer.ctypes.data for buffer in buffers], np.uintp)
+    for symbol, index in module.imports.items():
+        pointers[index] = addresses[symbol]
     raise_fault = partial(_raise_fault, (*module.faults, *RUNTIME_FAULTS))
     storage = library, buffers, pointers
     threads = min(threads, available_cpus(), support.MAX_THREADS)

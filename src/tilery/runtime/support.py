@@ -139,6 +139,7 @@ def template_values(target: Target) -> dict[str, object]:
         **{outcome.name: outcome.value for outcome in abi.TurnOutcome},
         "HAS_HUGE_PAGES": int(is_linux),
         "FUEL": abi.FUEL,
+        "FROM_MALLOC": abi.FROM_MALLOC,
         "SIGNAL_CHECK_NANOSECONDS": _SIGNAL_CHECK_NANOSECONDS,
         "FORK_PATIENCE_NANOSECONDS": int(forking.PATIENCE_FOR_CALLS_SECONDS * 1e9),
         "NO_SPARE_STACK": abi.runtime_site(abi.NO_SPARE_STACK),

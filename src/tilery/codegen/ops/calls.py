@@ -1,19 +1,17 @@
-"""Calls: to the module's functions, and to Python for printing."""
+"""Calls of functions, and printing."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-
-from tilery.arrays import printing
-from tilery.codegen import abi, buffers, cells, polls
-from tilery.codegen.buffers import Buffer, Unranked
+from tilery.arrays.printing import vector_print_style
+from tilery.arrays.utilities import utility_for
+from tilery.codegen import abi, cells, polls
 from tilery.codegen.cells import Held, Record
+from tilery.codegen.externals import call_python
 from tilery.codegen.function import Function, emits
+from tilery.codegen.host_calls import VECTOR_PRINT
 from tilery.codegen.lanes import Unsupported
-from tilery.codegen.printouts import Printout
 from tilery.dialects import func, vector
-from tilery.ir import UnrankedMemRefType, Value, is_memref, types_of
+from tilery.ir import types_of
 
 _STACK_RESERVE = 256 * 1024  # more than one frame takes
 
@@ -24,18 +22,15 @@ def emit_function_value(f: Function, op: func.Constant) -> Held:
 
 
 def _symbol(f: Function, function: func.Func) -> str:
-    if function.is_external:
+    is_undefined = function.is_external and not f.symbols.is_in_library(function)
+    if is_undefined and utility_for(function.sym_name, function.function_type) is None:
         raise Unsupported(f"the external function @{function.sym_name} has no definition")
     return f.symbols.function_symbol(function)
 
 
 @emits(func.Call)
 def emit_call(f: Function, op: func.Call) -> list[Held]:
-    function = op.function
-    if function.is_external and printing.is_helper(op.callee, function.function_type):
-        _print(f, printing.HELPERS[op.callee], op.arguments)
-        return []
-    return _call(f, f"@{_symbol(f, function)}", op)
+    return _call(f, f"@{_symbol(f, op.function)}", op)
 
 
 @emits(func.CallIndirect)
@@ -61,21 +56,4 @@ def _call(f: Function, callee: str, op: func.Call | func.CallIndirect) -> list[H
 
 @emits(vector.Print)
 def emit_print(f: Function, op: vector.Print) -> None:
-    text = partial(printing.vector_print_text, op)
-    _print(f, text if op.operands else partial(text, None), op.operands)
-
-
-def _print(f: Function, text: Callable[..., str], operands: Sequence[Value]) -> None:
-    """Hands Python at most one value, as an unranked memref."""
-    code, data = f.code, "null"
-    printout = Printout(text)
-    for operand in operands:
-        type, held = operand.type, f[operand]
-        if not isinstance(held, Buffer | Unranked):
-            spilled = Record(code, [type])
-            spilled.store([held])
-            held = buffers.of_static_type(code, type, "null", spilled.pointer)
-        record = Record(code, [UnrankedMemRefType(type.element)])
-        record.store([buffers.unranked(code, held)])
-        data, printout = record.pointer, Printout(text, type.element, is_memref(type))
-    code.propagate(f"call i32 @tilery_host(ptr %ctx, i32 {f.symbols.add_printout(printout)}, ptr {data})")
+    call_python(f, VECTOR_PRINT, types_of(op.operands), f.all(op.operands), vector_print_style(op))

@@ -47,8 +47,12 @@ def constant_pointer(f: Function, owner: Operation | Attribute, type: Type, valu
             return b"".join((number % 256**size).to_bytes(size, "little") for number in array.flat)
         return array
 
-    table = f.code.pure(f"load ptr, ptr {cells.word(f.code, '%ctx', abi.CONSTANTS_OFFSET // 8)}")
-    return f.code.pure(f"load ptr, ptr {cells.word(f.code, table, f.symbols.constant_index(owner, data))}")
+    return table_entry(f.code, f.symbols.constant_index(owner, data))
+
+
+def table_entry(code: Code, index: int) -> str:
+    table = code.pure(f"load ptr, ptr {cells.word(code, '%ctx', abi.CONSTANTS_OFFSET // 8)}")
+    return code.pure(f"load ptr, ptr {cells.word(code, table, index)}")
 
 
 def _filled(type: Type, scalar: str) -> Held:

@@ -12,8 +12,8 @@ from tilery.codegen.offsets import ZERO, Offset, Point, register
 from tilery.codegen.ops.control import STEP_FAULT, stepping
 from tilery.codegen.work import Pace
 from tilery.codegen.writer import Code
-from tilery.dialects import scf
-from tilery.ir import INDEX, Trait, Value, captured_values, types_of
+from tilery.dialects import func, scf, vector
+from tilery.ir import INDEX, Operation, Trait, Value, captured_values, types_of
 
 
 @emits(scf.Forall, scf.Parallel)
@@ -21,7 +21,7 @@ def emit_parallel(f: Function, op: scf.Forall | scf.Parallel) -> list[Held]:
     lowers = f.offsets(op.lower_bounds)
     uppers = f.offsets(op.upper_bounds)
     steps = f.offsets(op.steps)
-    if op.results or f.is_threaded or not f.code.unit.parallel or _must_keep_order(op):
+    if op.results or f.is_threaded or not f.code.unit.parallel or _must_keep_order(f, op):
         return _emit_in_sequence(f, op, lowers, uppers, steps)
     counts = tuple(_trip_count(f.code, *bounds) for bounds in zip(lowers, uppers, steps))
     total = _iterations(f.code, counts)
@@ -53,12 +53,23 @@ def emit_parallel(f: Function, op: scf.Forall | scf.Parallel) -> list[Held]:
     return []
 
 
-def _must_keep_order(op: scf.Forall | scf.Parallel) -> bool:
+def _must_keep_order(f: Function, op: scf.Forall | scf.Parallel) -> bool:
     """What a loop prints should come out as it does in the interpreter."""
     names = ("vector.print", "func.call", "func.call_indirect")
-    prints = any(nested.name in names for nested in op.walk())
-    module = [*op.ancestors()][-1]
-    return prints and any(o.name == "vector.print" or getattr(o, "is_external", False) for o in module.walk())
+    if not any(nested.name in names for nested in op.walk()):
+        return False
+    reached: list[Operation] = [op]
+    for holder in reached:
+        for nested in holder.walk():
+            if isinstance(nested, vector.Print):
+                return True
+            callees = [nested.function] if isinstance(nested, func.Call) else []
+            if isinstance(nested, func.CallIndirect):
+                callees = [constant.function for constant in [*op.ancestors()][-1].walk(func.Constant)]
+            if any(callee.is_external and not f.symbols.is_in_library(callee) for callee in callees):
+                return True
+            reached += (callee for callee in dict.fromkeys(callees) if callee not in reached)
+    return False
 
 
 def _trip_count(code: Code, lower: Offset, upper: Offset, step: Offset) -> Offset:

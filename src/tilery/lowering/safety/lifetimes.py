@@ -220,6 +220,8 @@ class _Tracker:
             if isinstance(op, func.Func) and not op.is_external:
                 origins += ((argument, "caller") for argument in op.body.block.args)
                 self._mark_results(op)
+            elif isinstance(op, func.Call) and op.function.is_external:
+                origins += ((result, "heap") for result in _memrefs(op.results))
             elif owner := _owner(op):
                 origins.append((op.result, owner))
         origins = [(value, owner) for value, owner in origins if self._questions(value)]

@@ -236,7 +236,16 @@ keep:
 
 define void @tilery_free(ptr %ctx, ptr %data) noinline {
   %none = icmp eq ptr %data, null
-  br i1 %none, label %done, label %release
+  br i1 %none, label %done, label %classify
+classify:
+  %address = ptrtoint ptr %data to i64
+  %tag = and i64 %address, $FROM_MALLOC
+  %is_ours = icmp eq i64 %tag, 0
+  br i1 %is_ours, label %release, label %foreign
+foreign:
+  %allocation = getelementptr i8, ptr %data, i64 -$FROM_MALLOC
+  call void @free(ptr %allocation)
+  br label %done
 release:
   call void @disown(ptr %data)
   call void @recycle(ptr %data)

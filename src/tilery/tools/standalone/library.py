@@ -48,7 +48,7 @@ def build_library(module: Module, options: Options, prefix: str) -> Library:
     prints = [op.loc for op in module.walk(vector.Print)]
     with collector_paused():
         generated = compiler.lower(module, options, Warner())
-    if generated.printouts:
+    if generated.host_calls:
         raise Error("a library can't print: Tilery does that through Python", next(iter(prints), module.loc))
     exports = _exports(public, generated, prefix)
     faults = [*generated.native.faults]
