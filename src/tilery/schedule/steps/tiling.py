@@ -88,7 +88,7 @@ def _fuse_into_containing_op(step: transform.FuseIntoContaining, state: State) -
     containers, fused = state.ops(step.containing_op), list[Operation]()
     while remaining:
         container = state.one_op(step.containing_op, "containing op")
-        ready = [producer for producer in remaining if fusion.users_inside(producer, container)]
+        ready = [producer for producer in remaining if fusion.is_used_inside(producer, container)]
         producer = max(ready, key=ir.program_order) if ready else next(iter(remaining))
         fused += fusion.fuse_into_containing_op(state.rewriter, producer, container)
         del remaining[producer]

@@ -15,6 +15,7 @@ from tilery.dialects.shaped import Reassociating
 from tilery.ir import Index, Operation, Refusal, Value, program_order
 from tilery.rewrite import Rewriter
 from tilery.transforms.cleanup.tensor_patterns.slices import SLICES_BEFORE_RESHAPES
+from tilery.transforms.tiling.halos import merge_shifted_slices, sink_views, views_used_inside
 from tilery.transforms.tiling.nests import plan_cuts, real_cuts
 from tilery.transforms.tiling.producers import InitFusion, SliceFusion, check_recomputable, fuse_and_keep
 from tilery.transforms.tiling.registry import is_tileable, tiling_of
@@ -42,7 +43,7 @@ def tile_and_fuse(
     """Tiles `op`, and computes inside the loops the tile of each producer that can be tiled, and of theirs.
 
     The producer of an init goes no deeper than the loops outside the first reduction. `through_slices` also
-    reaches producers behind casts, slices and reshapes.
+    reaches producers behind casts, slices and reshapes, and gives shifted slices of one a common tile.
     A producer that is still needed elsewhere stays there too.
     """
     stages = [tile_sizes] if use_forall else _stages(op, tile_sizes, interchange)
@@ -141,9 +142,9 @@ class _Fuser:
         here, view = self.rewriter.before(taken), taken.whole.op
         if view is None or self.loop.contains(view):
             return False
-        offsets = taken.mixed_offsets
-        if isinstance(view, tensor.ExtractSlice) and view.has_unit_strides and not view.dropped_dims:
-            offsets = view.indices_in_whole(here, offsets)
+        lists = taken.mixed_lists
+        if isinstance(view, tensor.ExtractSlice):
+            lists = view.lists_in_whole(here, taken)
         elif not (isinstance(view, tensor.Cast) and view.source.type.has_rank):
             for pattern in SLICES_BEFORE_RESHAPES.rules_for(taken):
                 if taken.parent is not None:
@@ -152,8 +153,7 @@ class _Fuser:
             if has_moved:
                 self.originals.append(view)
             return has_moved
-        source, sizes = view.operands[0], taken.mixed_sizes
-        here.replace(taken, tensor.extract_slice(here, source, offsets, sizes, type=taken.slice_type))
+        here.replace(taken, tensor.extract_slice(here, view.operands[0], *lists, type=taken.slice_type))
         self.originals.append(view)
         return True
 
@@ -176,6 +176,8 @@ class _Fuser:
 
     def _fuse_slices(self, producer: Operation, slices: list[tensor.ExtractSlice]) -> None:
         forms, computed = IndexForms(), dict[object, Value]()
+        if self.through_slices:
+            slices = merge_shifted_slices(self.rewriter, slices)
         for taken in sorted(slices, key=program_order):
             key = (taken.whole, taken.slice_type, *map(forms.of, [*taken.mixed_offsets, *taken.mixed_sizes]))
             if key in computed:
@@ -202,13 +204,25 @@ def users_inside(producer: Operation, container: Operation) -> list[Operation]:
     return [user for user in users if container.contains(user) and not container.contains(producer)]
 
 
+def is_used_inside(producer: Operation, container: Operation) -> bool:
+    """Directly, or through slices and casts."""
+    return bool(users_inside(producer, container)) or _is_viewed_inside(producer, container)
+
+
+def _is_viewed_inside(producer: Operation, container: Operation) -> bool:
+    return not container.contains(producer) and any(
+        views_used_inside(result, container) for result in producer.results
+    )
+
+
 def fuse_into_containing_op(rewriter: Rewriter, producer: Operation, container: Operation) -> list[Operation]:
     """Computes `producer` again at each use in `container`: just the slice that is used, where that can be.
 
+    Where the container reads slices that are taken before it, those that are shifted share one tile.
     Returns the new ops. The producer stays, though it may now be dead.
     """
     users = users_inside(producer, container)
-    if not users:
+    if not is_used_inside(producer, container):
         raise producer.refusal(f"the results of {producer.name} are not used in the {container.name}")
     check_recomputable(producer)
     inits: list[InitFusion] = []
@@ -220,6 +234,12 @@ def fuse_into_containing_op(rewriter: Rewriter, producer: Operation, container: 
                 f"the {container.name} itself uses {producer.name}, other than as a loop's init"
             )
         inits = [InitFusion(container, i) for i, init in enumerate(container.inits) if init.op is producer]
+    if _is_viewed_inside(producer, container):
+        for result in producer.results:
+            sink_views(rewriter, result, container)
+        slices = [user for user in users_inside(producer, container) if isinstance(user, tensor.ExtractSlice)]
+        merge_shifted_slices(rewriter, slices)
+        users = users_inside(producer, container)
     fused = [_fuse_use(rewriter, producer, user, container) for user in users if user is not container]
     return [op for op in fused if op is not None] + [plan.apply(rewriter) for plan in inits]
 
