@@ -7,5 +7,5 @@
 - `bounds`: how large an integer can be, and what divides it.
 - `aliasing`: whether accesses may reach the same memory.
 
-Three smaller modules describe an op as a whole: `named_forms`, `graph_roles` and `statements`.
+Smaller modules describe an op as a whole: `named_forms`, `graph_roles`, `statements` and `winograd`.
 """

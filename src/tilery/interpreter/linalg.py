@@ -16,7 +16,7 @@ from tilery import ir
 from tilery.affine import AffineMap, dim, invert_permutation
 from tilery.arrays.dtypes import Array
 from tilery.dialects import linalg
-from tilery.interpreter import memory, numbers
+from tilery.interpreter import memory, numbers, winograd  # noqa: F401 (its rules are this dialect's)
 from tilery.interpreter.lanes import grid, runs_on_lanes
 from tilery.interpreter.machine import Fault, Machine, check_indices, check_shape, evaluates
 from tilery.interpreter.overlap import repeats_addresses

@@ -78,7 +78,7 @@ class WinogradConv2D(Replacing, name="transform.structured.winograd_conv2d"):
 
 
 class DecomposeWinograd(Replacing, name="transform.structured.decompose_winograd_op"):
-    """Turns a Winograd transform into loops and matmuls."""
+    """Turns a Winograd transform into two contractions with a constant matrix."""
 
 
 class Replace(Replacing, name="transform.structured.replace"):

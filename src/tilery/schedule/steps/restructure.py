@@ -8,7 +8,7 @@ from tilery.rewrite import Patterns
 from tilery.schedule.state import State
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
 from tilery.transforms.builders import destination_style
-from tilery.transforms.structured import convolutions, operands, unit_dims
+from tilery.transforms.structured import convolutions, operands, unit_dims, winograd
 from tilery.transforms.structured import loop_order as loops
 from tilery.transforms.structured.softmax import decompose_softmax
 from tilery.transforms.structured.specialize import specialize
@@ -48,6 +48,17 @@ def _decompose_interface(step: transform.Step, target: linalg.Softmax, state: St
 @applies_to_each(transform.ConvertConv2DToImg2Col)
 def _convert_to_img2col(step: transform.Step, target: Operation, state: State) -> Outcome:
     return convolutions.convert_to_img2col(state.rewriter, target)
+
+
+@applies_to_each(transform.WinogradConv2D)
+def _winograd_conv2d(step: transform.WinogradConv2D, target: Operation, state: State) -> Outcome:
+    m, r = map(int, step.fmr.split("_")[1:])
+    return winograd.winograd_conv2d(state.rewriter, target, m, r)
+
+
+@applies_to_each(transform.DecomposeWinograd, linalg.WinogradTransform)
+def _decompose_winograd(step: transform.Step, target: linalg.WinogradTransform, state: State) -> Outcome:
+    return [winograd.decompose_winograd(state.rewriter, target)]
 
 
 @applies_to_each(transform.TransposeConv2D)

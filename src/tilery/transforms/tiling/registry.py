@@ -9,6 +9,11 @@ from tilery.ir import MemRefType, Operation, strided_layout
 from tilery.transforms.tiling.interface import Tiling
 from tilery.transforms.tiling.layouts import PackTiling, PadTiling, SoftmaxTiling, UnPackTiling
 from tilery.transforms.tiling.structured import StructuredTiling
+from tilery.transforms.tiling.winograd import (
+    FilterTransformTiling,
+    InputTransformTiling,
+    OutputTransformTiling,
+)
 
 _TILINGS: dict[type[Operation], type[Tiling[Any]]] = {
     linalg.StructuredOp: StructuredTiling,
@@ -16,6 +21,9 @@ _TILINGS: dict[type[Operation], type[Tiling[Any]]] = {
     linalg.UnPack: UnPackTiling,
     linalg.Softmax: SoftmaxTiling,
     tensor.Pad: PadTiling,
+    linalg.WinogradFilterTransform: FilterTransformTiling,
+    linalg.WinogradInputTransform: InputTransformTiling,
+    linalg.WinogradOutputTransform: OutputTransformTiling,
 }
 
 
@@ -30,4 +38,6 @@ def tiling_of(op: Operation) -> Tiling[Any]:
     for kind, tiling in _TILINGS.items():
         if isinstance(op, kind):
             return tiling(op)
-    raise op.refusal(f"{op.name} can't be tiled: only structured ops, pack, unpack, softmax and pad can")
+    raise op.refusal(
+        f"{op.name} can't be tiled: only structured ops, pack, unpack, softmax, pad and winograd_* can"
+    )
