@@ -11,6 +11,7 @@ from functools import partial, reduce
 
 from tilery.affine import Expr, Kind, Linear, dim
 from tilery.analysis.statements import statement_of
+from tilery.analysis.winograd import tile_sides
 from tilery.dialects import affine, arith, bounds, bufferization, linalg, memref, scf, tensor, vector
 from tilery.dialects.slices import Slice, without
 from tilery.dialects.tilery import Guard
@@ -31,6 +32,7 @@ from tilery.ir import (
     split_mixed,
 )
 from tilery.rewrite import Listener, Rewriter
+from tilery.transforms.builders import winograd
 
 _GREATEST_PADDING = 2**62  # two of these and a size can't add up to a small number by wrapping around
 _PLAIN_WEIGHT = 2**12  # no size of an array in memory overflows when multiplied by this
@@ -132,6 +134,10 @@ class Checker:
             self.slice(op)
         elif isinstance(op, linalg.Pack | linalg.UnPack):
             self.packing(op)
+        elif isinstance(op, linalg.WinogradTransform):
+            if isinstance(op, linalg.WinogradOutputTransform):
+                self.same_sizes(tile_sides(op), op.input, "its input")
+            self.same_sizes(winograd.output_sizes(self.rewriter, op), op.output, "its output")
         elif isinstance(op, vector.Transfer) and isinstance(op.base.type, TensorType):
             self.transfer(op)
         elif isinstance(op, tensor.Cast | tensor.Bitcast) and op.source.type.has_rank:
