@@ -3,13 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tilery.api import compile, interpret, parse
+from tilery.api import IMPORTERS as _IMPORTERS
+from tilery.api import compile, interpret, load, parse
 from tilery.dialects.builtin import Module
 from tilery.ir import Error
 from tilery.version import __version__
 
 # These import NumPy or the transform dialect, so they wait until they are used.
 _HOMES = {"Schedule": "schedule.builder", "check": "tools.checking", "einsum": "frontends.einsum"}
+
+_IMPORTERS[".onnx"] = _IMPORTERS["onnx.ModelProto"] = "tilery.frontends.onnx"
+_IMPORTERS["torch.export.ExportedProgram"] = "tilery.frontends.torch.exported"
 
 if TYPE_CHECKING:
     from tilery.frontends.einsum import einsum
@@ -27,4 +31,15 @@ else:
         return sorted({*globals(), *_HOMES})
 
 
-__all__ = ["Error", "Module", "Schedule", "__version__", "check", "compile", "einsum", "interpret", "parse"]
+__all__ = [
+    "Error",
+    "Module",
+    "Schedule",
+    "__version__",
+    "check",
+    "compile",
+    "einsum",
+    "interpret",
+    "load",
+    "parse",
+]

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from tilery.dialects.builtin import Module
-from tilery.dialects.reader import collector_paused, read_module
+from tilery.dialects.reader import read_module
 from tilery.ir import Error, Source, verify
-from tilery.portable import PortableFunction, Recipe
+from tilery.portable import PortableFunction, PortableWriter, Recipe, StoredSource
 from tilery.support.progress import showing_progress, stage
 from tilery.syntax import limits
 from tilery.syntax.sources import decode_source, read_source, text_source
+from tilery.version import __version__
 
 if TYPE_CHECKING:
     from tilery.arrays.program import Program
+    from tilery.driver.machine_code import MachineCode
+    from tilery.driver.options import Options
 
 
 @runtime_checkable
@@ -27,10 +32,43 @@ class ModuleBuilder(Protocol):
 
 SourceLike = str | os.PathLike[str] | Module | ModuleBuilder | Source
 
+IMPORTERS: dict[str, str] = {}
+"""For a file's ending or a class's full name, the module whose `builder_for(source)` gives a ModuleBuilder.
+
+Front ends lie above this module, so the package fills the table in.
+"""
+
+
+def _imported(source: Any) -> Any:
+    """Only a package that is loaded can have made the source, so none is imported to find out."""
+    for kind, front_end in IMPORTERS.items():
+        package, _, name = kind.rpartition(".")
+        if package:
+            is_of_kind = isinstance(source, getattr(sys.modules.get(package), name, ()))
+        else:
+            is_of_kind = isinstance(source, str | os.PathLike) and _names_a_file(source, kind)
+        if is_of_kind:
+            return import_module(front_end).builder_for(source)
+    return source
+
+
+def _names_a_file(source: str | os.PathLike[str], ending: str) -> bool:
+    """MLIR text can end in that way only in a comment."""
+    name = os.fsdecode(source)
+    is_text = isinstance(source, str) and ("\n" in name or name.lstrip().startswith("//") or " // " in name)
+    return name.lower().endswith(ending) and not is_text
+
+
+def read_file(name: str) -> Module:
+    """The program in a file that a command line names. "-" is standard input."""
+    source = _imported(name)
+    return parse(read_source(name) if source is name else source)
+
 
 @limits.deep_nesting
 def parse(source: SourceLike) -> Module:
     """Reads and verifies MLIR text, or the file at a `pathlib.Path`. A Module is verified and returned."""
+    source = _imported(source)
     if isinstance(source, ModuleBuilder):
         return source.to_module()
     if isinstance(source, Module):
@@ -55,13 +93,10 @@ def _as_source(source: object) -> Source:
 
 def _snapshot(source: SourceLike) -> Source | Module:
     """The source as it is now, in a form that nobody else can change."""
+    source = _imported(source)
     if isinstance(source, ModuleBuilder):
         return source.to_module()
     return parse(source).clone() if isinstance(source, Module) else _as_source(source)
-
-
-def _own_module(source: Source | Module) -> Module:
-    return source.clone() if isinstance(source, Module) else read_module(source)
 
 
 @limits.deep_nesting
@@ -81,9 +116,7 @@ def compile(
     `unchecked` leaves out the checks that keep accesses to memrefs within their memory. External functions
     are looked up in the shared `libraries`, in order.
     """
-    is_count = hasattr(threads, "__index__") and not isinstance(threads, bool)
-    if threads is not None and not (is_count and threads >= 1):
-        raise Error(f"expected threads to be a positive integer or None, but got {threads!r}")
+    limit = _thread_limit(threads)
     given = [source] if schedule is None or isinstance(schedule, bool) else [source, schedule]
     with showing_progress():
         stage("reading")
@@ -94,7 +127,7 @@ def compile(
             "unchecked": bool(unchecked),
             "libraries": _library_paths(libraries),
         }
-        return _compiled(Recipe(_compiled, list(map(_snapshot, given)), threads=int(threads or 0), **flags))
+        return _compiled(Recipe(_compiled, list(map(_snapshot, given)), threads=limit, **flags))
 
 
 def _library_paths(libraries: Iterable[str | os.PathLike[str]]) -> tuple[str, ...]:
@@ -107,30 +140,77 @@ def _library_paths(libraries: Iterable[str | os.PathLike[str]]) -> tuple[str, ..
     )
 
 
+def _thread_limit(threads: int | None) -> int:
+    """0 stands for none."""
+    is_count = hasattr(threads, "__index__") and not isinstance(threads, bool)
+    if threads is not None and not (is_count and threads >= 1):
+        raise Error(f"expected threads to be a positive integer or None, but got {threads!r}")
+    return int(threads or 0)
+
+
+def _unpacked(recipe: Recipe) -> list[Source | Module]:
+    return [each.unpacked() if isinstance(each, StoredSource) else each for each in recipe.sources]
+
+
 @limits.deep_nesting
 @showing_progress()
 def _compiled(recipe: Recipe) -> Program:
-    from dataclasses import replace
-
-    from tilery.driver import compiler, program_cache
+    from tilery.driver import compiler
     from tilery.driver.options import Options
-    from tilery.passes.context import Warner
 
     options = Options.for_host(**recipe.options)
-    texts = [each for each in recipe.sources if isinstance(each, Source)]
-    is_cacheable = len(texts) == len(recipe.sources) and not options.libraries
-    key = program_cache.key_for(texts, options) if is_cacheable else None
-    generated = program_cache.restore(key, texts) if key else None
-    if generated is None:
-        with collector_paused():
-            stage("parsing")
-            payload, *separate = modules = list(map(_own_module, recipe.sources))
-            is_repeatable = key and all(map(program_cache.is_repeatable, modules))
-            scheduled = replace(options, schedule=separate[0]) if separate else options
-            generated = compiler.lower(payload, scheduled, warner := Warner())
-        if key and is_repeatable and not warner.has_warned:
-            program_cache.store(key, generated, texts)
-    return compiler.load(generated, options, partial(PortableFunction, recipe))
+    return _linked(
+        recipe, compiler.assemble(compiler.lower_sources(_unpacked(recipe), options), options), options
+    )
+
+
+def _linked(recipe: Recipe, code: MachineCode, options: Options) -> Program:
+    from tilery.arrays.program import Program
+
+    functions = code.link(options.threads, options.libraries, partial(PortableFunction, recipe))
+    return Program(functions, PortableWriter(recipe, partial(_save, recipe, code)))
+
+
+def _save(recipe: Recipe, code: MachineCode, path: str) -> None:
+    from tilery.driver.saved_files import Writer
+
+    file = Writer()
+    machine_code = code.to_json(file)
+    sources = [each.with_parts(file.section) for each in recipe.stored_sources()]
+    file.write(
+        path, {"release": __version__, "sources": sources, "options": recipe.options, "code": machine_code}
+    )
+
+
+def load(
+    path: str | os.PathLike[str],
+    threads: int | None = None,
+    libraries: Iterable[str | os.PathLike[str]] | None = None,
+) -> Program:
+    """The program that `program.save` wrote. Its machine code will run: load only files that you trust.
+
+    On another processor or release it compiles the stored program again. `threads` and `libraries` replace
+    those that it was compiled with.
+    """
+    from tilery.arrays.program import file_name
+    from tilery.driver.saved_files import Reader
+
+    changes: dict[str, object] = {} if threads is None else {"threads": _thread_limit(threads)}
+    if libraries is not None:
+        changes["libraries"] = _library_paths(libraries)
+    file = Reader(file_name(path))
+    with file.checking():  # these take as long
+        from tilery.driver.machine_code import MachineCode
+        from tilery.driver.options import Options
+    try:
+        header = file.header()
+        sources = [StoredSource(*each).with_parts(file.section) for each in header["sources"]]
+        recipe = Recipe(_compiled, list(sources), **(header["options"] | changes))
+        options = Options.for_host(**recipe.options)
+        code = MachineCode.from_json(header["code"], file, options.threads)
+    except (LookupError, TypeError, ValueError):
+        raise file.damage("its header doesn't describe a program") from None
+    return _compiled(recipe) if code is None else _linked(recipe, code, options)
 
 
 @limits.deep_nesting
@@ -143,6 +223,6 @@ def _interpreted(recipe: Recipe) -> Program:
     from tilery import interpreter
     from tilery.arrays.program import Program
 
-    (source,) = recipe.sources
+    (source,) = _unpacked(recipe)
     program = interpreter.load(source if isinstance(source, Module) else read_module(source))
     return Program({name: PortableFunction(recipe, name, program[name]) for name in program})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -12,12 +13,31 @@ class MissingFunction(Error, AttributeError):
     """Also an AttributeError, so that `hasattr` works."""
 
 
+def file_name(path: object) -> str:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise Error(f"expected the path of a file, but got {path!r:.80}")
+    return os.fsdecode(path)
+
+
 class Program:
     """Functions by name: `program.matmul(a, b)` or `program["matmul"](a, b)`. Iterating gives the names."""
 
-    def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
-        self.__functions = dict(functions)
+    __write: Callable[[str], None] | None = None
+
+    def __init__(
+        self, functions: Mapping[str, Callable[..., Any]], write: Callable[[str], None] | None = None
+    ) -> None:
+        self.__functions, self.__write = dict(functions), write
         vars(self).update((name, f) for name, f in functions.items() if not name.startswith("_"))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the machine code, the constants and the program to one file, for `tilery.load`.
+
+        A function named `save` hides this method, which is then `type(program).save(program, path)`.
+        """
+        if self.__write is None:
+            raise Error("only a program from `tilery.compile` or `tilery.load` has machine code to save")
+        self.__write(file_name(path))
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if name not in self.__functions:

@@ -15,7 +15,6 @@ from tilery.cli.files import FilePath, check_writable, is_same_file, write_toget
 from tilery.cli.usage import UsageError
 from tilery.driver.options import Options
 from tilery.ir import Error
-from tilery.syntax.sources import read_source
 from tilery.tools import standalone
 from tilery.tools.standalone.interface import BANNER
 
@@ -39,7 +38,7 @@ def main(argv: Sequence[str]) -> int:
     except Error as error:
         raise UsageError(error.message) from None
 
-    module = api.parse(read_source(options.file))
+    module = api.read_file(options.file)
     threads = options.threads or runtime.available_cpus()
     settings = Options(
         target, threads, flags.schedule_of(options), not options.no_auto, options.strict, options.unchecked

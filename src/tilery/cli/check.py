@@ -46,7 +46,7 @@ def main(argv: Sequence[str]) -> int:
         call = invocation.prepare(options)
         module, entry, inputs = call.module, call.function.sym_name, call.arguments
     else:
-        module = api.parse(read_source(options.file))
+        module = api.read_file(options.file)
         entry = options.entry
         inputs = None
     report = check(

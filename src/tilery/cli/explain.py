@@ -15,7 +15,6 @@ from tilery.driver import compiler
 from tilery.ir import Error
 from tilery.passes.context import Warner
 from tilery.support.progress import showing_progress, stage
-from tilery.syntax.sources import read_source
 from tilery.timing import silenced
 from tilery.tools.report.explanation import Explanation
 from tilery.tools.report.page import Timings, as_page
@@ -56,8 +55,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _report(options: argparse.Namespace) -> str:
-    source, settings = read_source(options.file), flags.settings(options)
-    module = api.parse(source)
+    module, settings = api.read_file(options.file), flags.settings(options)
     settings = replace(settings, threads=options.threads or settings.threads)  # perhaps for a larger machine
     if options.print_schedule:
         return str(compiler.whole_schedule(module, settings, watcher=Warner()))
@@ -73,7 +71,7 @@ def _report(options: argparse.Namespace) -> str:
             raise
         timings = error.message
     stage("writing the page")
-    return as_page(source.name, explanation, timings)
+    return as_page("<stdin>" if options.file == "-" else options.file, explanation, timings)
 
 
 def _timings(explanation: Explanation, options: argparse.Namespace) -> Timings:

@@ -46,7 +46,7 @@ def file_name(text: str) -> str:
 
 
 def add_file(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="the MLIR file, or - for standard input")
+    parser.add_argument("file", help="the MLIR or ONNX file, or - for standard input")
 
 
 def add_compile_options(

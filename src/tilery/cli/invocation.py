@@ -15,7 +15,6 @@ from tilery.cli.usage import UsageError
 from tilery.dialects import func
 from tilery.dialects.builtin import Module
 from tilery.ir import Error
-from tilery.syntax.sources import read_source
 
 _RANDOM_SIZES = (50, 150)
 
@@ -28,7 +27,7 @@ class Invocation(NamedTuple):
 
 
 def prepare(options: argparse.Namespace) -> Invocation:
-    return call_in(api.parse(read_source(options.file)), options)
+    return call_in(api.read_file(options.file), options)
 
 
 def call_in(module: Module, options: argparse.Namespace) -> Invocation:

@@ -103,9 +103,13 @@ def runtime_site(fault: Fault) -> int:
 class NativeModule:
     llvm: str
     entries: dict[str, Entry]
-    constants: list[Any] = field(default_factory=list)  # bytes, memoryviews or arrays; each load copies them
+    constants: list[Any] = field(default_factory=list)  # bytes, memoryviews or arrays
     faults: list[Fault] = field(default_factory=list)
     imports: dict[str, int] = field(default_factory=dict)  # by C symbol, its place in the table of constants
+    variables: set[int] = field(default_factory=set)  # the constants that the code may write to
+    is_placed: bool = (
+        False  # the others are aligned arrays of bytes that never change, so a load needn't copy them
+    )
 
 
 def _argument_slots(parameter: Parameter) -> int:

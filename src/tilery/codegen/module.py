@@ -49,7 +49,9 @@ def generate(
         except Error as error:
             refused[name] = error
     unit = generator.unit
-    native = abi.NativeModule(unit.text(), entries, unit.constants, unit.faults, generator.imports)
+    native = abi.NativeModule(
+        unit.text(), entries, unit.constants, unit.faults, generator.imports, unit.variables
+    )
     return Generated(native, generator.host_calls, refused)
 
 
@@ -60,6 +62,7 @@ class _Generator:
         self._stateful, self._turn_constant = stateful, len(unit.constants)
         if stateful:
             unit.constants.append(bytes(abi.TURN_BYTES))
+            unit.variables.add(self._turn_constant)
         self.host_calls: list[HostCall] = []
         self.imports: dict[str, int] = {}
         self._symbols: dict[func.Func, str] = {}

@@ -21,6 +21,7 @@ class Unit:
         self.target, self.strict, self.parallel = target, strict, parallel
         self.definitions: dict[str, None] = {abi.DECLARATIONS: None}
         self.constants: list[Any] = []
+        self.variables: set[int] = set()
         self.faults: list[abi.Fault] = []
         self._symbols = 0
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, NoReturn
 
 from tilery import runtime
 from tilery.arrays.functions import defined_functions, signature_of, written_type
@@ -18,13 +15,15 @@ from tilery.autoschedule.script import SavedScript
 from tilery.codegen.module import Generated, generate
 from tilery.dialects import func
 from tilery.dialects.builtin import Module
-from tilery.driver.linking import addresses_of, functions_in_libraries
+from tilery.dialects.reader import collector_paused, read_module
+from tilery.driver import program_cache
+from tilery.driver.linking import functions_in_libraries
+from tilery.driver.machine_code import MachineCode
 from tilery.driver.options import Options
 from tilery.driver.pipeline import has_built_its_kernels, passes_between, passes_for, run_passes
 from tilery.driver.scheduling import schedule_the_rest
-from tilery.ir import Error, is_memref
-from tilery.passes.context import Context, Watcher
-from tilery.runtime.host import libc
+from tilery.ir import Error, Source, is_memref
+from tilery.passes.context import Context, Warner, Watcher
 from tilery.support.progress import stage
 from tilery.transforms.sums.policy import ACCURATE_SUMS
 
@@ -51,6 +50,25 @@ def lower(module: Module, options: Options, watcher: Watcher | None = None) -> G
     generated.refused.update(refused)
     if public and all(name in generated.refused for name in public):
         raise generated.refused[public[0]]
+    return generated
+
+
+def lower_sources(sources: Sequence[Source | Module], options: Options) -> Generated:
+    """The payload, and perhaps a schedule for it. They stay as they are. The result may come from disk."""
+    texts = [each for each in sources if isinstance(each, Source)]
+    is_cacheable = len(texts) == len(sources) and not options.libraries
+    key = program_cache.key_for(texts, options) if is_cacheable else None
+    generated = program_cache.restore(key, texts) if key else None
+    if generated is None:
+        with collector_paused():
+            stage("parsing")
+            modules = [each.clone() if isinstance(each, Module) else read_module(each) for each in sources]
+            payload, *separate = modules
+            is_repeatable = key and all(map(program_cache.is_repeatable, modules))
+            scheduled = replace(options, schedule=separate[0]) if separate else options
+            generated = lower(payload, scheduled, warner := Warner())
+        if key and is_repeatable and not warner.has_warned:
+            program_cache.store(key, generated, texts)
     return generated
 
 
@@ -107,30 +125,17 @@ def load(
     optimize: bool = True,
 ) -> Program:
     """Makes the machine code, and links it. A function pickles as `stand_in(name)`."""
+    code = assemble(generated, options, optimize=optimize)
+    return Program(code.link(options.threads, options.libraries, stand_in))
+
+
+def assemble(generated: Generated, options: Options, *, optimize: bool = True) -> MachineCode:
     stage("running LLVM")
     object_code = runtime.compile_object(generated.native.llvm, options.target, optimize=optimize)
     stage("loading")
-
-    def host(site: int, cell: int) -> None:
-        if options.libraries:  # C has a buffer of its own for the same stream
-            libc.fflush(None)
-        generated.host_calls[site].run(cell)
-        if options.libraries:
-            sys.stdout.flush()
-
-    functions: dict[str, Callable[..., Any]] = runtime.load(
-        generated.native,
-        object_code,
-        threads=options.threads,
-        host=host,
-        stand_in=stand_in,
-        addresses=addresses_of(generated.native.imports, options.libraries),
-    )
-    return Program(functions | {name: partial(_refuse, error) for name, error in generated.refused.items()})
-
-
-def _refuse(error: Error, *args: Any) -> NoReturn:
-    raise Error(error.message, error.location, error.notes)
+    runtime.place_constants(generated.native)
+    native = replace(generated.native, llvm="")
+    return MachineCode(object_code, native, generated.host_calls, generated.refused, options.threads)
 
 
 def _signatures(module: Module) -> tuple[dict[str, Signature], dict[str, Error]]:

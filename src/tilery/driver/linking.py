@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from tilery.arrays.utilities import utility_for
 from tilery.codegen.externals import c_symbol
 from tilery.dialects import func
-from tilery.ir import Error, Location, Operation
+from tilery.ir import Error, Operation
 from tilery.runtime.libraries import Libraries
 
 
@@ -24,22 +24,8 @@ def functions_in_libraries(module: Operation, paths: Sequence[str]) -> set[func.
         if libraries.address(c_symbol(function)) is not None:
             found.add(function)
         elif utility_for(function.sym_name, function.function_type) is None:
-            raise _hinted(_missing(c_symbol(function), libraries, function.loc), function, libraries)
+            raise _hinted(libraries.missing(c_symbol(function), function.loc), function, libraries)
     return found
-
-
-def addresses_of(symbols: Iterable[str], paths: Sequence[str]) -> dict[str, int]:
-    libraries, addresses = Libraries(paths), {}
-    for symbol in symbols:
-        address = libraries.address(symbol)
-        if address is None:
-            raise _missing(symbol, libraries)
-        addresses[symbol] = address
-    return addresses
-
-
-def _missing(symbol: str, libraries: Libraries, location: Location | None = None) -> Error:
-    return Error(f"the external function's symbol '{symbol}' is not in {libraries}", location)
 
 
 def _hinted(error: Error, function: func.Func, libraries: Libraries) -> Error:

@@ -77,6 +77,7 @@ def store(key: str, generated: Generated, sources: Sequence[Source]) -> None:
             name: [entry.symbol, entry.signature.to_json()] for name, entry in native.entries.items()
         },
         "faults": [[fault.message, place(fault.location)] for fault in native.faults],
+        "variables": sorted(native.variables),
         "constants": [blob.size for blob in blobs],
     }
     cache.put(key, b"".join([json.dumps(header).encode(), b"\n", *(blob.tobytes() for blob in blobs)]))
@@ -96,4 +97,6 @@ def restore(key: str, sources: Sequence[Source]) -> Generated | None:
         name: Entry(symbol, Signature.from_json(each)) for name, (symbol, each) in header["entries"].items()
     }
     faults = [Fault(message, at and Location(sources[at[0]], at[1])) for message, at in header["faults"]]
-    return Generated(NativeModule(header["llvm"], entries, constants, faults), [], {})
+    return Generated(
+        NativeModule(header["llvm"], entries, constants, faults, variables=set(header["variables"])), [], {}
+    )

@@ -7,7 +7,15 @@ platforms.require_supported()  # elsewhere, the imports below may fail in any wa
 # ruff: noqa: E402
 from tilery.runtime.compiler import assembly, compile_object
 from tilery.runtime.host import available_cpus, host_target
-from tilery.runtime.loader import load
+from tilery.runtime.loader import load, place_constants
 from tilery.runtime.support import live_blocks
 
-__all__ = ["assembly", "available_cpus", "compile_object", "host_target", "live_blocks", "load"]
+__all__ = [
+    "assembly",
+    "available_cpus",
+    "compile_object",
+    "host_target",
+    "live_blocks",
+    "load",
+    "place_constants",
+]

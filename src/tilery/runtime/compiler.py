@@ -33,10 +33,15 @@ _CHILD = (
 forking.hold_while_forking(binding.ffi.lib._lock)  # llvmlite holds it during each call into LLVM
 
 
+def object_key(llvm: str, target: Target, optimize: bool) -> str:
+    """A name for all that the object code depends on."""
+    versions = f"{llvmlite.__version__} {binding.llvm_version_info}"
+    return cache.key("object", llvm, target.triple, target.cpu, target.features, versions, str(optimize))
+
+
 def compile_object(llvm: str, target: Target, *, optimize: bool = True) -> bytes:
     """Position-independent object code. Without `optimize` it is slower code, made several times sooner."""
-    versions = f"{llvmlite.__version__} {binding.llvm_version_info}"
-    key = cache.key("object", llvm, target.triple, target.cpu, target.features, versions, str(optimize))
+    key = object_key(llvm, target, optimize)
     code = cache.get(key)
     if code is None:
         is_risky = _ODD_LANES.search(llvm) or 0 < host.thread_stack()[1] < _SMALL_STACK

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from tilery.ir.diagnostics import Error
+from tilery.ir.diagnostics import Error, Location
 
 THIS_PROCESS = ""
 """As a library, it stands for what the process has loaded for all to see, such as C's own functions."""
@@ -20,7 +20,7 @@ class Libraries:
 
     def address(self, symbol: str) -> int | None:
         """In the first library that has it, or in one that this depends on."""
-        if "\0" in symbol or not symbol.isprintable():
+        if not symbol.isprintable():
             return None
         for handle in self._handles:
             try:
@@ -29,8 +29,17 @@ class Libraries:
                 continue
         return None
 
-    def __str__(self) -> str:
-        return ", ".join(path or "the system's libraries" for path in self._paths)
+    def addresses(self, symbols: Iterable[str]) -> dict[str, int]:
+        found = {}
+        for symbol in symbols:
+            if (address := self.address(symbol)) is None:
+                raise self.missing(symbol)
+            found[symbol] = address
+        return found
+
+    def missing(self, symbol: str, location: Location | None = None) -> Error:
+        searched = ", ".join(path or "the system's libraries" for path in self._paths) or "any library"
+        return Error(f"the external function's symbol '{symbol}' is not in {searched}", location)
 
 
 def _opened(path: str) -> ctypes.CDLL:

@@ -6,6 +6,7 @@ import ctypes
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import accumulate
 from types import MappingProxyType, SimpleNamespace
 from typing import Any, NoReturn
 
@@ -57,7 +58,10 @@ def load(
         return {}
     symbols = [entry.symbol for entry in module.entries.values()]
     library = Library(object_code, support.imports_for(object_code), symbols)
-    buffers = [_aligned_copy(constant) for constant in module.constants]
+    buffers = [
+        constant if module.is_placed and index not in module.variables else _aligned_copy(constant)
+        for index, constant in enumerate(module.constants)
+    ]
     pointers = np.array([buffer.ctypes.data for buffer in buffers], np.uintp)
     for symbol, index in module.imports.items():
         pointers[index] = addresses[symbol]
@@ -73,12 +77,37 @@ def load(
     return functions
 
 
+def place_constants(module: NativeModule) -> None:
+    """Moves those that never change into one allocation, for which NumPy asks for huge pages.
+
+    One at a time, so that the memory of each original can go before the next is copied.
+    """
+    fixed = [index for index in range(len(module.constants)) if index not in module.variables]
+    rooms = [-(-_as_array(module.constants[index]).nbytes // ALIGNMENT) * ALIGNMENT for index in fixed]
+    storage = _aligned_bytes(sum(rooms))
+    for index, start in zip(fixed, accumulate(rooms, initial=0)):
+        module.constants[index] = _copied(_as_array(module.constants[index]), storage[start:])
+    module.is_placed = True
+
+
+def _as_array(constant: Any) -> NDArray[Any]:
+    return constant if isinstance(constant, np.ndarray) else np.frombuffer(constant, np.uint8)
+
+
+def _aligned_bytes(size: int) -> NDArray[np.uint8]:
+    storage = np.empty(size + ALIGNMENT, np.uint8)
+    return storage[-storage.ctypes.data % ALIGNMENT :]
+
+
+def _copied(source: NDArray[Any], room: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    copy = room[: source.nbytes]
+    copy.view(source.dtype).reshape(source.shape)[...] = source
+    return copy
+
+
 def _aligned_copy(constant: Any) -> NDArray[np.uint8]:
-    source = constant if isinstance(constant, np.ndarray) else np.frombuffer(constant, np.uint8)
-    storage = np.empty(source.nbytes + ALIGNMENT, np.uint8)
-    aligned = storage[-storage.ctypes.data % ALIGNMENT :]
-    aligned[: source.nbytes].view(source.dtype).reshape(source.shape)[...] = source
-    return aligned
+    source = _as_array(constant)
+    return _copied(source, _aligned_bytes(source.nbytes))
 
 
 def _builtin(signature: Signature, table: FunctionTable, stand_in: object = None) -> Callable[..., Any]:

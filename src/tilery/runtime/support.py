@@ -18,7 +18,7 @@ from tilery.arrays.signature import MAX_UNRANKED_RANK
 from tilery.codegen import abi
 from tilery.ir.diagnostics import Error
 from tilery.runtime import host, tables
-from tilery.runtime.compiler import compile_object
+from tilery.runtime.compiler import compile_object, object_key
 from tilery.runtime.linker import Library
 from tilery.support import forking
 from tilery.target.processor import MIB, Target
@@ -43,6 +43,9 @@ _NUMPY_API = {
 }
 _building = forking.LockPerProcess()
 
+OBJECTS: dict[str, bytes] = {}
+"""The support code, by `object_key`. A saved program brings its own, so that loading compiles nothing."""
+
 
 def symbols() -> dict[str, int]:
     """The address of each function and global that the support code exports."""
@@ -53,6 +56,36 @@ def symbols() -> dict[str, int]:
 def imports_for(object_code: bytes) -> dict[str, int]:
     with _building.held():
         return _build() | (_half_helpers() if _HALF_HELPER.search(object_code) else {})
+
+
+def fingerprint() -> str:
+    """Changes with the release, the processor and the runtime: with all that machine code relies on."""
+    return _key(_main_text())
+
+
+def objects_for(object_code: bytes) -> dict[str, bytes]:
+    """The entries of OBJECTS that it needs."""
+    texts = [_main_text(), _halves_text()] if _HALF_HELPER.search(object_code) else [_main_text()]
+    return {_key(text): _object_code(text) for text in texts}
+
+
+@functools.cache
+def _main_text() -> str:
+    return core_text(host.host_target()) + native_text(_PYTHON_FILES, host.host_target())
+
+
+def _halves_text() -> str:
+    return native_text(["halves"], host.host_target())
+
+
+def _key(text: str) -> str:
+    return object_key(text, host.host_target(), False)
+
+
+def _object_code(text: str) -> bytes:
+    if (key := _key(text)) not in OBJECTS:
+        OBJECTS[key] = compile_object(text, host.host_target(), optimize=False)
+    return OBJECTS[key]
 
 
 def variable(name: str) -> ctypes.c_int64:
@@ -66,7 +99,7 @@ def live_blocks() -> int:
 
 @functools.cache
 def _build() -> dict[str, int]:
-    text = core_text(host.host_target()) + native_text(_PYTHON_FILES, host.host_target())
+    text = _main_text()
     addresses = _link_for_good(text, _python_symbols(text))
 
     key = ctypes.c_uint64(0)
@@ -105,7 +138,7 @@ def _after_fork(addresses: dict[str, int]) -> None:
 
 @functools.cache
 def _half_helpers() -> dict[str, int]:
-    return _link_for_good(native_text(["halves"], host.host_target()), {})
+    return _link_for_good(_halves_text(), {})
 
 
 def core_text(target: Target) -> str:
@@ -121,7 +154,7 @@ def native_text(names: Sequence[str], target: Target) -> str:
 
 def _link_for_good(text: str, imports: dict[str, int]) -> dict[str, int]:
     exports = re.findall(r"^(?:define \w+ )?@(\w+)(?:\(| = global)", text, re.MULTILINE)
-    library = Library(compile_object(text, host.host_target(), optimize=False), imports, exports)
+    library = Library(_object_code(text), imports, exports)
     # Workers and result arrays use this code until the process ends.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, _marked_stack_limit)))
     return library.addresses

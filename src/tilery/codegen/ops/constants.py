@@ -47,12 +47,15 @@ def constant_pointer(f: Function, owner: Operation | Attribute, type: Type, valu
             return b"".join((number % 256**size).to_bytes(size, "little") for number in array.flat)
         return array
 
-    return table_entry(f.code, f.symbols.constant_index(owner, data))
+    position = f.symbols.constant_index(owner, data)
+    if isinstance(owner, Operation) and not (isinstance(owner, memref.Global) and owner.constant):
+        f.code.unit.variables.add(position)
+    return table_entry(f.code, position)
 
 
-def table_entry(code: Code, index: int) -> str:
+def table_entry(code: Code, position: int) -> str:
     table = code.pure(f"load ptr, ptr {cells.word(code, '%ctx', abi.CONSTANTS_OFFSET // 8)}")
-    return code.pure(f"load ptr, ptr {cells.word(code, table, index)}")
+    return code.pure(f"load ptr, ptr {cells.word(code, table, position)}")
 
 
 def _filled(type: Type, scalar: str) -> Held:
