@@ -10,7 +10,7 @@ import numpy as np
 
 from tilery import ir
 from tilery.arrays.arguments import convert_arguments
-from tilery.arrays.dtypes import numpy_dtype
+from tilery.arrays.dtypes import dtype_of, numpy_dtype
 from tilery.arrays.functions import defined_functions, signature_of
 from tilery.arrays.program import Program
 from tilery.arrays.signature import Parameter, Signature
@@ -75,6 +75,8 @@ class Function:
 
 
 def _imported(argument: Any, parameter: Parameter, type: ir.Type) -> Any:
+    if argument.dtype.kind == "u":  # the function may hold unsigned integers as signless ones
+        argument = argument.view(dtype_of(type.element))
     if not ir.is_memref(type):
         return argument
     if parameter.kind == "tensor":  # bufferization has made a memref of it, and must leave it as it is
@@ -86,5 +88,5 @@ def _imported(argument: Any, parameter: Parameter, type: ir.Type) -> Any:
 def _exported(value: Any, result: Parameter) -> Any:
     if isinstance(value, Invalid):
         raise value.error
-    array = np.array(contents(value), numpy_dtype(result.dtype), order="C")
+    array = np.asarray(contents(value)).astype(numpy_dtype(result.dtype), order="C")
     return array[()] if result.kind == "scalar" else array

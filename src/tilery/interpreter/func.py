@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
 
-from tilery.arrays.printing import HELPERS, is_helper
+from tilery.arrays.utilities import View, utility_for
 from tilery.dialects import func
 from tilery.interpreter.machine import Fault, Machine, Unsupported, evaluates
 from tilery.interpreter.memory import MemRef, run_in_scope
+from tilery.ir import Type, is_tensor
 
 
 def call(m: Machine, function: func.Func, args: list[Any]) -> list[Any]:
@@ -27,16 +27,20 @@ def call(m: Machine, function: func.Func, args: list[Any]) -> list[Any]:
 
 
 def _call_external(m: Machine, function: func.Func, args: list[Any]) -> list[Any]:
-    name = function.sym_name
-    if not is_helper(name, function.function_type):
+    name, type = function.sym_name, function.function_type
+    utility = utility_for(name, type)
+    if utility is None:
         raise Unsupported(f"the external function @{name} has no definition").note(
             "declared here", function.loc
         )
-    if args and isinstance(args[0], MemRef):
-        sys.stdout.write(HELPERS[name](args[0].array, args[0].offset))
-    else:
-        sys.stdout.write(HELPERS[name](*(np.array(arg, order="C") for arg in args)))
-    return []
+    result = utility.run(*map(_for_utility, args, type.inputs))
+    return [] if result is None else [np.float64(result) if isinstance(result, float) else np.int64(result)]
+
+
+def _for_utility(value: Any, type: Type) -> Any:
+    if isinstance(value, MemRef):
+        return View(value.array, value.offset)
+    return View(np.array(value, order="C")) if is_tensor(type) else value
 
 
 @evaluates(func.Call)
