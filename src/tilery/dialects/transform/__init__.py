@@ -9,6 +9,7 @@ from tilery.dialects.transform.layout import *
 from tilery.dialects.transform.loops import *
 from tilery.dialects.transform.matchers import *
 from tilery.dialects.transform.patterns import *
+from tilery.dialects.transform.rescaling import *
 from tilery.dialects.transform.structured import *
 from tilery.dialects.transform.tiling import *
 from tilery.dialects.transform.types import *
