@@ -125,12 +125,12 @@ def compile(
             "auto": bool(auto),
             "strict": bool(strict),
             "unchecked": bool(unchecked),
-            "libraries": _library_paths(libraries),
+            "libraries": library_paths(libraries),
         }
         return _compiled(Recipe(_compiled, list(map(_snapshot, given)), threads=limit, **flags))
 
 
-def _library_paths(libraries: Iterable[str | os.PathLike[str]]) -> tuple[str, ...]:
+def library_paths(libraries: Iterable[str | os.PathLike[str]]) -> tuple[str, ...]:
     """A bare name in a str is the system's to find. Other paths must outlast a change of folder."""
     paths = list(libraries) if isinstance(libraries, Iterable) and not isinstance(libraries, str) else None
     if paths is None or not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
@@ -197,7 +197,7 @@ def load(
 
     changes: dict[str, object] = {} if threads is None else {"threads": _thread_limit(threads)}
     if libraries is not None:
-        changes["libraries"] = _library_paths(libraries)
+        changes["libraries"] = library_paths(libraries)
     file = Reader(file_name(path))
     with file.checking():  # these take as long
         from tilery.driver.machine_code import MachineCode

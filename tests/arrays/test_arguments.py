@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import tilery
 from tilery.arrays.arguments import convert_arguments
 from tilery.arrays.signature import Parameter, Signature
 from tilery.ir.diagnostics import Error
@@ -84,3 +85,18 @@ def test_random_layouts_get_the_required_strides_and_are_copied_back():
         converted[0] += 1
         converted.copy_back()
         np.testing.assert_array_equal(view, expected)
+
+
+@pytest.mark.parametrize("runner", [tilery.interpret, tilery.compile])
+def test_signless_integers_that_are_marked_unsigned(runner):
+    f = runner("""func.func @f(%x: tensor<2xi8> {tilery.unsigned}, %y: i64 {tilery.unsigned})
+        -> (tensor<2xi8> {tilery.unsigned}, i64 {tilery.unsigned}, tensor<2xi16>) {
+      %twice = arith.addi %x, %x : tensor<2xi8>
+      %wide = arith.extsi %x : tensor<2xi8> to tensor<2xi16>
+      return %twice, %y, %wide : tensor<2xi8>, i64, tensor<2xi16>
+    }""").f
+    twice, same, wide = f(np.array([100, 255], np.uint8), 2**64 - 1)
+    assert (twice.dtype, same.dtype) == (np.uint8, np.uint64)
+    assert (twice.tolist(), same, wide.tolist()) == ([200, 254], 2**64 - 1, [100, -1])
+    with pytest.raises(tilery.Error, match="dtype int8, not uint8"):
+        f(np.zeros(2, np.int8), 0)

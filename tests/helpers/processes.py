@@ -2,12 +2,15 @@
 
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
 import traceback
 import warnings
 from pathlib import Path
+
+import pytest
 
 import tilery
 
@@ -48,3 +51,14 @@ def output_of(script, **environment):
     )
     assert done.returncode == 0 and not done.stderr, (done.returncode, done.stderr)
     return done.stdout
+
+
+needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+
+
+def shared_library(folder, name, c_text):
+    path = folder / f"lib{name}.so"
+    subprocess.run(
+        ["cc", "-O1", "-shared", "-fPIC", "-xc", "-", "-o", path], input=c_text, text=True, check=True
+    )
+    return path

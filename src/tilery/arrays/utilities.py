@@ -38,7 +38,9 @@ def utility_for(name: str, type: ir.FunctionType) -> Utility | None:
     if name in printing.HELPERS:
         return UTILITIES[name] if printing.is_helper(name, type) else None
     utility = UTILITIES.get(name)
-    if utility is None or type.results != (() if utility.result is None else (utility.result,)):
+    if utility is None or list(map(_word, type.results)) != (
+        [] if utility.result is None else [utility.result]
+    ):
         return None
     inputs = tuple(None if ir.is_memref(each) or ir.is_tensor(each) else _word(each) for each in type.inputs)
     return utility if inputs == utility.inputs else None

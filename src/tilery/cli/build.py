@@ -32,7 +32,7 @@ def main(argv: Sequence[str]) -> int:
     stem = (stem.removeprefix("lib") if kind == "shared" else stem).strip("-") or "kernel"
     prefix = options.prefix or re.sub(r"^(?=[\d_])", "k", standalone.c_name(stem))
     header = options.header or (output.parent / f"{stem}.h" if is_binary else None)
-    _check_destinations(options.output, header, flags.files_read(options))
+    _check_destinations(options.output, header, [*flags.files_read(options), *options.libraries])
     try:
         target = standalone.target_named(options.cpu)
     except Error as error:
@@ -41,13 +41,19 @@ def main(argv: Sequence[str]) -> int:
     module = api.read_file(options.file)
     threads = options.threads or runtime.available_cpus()
     settings = Options(
-        target, threads, flags.schedule_of(options), not options.no_auto, options.strict, options.unchecked
+        target,
+        threads,
+        flags.schedule_of(options),
+        not options.no_auto,
+        options.strict,
+        options.unchecked,
+        tuple(options.libraries),
     )
     library = standalone.build_library(module, settings, prefix)
     data: str | bytes
     if is_binary:
         code = runtime.compile_object(library.llvm, target)
-        data = standalone.link_shared(code, output.name) if kind == "shared" else code
+        data = standalone.link_shared(code, output.name, options.libraries) if kind == "shared" else code
     else:
         data = library.llvm if kind == "llvm" else runtime.assembly(library.llvm, target)
     contents: dict[FilePath, str | bytes] = {options.output: data}

@@ -38,6 +38,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="the seed of the first set")
     parser.add_argument("--save", metavar="FILE", help="where failing inputs go (default: NAME.failing.npz)")
     parser.add_argument("--no-compile", action="store_true", help="only interpret")
+    flags.add_libraries(parser)
     options = flags.parse(parser, argv)
     if options.save is not None:
         check_writable(options.save, sources=flags.files_read(options))
@@ -57,6 +58,7 @@ def main(argv: Sequence[str]) -> int:
         trials=options.trials,
         seed=abs(options.seed),
         compiled=not options.no_compile,
+        libraries=options.libraries,
     )
     if report.failure is None:
         print(report)

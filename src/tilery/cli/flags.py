@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -72,6 +73,24 @@ def add_compile_options(
     parser.add_argument(
         "--unchecked", action="store_true", help="leave out the checks on accesses to memrefs"
     )
+    add_libraries(parser)
+
+
+def add_libraries(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--library",
+        dest="libraries",
+        type=library,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="look for external functions in this shared library",
+    )
+
+
+def library(text: str) -> str:
+    """A bare name is a file of the working folder if there is one, and otherwise the system's to find."""
+    return os.path.abspath(text) if os.path.exists(file_name(text)) else text
 
 
 def add_call_options(parser: argparse.ArgumentParser) -> None:
@@ -104,5 +123,9 @@ def settings(options: argparse.Namespace) -> Options:
     from tilery.driver.options import Options
 
     return Options.for_host(
-        options.threads, schedule=schedule_of(options), strict=options.strict, unchecked=options.unchecked
+        options.threads,
+        schedule=schedule_of(options),
+        strict=options.strict,
+        unchecked=options.unchecked,
+        libraries=tuple(options.libraries),
     )

@@ -47,6 +47,7 @@ def compiled(call: Invocation, options: argparse.Namespace) -> Callable[..., Any
         options.threads,
         options.strict,
         options.unchecked,
+        options.libraries,
     )
     return program[call.function.sym_name]
 

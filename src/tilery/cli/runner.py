@@ -40,7 +40,9 @@ def main(argv: Sequence[str]) -> int:
         print("true")
         return 0
     libraries = [path for listed in settings.shared_libs for path in listed.split(",") if path]
-    own = [_located(path) for path in libraries if not _BUILT_IN_LIBRARY.fullmatch(os.path.basename(path))]
+    own = [
+        flags.library(path) for path in libraries if not _BUILT_IN_LIBRARY.fullmatch(os.path.basename(path))
+    ]
     options = Options.for_host(
         settings.threads,
         schedule=False,
@@ -89,11 +91,6 @@ def _parser() -> argparse.ArgumentParser:
     flag("unchecked", "leave out the checks on accesses to memrefs", action="store_true")
     flag("version", "show the version", action="version", version=f"tilery {__version__}")
     return parser
-
-
-def _located(path: str) -> str:
-    """A bare name is a file of the working folder if there is one, and otherwise the system's to find."""
-    return os.path.abspath(path) if os.path.exists(path) else path
 
 
 def _check_entry(module: Module, name: str, result: str) -> None:

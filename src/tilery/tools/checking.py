@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +17,8 @@ from tilery.arrays.program import Program
 from tilery.arrays.random import Flavour, random_arguments
 from tilery.dialects.builtin import Module
 from tilery.dialects.func import Func
+from tilery.dialects.weights import detach_weights
+from tilery.driver.linking import functions_in_libraries
 from tilery.interpreter import AssertionFailed, Options, OutOfSteps, Unsupported
 from tilery.interpreter.comparison import UNDEFINED_PATTERNS, DependsOnUndefined, Reference, observe
 from tilery.interpreter.precision import TwofoldReference, narrowing_casts
@@ -77,12 +81,13 @@ def check(
     trials: int | None = None,
     seed: int = 0,
     compiled: bool = True,
+    libraries: Iterable[str | os.PathLike[str]] = (),
 ) -> Report:
     """Interprets the program before its schedule and after each step, and then runs it compiled.
 
-    `source` and `schedule` are as for `compile`. Each public function is checked, or just `entry`: on
-    `inputs`, or else on `trials` seeded sets (by default 3, or 6 with dynamic sizes). Raises Error if the
-    schedule is refused, or if there is nothing that can be run.
+    `source`, `schedule` and `libraries` are as for `compile`. Each public function is checked, or just
+    `entry`: on `inputs`, or else on `trials` seeded sets (by default 3, or 6 with dynamic sizes). Raises
+    Error if the schedule is refused, or if there is nothing that can be run.
     """
     if trials is not None and not (isinstance(trials, Integral) and trials >= 1):
         raise Error(f"expected trials to be a positive integer or None, but got {trials!r}")
@@ -91,7 +96,7 @@ def check(
     if inputs is not None and not isinstance(inputs, Iterable):
         raise Error(f"expected inputs to be a list of the function's arguments, but got {inputs!r}")
     original = api.parse(source)
-    checker, payload = _Checker(original, compiled), original.clone()
+    checker, payload = _Checker(original, compiled, api.library_paths(libraries)), original.clone()
     checker.choose_trials(entry, None if inputs is None else list(inputs), trials, seed)
     try:
         steps = None if schedule is None or isinstance(schedule, bool) else api.parse(schedule)
@@ -108,12 +113,17 @@ def check(
 class _Checkpoint:
     """The program at one point of the schedule, and what is made of it on demand."""
 
-    def __init__(self, module: Module) -> None:
-        self.module = module
+    def __init__(self, module: Module, libraries: Sequence[str] = ()) -> None:
+        self.module, self._libraries = module, libraries
+
+    @cached_property
+    def calls_c(self) -> bool:
+        """Then only compiled code can run it."""
+        return bool(functions_in_libraries(self.module, self._libraries))
 
     @cached_property
     def program(self) -> Program:
-        return api.compile(self.module, schedule=False)
+        return api.compile(self.module, schedule=False, libraries=self._libraries)
 
     @cached_property
     def wide(self) -> Widened | None:
@@ -130,7 +140,8 @@ class _Checkpoint:
 
 
 class _Checker:
-    def __init__(self, original: Module, may_compile: bool) -> None:
+    def __init__(self, original: Module, may_compile: bool, libraries: Sequence[str]) -> None:
+        self._libraries = libraries
         self.original, self.report = original.clone(), Report()
         remove_schedule(self.original, unmark=False)
         self.references: list[TwofoldReference] = []
@@ -189,7 +200,7 @@ class _Checker:
             return
         self._text = text
         self.report.steps += 1
-        checkpoint, previous = _Checkpoint(payload), self._previous
+        checkpoint, previous = _Checkpoint(payload, self._libraries), self._previous
         casts = narrowing_casts(payload)
         has_dropped_casts = casts < narrowing_casts(previous)
         if casts or has_dropped_casts:
@@ -201,7 +212,11 @@ class _Checker:
             )
             try:
                 reason = self._verdict(reference, checkpoint, patterns, culprit)
-                if has_dropped_casts and not reason and reference.name not in self._slow:
+                if (
+                    has_dropped_casts
+                    and not (reason or checkpoint.calls_c)
+                    and reference.name not in self._slow
+                ):
                     reason = _lost_rounding(reference, previous, payload)
             except (AssertionFailed, Unsupported) as error:
                 self._note(
@@ -219,6 +234,8 @@ class _Checker:
     def _verdict(
         self, reference: TwofoldReference, checkpoint: _Checkpoint, patterns: Sequence[int], culprit: str
     ) -> str | None:
+        if checkpoint.calls_c and self._may_compile:
+            return _difference(reference, checkpoint.module, checkpoint.program[reference.name])
         reason = self._compare(reference, checkpoint, patterns, culprit)
         if not self._should_widen(reference, checkpoint):
             return reason
@@ -262,10 +279,12 @@ class _Checker:
         return reference.difference_in(payload, patterns)
 
     def compare_compiled(self, payload: Module) -> None:
-        program = api.compile(payload, schedule=False)
+        program = _Checkpoint(payload, self._libraries).program
         for reference in self.references:
             if reason := _difference(reference, payload, program[reference.name]):
-                plain = api.compile(payload, schedule=False, auto=False)[reference.name]
+                plain = api.compile(payload, schedule=False, auto=False, libraries=self._libraries)[
+                    reference.name
+                ]
                 culprit = (
                     "code generation" if _difference(reference, payload, plain) else "the automatic schedule"
                 )
@@ -281,8 +300,10 @@ class _Checker:
 
 
 def _text_of(module: Module) -> str:
+    """With checksums in place of weights."""
+    weights = detach_weights(module := module.clone())
     with record_hidden(module):
-        return str(module)
+        return f"{module}{list(map(zlib.crc32, weights.values()))}"
 
 
 def _usual_trials(function: Func) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
@@ -49,17 +49,25 @@ def build_library(module: Module, options: Options, prefix: str) -> Library:
     with collector_paused():
         generated = compiler.lower(module, options, Warner())
     if generated.host_calls:
-        raise Error("a library can't print: Tilery does that through Python", next(iter(prints), module.loc))
+        raise Error(
+            "a library can't print or call the runner utilities, which need Python",
+            next(iter(prints), module.loc),
+        )
     exports = _exports(public, generated, prefix)
     faults = [*generated.native.faults]
     visible = [wrappers.wrapper(export, faults) for export in exports] + [wrappers.helpers(prefix)]
     faults += abi.RUNTIME_FAULTS
     messages = list(map(_message, faults))
     hidden = _hidden_code(generated.native.llvm, messages, options)
-    if clashes := set(_DECLARED.findall(hidden)).intersection(_DEFINED.findall("".join(visible))):
+    if clashes := {*_DECLARED.findall(hidden), *generated.native.imports}.intersection(
+        _DEFINED.findall("".join(visible))
+    ):
         raise Error(f"the C function {min(clashes)} would hide the system's: choose another prefix")
-    tables = _table("faults", "constant", messages)
-    tables += _table("constants", "global", generated.native.constants)
+    tables = _table("faults", "constant", messages, {})
+    imported = {index: _global_name(symbol) for symbol, index in generated.native.imports.items()}
+    tables += _table("constants", "global", generated.native.constants, imported)
+    declared = {_global_name(name) for name in _DECLARED.findall(hidden)}
+    tables += (f"declare void {name}()" for name in imported.values() if name not in declared)
     triple = f'target triple = "{options.target.triple}"\n'
     return Library("\n".join([triple, hidden, *visible, *tables]), header(prefix, exports))
 
@@ -128,7 +136,12 @@ def _half_helpers(generated: str, target: Target) -> str:
     return f"{text}\n @llvm.compiler.used = appending global {listed}\n"
 
 
-def _table(name: str, kind: str, items: Sequence[Any]) -> list[str]:
+def _global_name(symbol: str) -> str:
+    """Each byte is escaped, since the name is the user's."""
+    return '@"\\' + symbol.encode().hex("\\") + '"'
+
+
+def _table(name: str, kind: str, items: Sequence[Any], replaced: Mapping[int, str]) -> list[str]:
     """Globals that hold the items' bytes, and one that lists their addresses."""
     lines = []
     for index, item in enumerate(items):
@@ -136,5 +149,7 @@ def _table(name: str, kind: str, items: Sequence[Any]) -> list[str]:
         value = 'c"\\' + data.hex("\\") + '"' if data.count(0) < len(data) else "zeroinitializer"
         alignment = abi.ALIGNMENT if kind == "global" else 1
         lines.append(f"@tilery.{name}.{index} = private {kind} [{len(data)} x i8] {value}, align {alignment}")
-    addresses = ", ".join(f"ptr @tilery.{name}.{index}" for index in range(len(items)))
+    addresses = ", ".join(
+        f"ptr {replaced.get(index, f'@tilery.{name}.{index}')}" for index in range(len(items))
+    )
     return [*lines, f"@tilery.{name} = internal constant [{len(items)} x ptr] [{addresses}]\n"]

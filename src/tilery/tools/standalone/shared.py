@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from tilery.ir import Error
@@ -14,7 +15,7 @@ from tilery.ir import Error
 _DRIVERS = ("cc", "gcc", "clang")
 
 
-def link_shared(object_code: bytes, name: str) -> bytes:
+def link_shared(object_code: bytes, name: str, libraries: Sequence[str] = ()) -> bytes:
     """`name` is the one by which programs will look for the library."""
     driver = _driver()
     with tempfile.TemporaryDirectory(prefix="tilery-") as folder:
@@ -22,9 +23,12 @@ def link_shared(object_code: bytes, name: str) -> bytes:
         source.write_bytes(object_code)
         # Workers run the library's code until the process ends, so it must never be unloaded.
         flags = ["-shared", "-pthread", "-Wl,-z,nodelete,-z,defs", "-Xlinker", f"-soname={name}"]
+        linked = [path if os.sep in path else f"-l:{path}" for path in libraries]
         try:
             done = subprocess.run(
-                [*driver, *flags, source, "-o", output, "-lm"], stdin=subprocess.DEVNULL, capture_output=True
+                [*driver, *flags, source, *linked, "-o", output, "-lm"],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
             )
         except OSError as error:
             raise Error(f"can't run the linker '{driver[0]}': {error.strerror}") from None
