@@ -81,6 +81,7 @@ def apply_schedule(
     Returns the first `structured.match` that ran, if none of them found anything.
     """
     from tilery.dialects import transform
+    from tilery.schedule.signatures import hide_new_signatures
     from tilery.schedule.state import State
 
     context = context or Context()
@@ -95,6 +96,7 @@ def apply_schedule(
     state = State(payload, library, context, after_step)
     with _set_aside(payload):
         state.start(entry)
+    hide_new_signatures(payload)
     try:
         verify(payload)
     except Error as error:

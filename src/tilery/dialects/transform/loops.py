@@ -69,7 +69,7 @@ class LoopPeel(Consuming, name="transform.loop.peel"):
 
 
 class LoopPipeline(Replacing, name="transform.loop.pipeline"):
-    """Overlaps the iterations of a loop."""
+    """Makes each iteration of a loop issue the reads that a later one needs."""
 
     target = Consumed(ops_named("scf.for"))
     iteration_interval = Attr(kinds.I64, 1)

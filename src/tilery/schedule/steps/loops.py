@@ -19,6 +19,7 @@ from tilery.transforms.loops.fuse_sibling import fuse_sibling
 from tilery.transforms.loops.invariants import hoist_loop_invariants
 from tilery.transforms.loops.outline import outline
 from tilery.transforms.loops.peel import peel, peel_front
+from tilery.transforms.loops.pipelining import pipeline
 from tilery.transforms.loops.unroll import unroll, unroll_and_jam
 
 _For = scf.For | affine.For
@@ -44,6 +45,13 @@ def unroll_loop(step: transform.LoopUnroll, target: _For, state: State) -> None:
 @applies_to_each(transform.LoopUnrollAndJam, _For)
 def unroll_and_jam_loop(step: transform.LoopUnrollAndJam, target: _For, state: State) -> None:
     convert.as_scf_for(state.rewriter, target, partial(unroll_and_jam, factor=step.factor))
+
+
+@applies_to_each(transform.LoopPipeline, scf.For)
+def pipeline_loop(step: transform.LoopPipeline, target: scf.For, state: State) -> Outcome:
+    if min(step.iteration_interval, step.read_latency) < 1:
+        raise step.refusal("'iteration_interval' and 'read_latency' must be positive")
+    return pipeline(state.rewriter, target, -(-step.read_latency // step.iteration_interval))
 
 
 @applies_to_each(transform.LoopCoalesce, _For)

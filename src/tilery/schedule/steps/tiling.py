@@ -7,7 +7,7 @@ from typing import Any
 
 from tilery import ir
 from tilery.affine import AffineMap
-from tilery.dialects import affine, arith, linalg, transform
+from tilery.dialects import affine, arith, linalg, tensor, transform
 from tilery.ir import Index, Operation, Refusal, Value, plural
 from tilery.rewrite import CANONICAL, Patterns
 from tilery.schedule.handles import Item
@@ -16,7 +16,7 @@ from tilery.schedule.wiring import Outcome, applies_to_each, apply_to_each, patt
 from tilery.transforms.linalg_to_loops import convert_to_loops
 from tilery.transforms.split_reduction import split_reduction
 from tilery.transforms.sums.widening import widen_accumulators
-from tilery.transforms.tiling import fusion, partial_reductions, splitting, tile
+from tilery.transforms.tiling import copies, fusion, partial_reductions, splitting, tile
 
 
 def _with_sizes(
@@ -55,6 +55,16 @@ def _tile_using_forall(step: transform.TileUsingForall, state: State) -> None:
 
     lists = [(step.tile_sizes, step.static_tile_sizes), (step.num_threads, step.static_num_threads)]
     _with_sizes(step, state, lists, apply)
+
+
+@applies_to_each(transform.MapCopyToThreads, (linalg.Copy, tensor.Pad))
+def _map_copy_to_threads(
+    step: transform.MapCopyToThreads, target: linalg.Copy | tensor.Pad, state: State
+) -> Outcome:
+    tiled = copies.map_copy_to_threads(
+        state.rewriter, target, step.total_num_threads, step.desired_bit_alignment
+    )
+    return tiled.loops[0], tiled.op
 
 
 @applies_to_each(transform.Scalarize)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import groupby, product
 
-from tilery.analysis.aliasing.dependences import Reordering, touches
 from tilery.dialects import scf
 from tilery.dialects.scf.iterations import promote
-from tilery.ir import Operation, Value, captured_values, is_effect_free
+from tilery.ir import Operation, Value, captured_values
 from tilery.rewrite import Rewriter
 from tilery.transforms.loops import ranges
-from tilery.transforms.loops.promises import commit
+from tilery.transforms.loops.jamming import Jam, plan_jam
 
-_MOST_OPS = 200_000
+MOST_OPS = 200_000
 _ValueMap = dict[Value, Value]
 
 
@@ -21,8 +21,8 @@ def _checked_factor(loop: scf.For, factor: int) -> int:
     if factor < 1:
         raise loop.refusal(f"the factor must be positive, not {factor}")
     factor = factor if count is None else max(min(factor, count), 1)
-    if factor * len(loop.walk()) > _MOST_OPS:
-        raise loop.refusal(f"unrolling by {factor} would make more than {_MOST_OPS} ops")
+    if factor * len(loop.walk()) > MOST_OPS:
+        raise loop.refusal(f"unrolling by {factor} would make more than {MOST_OPS} ops")
     may_overflow = not loop.is_plain if step is None else not ranges.fits(loop, step * factor)
     if may_overflow and factor not in (1, count):
         raise loop.refusal(f"{factor} times the step may not fit in {loop.step.type}")
@@ -58,75 +58,95 @@ def _repeat(
         promote(rewriter, rest)
 
 
-def _in_sequence(
-    rewriter: Rewriter, loop: scf.For, ops: Sequence[Operation], copies: list[_ValueMap]
-) -> list[Value]:
-    carried = loop.iter_args
-    for mapping in copies:
-        mapping.update(zip(loop.iter_args, carried))
-        for op in ops:
-            rewriter.clone(op, mapping)
-        carried = [mapping.get(value, value) for value in loop.yielded]
-    return carried
+class _Copies:
+    """Builds several iterations of a loop's body."""
 
+    def __init__(self, loop: scf.For, jam: Jam, others: Sequence[Operation], points: Sequence[Value]) -> None:
+        self.loop, self.jam, self.others = loop, jam, others
+        self.mappings: list[_ValueMap] = [{loop.induction_var: point} for point in points]
+        self.latest = {argument: argument for argument in jam.versions.values()}
 
-def _in_lockstep(rewriter: Rewriter, ops: Sequence[Operation], copies: list[_ValueMap]) -> None:
-    for op in ops:
-        if not isinstance(op, scf.For) or any(bound in copies[0] for bound in op.operands[:3]):
-            for mapping in copies:
+    def build(self, rewriter: Rewriter) -> list[Value]:
+        """Returns the values to yield."""
+        loop = self.loop
+        self._in_lockstep(rewriter, self.jam.ops)
+        carried = loop.iter_args
+        for mapping in self.mappings:
+            mapping.update(zip(loop.iter_args, carried))
+            for op in self.others:
                 rewriter.clone(op, mapping)
-            continue
-        inits = [mapping.get(init, init) for mapping in copies for init in op.inits]
-        loop, width = scf.For.build(rewriter, *op.ranges[0], inits), len(op.inits)
-        loop.attrs.update(op.attrs)
-        for i, mapping in enumerate(copies):
-            mapping.update(zip(op.body.block.args, [loop.induction_var, *loop.iter_args[i * width :]]))
-            mapping.update(zip(op.results, loop.results[i * width :]))
+            carried = [self._copy_of(value, mapping) for value in loop.yielded]
+        return carried
+
+    def _copy_of(self, value: Value, mapping: _ValueMap) -> Value:
+        return (
+            self.latest[self.jam.versions[value]] if value in self.jam.versions else mapping.get(value, value)
+        )
+
+    def _note(self, values: Sequence[Value], copies: Sequence[Value], mapping: _ValueMap) -> None:
+        for value, copy in zip(values, copies):
+            mapping[value] = copy
+            if value in self.jam.versions:
+                self.latest[self.jam.versions[value]] = copy
+
+    def _in_lockstep(self, rewriter: Rewriter, ops: Sequence[Operation]) -> None:
+        """The ops between two shared loops run together, for one iteration after another."""
+        for is_shared, group in groupby(ops, self.jam.loops.__contains__):
+            run = list(group)
+            if is_shared:
+                for inner in run:
+                    assert isinstance(inner, scf.For)
+                    self._share(rewriter, inner)
+                continue
+            for mapping, op in product(self.mappings, run):
+                inputs = (*op.operands, *captured_values(op))
+                mapping.update({value: self._copy_of(value, mapping) for value in inputs})
+                self._note(op.results, rewriter.clone(op, mapping).results, mapping)
+
+    def _share(self, rewriter: Rewriter, inner: scf.For) -> None:
+        """The loop carries a tensor that is updated in place once, and other values for each iteration."""
+        slots = [
+            (position, mapping)
+            for number, mapping in enumerate(self.mappings)
+            for position, argument in enumerate(inner.iter_args)
+            if number == 0 or argument not in self.jam.versions
+        ]
+
+        def gathered(values: Sequence[Value]) -> list[Value]:
+            return [self._copy_of(values[position], mapping) for position, mapping in slots]
+
+        def scatter(values: Sequence[Value], copies: Sequence[Value]) -> None:
+            for (position, mapping), copy in zip(slots, copies):
+                self._note([values[position]], [copy], mapping)
+
+        lower, upper, step = (self._copy_of(bound, self.mappings[0]) for bound in inner.operands[:3])
+        loop = scf.For.build(rewriter, lower, upper, step, gathered(inner.inits))
+        loop.attrs.update(inner.attrs)
+        for mapping in self.mappings:
+            mapping[inner.induction_var] = loop.induction_var
+        scatter(inner.iter_args, loop.iter_args)
         end = loop.body.block.terminator
-        _in_lockstep(rewriter.before(end), op.body.block.without_terminator(), copies)
-        end.set_operands([mapping.get(value, value) for mapping in copies for value in op.yielded])
+        self._in_lockstep(rewriter.before(end), inner.body.block.without_terminator())
+        end.set_operands(gathered(inner.yielded))
+        scatter(inner.results, loop.results)
 
 
-def _unroll(rewriter: Rewriter, loop: scf.For, factor: int, jammed: Sequence[Operation]) -> None:
-    others = dict.fromkeys(loop.body.block.without_terminator())
-    for op in jammed:
-        del others[op]
-
-    def emit(here: Rewriter, points: list[Value]) -> list[Value]:
-        copies = [{loop.induction_var: point} for point in points]
-        _in_lockstep(here, jammed, copies)
-        return _in_sequence(here, loop, list(others), copies)
-
+def _unroll(rewriter: Rewriter, loop: scf.For, factor: int, jam: Jam) -> None:
+    jammed = set(jam.ops)
+    others = [op for op in loop.body.block.without_terminator() if op not in jammed]
     if factor > 1 or loop.static_trip_counts == [1]:
-        _repeat(rewriter, loop, factor, emit)
+        _repeat(rewriter, loop, factor, lambda here, points: _Copies(loop, jam, others, points).build(here))
 
 
 def unroll(rewriter: Rewriter, loop: scf.For, factor: int) -> None:
     """Runs `factor` iterations in each step, and those left over in a loop after it."""
-    _unroll(rewriter, loop, _checked_factor(loop, factor), ())
+    _unroll(rewriter, loop, _checked_factor(loop, factor), Jam([], set(), {}))
 
 
 def unroll_and_jam(rewriter: Rewriter, loop: scf.For, factor: int) -> None:
     """Unrolls, and runs the copies of each inner loop as one. What uses the iter args stays in order."""
-    factor, ops = _checked_factor(loop, factor), loop.body.block.without_terminator()
-    if not any(isinstance(op, scf.For) for op in ops):
-        _unroll(rewriter, loop, factor, ())
-        return
-    carried, jammed = set(loop.iter_args), []
-    for op in ops:
-        if carried.isdisjoint((*op.operands, *captured_values(op))):
-            jammed.append(op)
-        elif isinstance(op, scf.For) or not is_effect_free(op):
-            raise op.refusal(f"this '{op.name}' depends on the previous iteration of the loop to unroll")
-        else:
-            carried.update(op.results)
-    for inner in (op for op in jammed if isinstance(op, scf.For)):
-        if any(bound.is_defined_inside(loop) and bound.constant is None for bound in inner.operands[:3]):
-            raise inner.refusal("the bounds of this loop may differ between the iterations to jam")
-    reordering, touched = Reordering(), touches(ops)
-    reordering.check(touched, touched, [(loop.induction_var, loop.induction_var)])
-    commit(reordering)
-    for op in loop.walk():
-        if op.results and op.results[0].constant is not None:
-            rewriter.before(loop).insert(op)
-    _unroll(rewriter, loop, factor, [op for op in jammed if op.parent is loop.body.block])
+    if any(isinstance(op, scf.For) for op in loop.body.block):
+        factor = _checked_factor(loop, factor)
+        _unroll(rewriter, loop, factor, plan_jam(loop))
+    else:
+        unroll(rewriter, loop, factor)
