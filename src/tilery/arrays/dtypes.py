@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilery.ir import I1, INDEX, Error, FloatType, IntegerType, Type
+from tilery.ir import I1, INDEX, Error, FloatType, IntegerType, OpaqueType, Type
 
 Array = NDArray[Any]
+
+POINTER = OpaqueType("!llvm.ptr")  # a program can only pass one on, between external functions
 
 _FLOATS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 
@@ -30,7 +32,7 @@ def dtype_of(element: Type) -> np.dtype[Any]:
     """The smallest container that fits. Integers of more than 64 bits are Python's, in object arrays."""
     if element is I1:
         return np.dtype(bool)
-    if element is INDEX:
+    if element is INDEX or element is POINTER:
         return np.dtype(np.int64)
     if isinstance(element, IntegerType) and element.width:
         size = next((size for size in (1, 2, 4, 8) if element.width <= 8 * size), None)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from tilery import ir
-from tilery.arrays.dtypes import dtype_of
+from tilery.arrays.dtypes import POINTER, dtype_of
 from tilery.arrays.signature import Parameter, Signature
 from tilery.arrays.writes import may_be_written
 from tilery.dialects import func
@@ -85,7 +85,7 @@ def _parameter_of(type: Type) -> Parameter:
     type = _STAND_INS.get(text, type)
     if isinstance(type, ir.VectorType) and type.scalable:
         raise Error("scalable vectors are not supported at run time")
-    if isinstance(type.element, ir.ShapedType) or dtype_of(type.element).hasobject:
+    if isinstance(type.element, ir.ShapedType) or type.element is POINTER or dtype_of(type.element).hasobject:
         raise Error(f"NumPy has no dtype for {type.element}")
     kind: Literal["scalar", "tensor", "memref"] = "scalar"
     if isinstance(type, ir.ShapedType):

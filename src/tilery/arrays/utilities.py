@@ -12,9 +12,7 @@ import numpy as np
 
 from tilery import ir
 from tilery.arrays import generators, printing
-from tilery.arrays.dtypes import Array, is_float
-
-POINTER = ir.OpaqueType("!llvm.ptr")
+from tilery.arrays.dtypes import POINTER, Array, is_float
 
 _MOST_MISMATCHES_SHOWN = 10
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.arrays.utilities import POINTER
+from tilery.arrays.dtypes import POINTER
 from tilery.codegen import buffers, lanes, offsets
 from tilery.codegen.buffers import TABLE_BYTES, Buffer, Unranked, load_word, store_word
 from tilery.codegen.lanes import Unsupported

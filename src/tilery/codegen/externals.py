@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from tilery.arrays.dtypes import dtype_of, is_unsigned
+from tilery.arrays.dtypes import POINTER, dtype_of, is_unsigned
 from tilery.arrays.functions import written_type
 from tilery.arrays.signature import MAX_UNRANKED_RANK
-from tilery.arrays.utilities import POINTER
 from tilery.codegen import abi, buffers, lanes
 from tilery.codegen.buffers import Buffer, Unranked, load_word
 from tilery.codegen.cells import Held, Record, word
