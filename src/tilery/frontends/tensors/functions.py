@@ -10,13 +10,13 @@ from typing import Self
 
 from tilery import ir
 from tilery.arrays.functions import UNSIGNED
-from tilery.dialects import bufferization, builtin, func
+from tilery.dialects import bufferization, builtin, func, tensor
 from tilery.frontends.tensors.dtypes import I64, DType, element_type
 from tilery.frontends.tensors.emission import Emitter, tensor_type
 from tilery.frontends.tensors.inlining import Inlining
 from tilery.frontends.tensors.nodes import Array, Scope, building
 from tilery.frontends.tensors.sizes import Size
-from tilery.frontends.tensors.tensor import Tensor, as_size, opaque, parameters, spec_of
+from tilery.frontends.tensors.tensor import Tensor, as_size, opaque, parameters
 from tilery.ir import Block, Location, Source, Value
 from tilery.rewrite import Rewriter
 from tilery.syntax import limits
@@ -66,32 +66,41 @@ class Function:
         self._values[result] = self._add_argument(element_type(dtype), _attributes(dtype))
         return result
 
-    def size_argument(self) -> Size:
-        return as_size(self.scalar_argument(I64))
+    def size_argument(self, *, may_be_negative: bool = False) -> Size:
+        return as_size(self.scalar_argument(I64), may_be_negative=may_be_negative)
 
-    def mutable_argument(self, shape: Sequence[Size], dtype: DType) -> Tensor:
+    def strided_argument(
+        self, shape: Sequence[Size | None], strides: Sequence[int | None], dtype: DType
+    ) -> Tensor:
+        """An array that is read where it lies, with these strides in elements. None is any stride."""
+        layout = ir.StridedLayout(tuple(ir.DYNAMIC if each is None else each for each in strides), 0)
+        return self._buffer_argument(shape, dtype, layout, is_mutable=False)
+
+    def mutable_argument(self, shape: Sequence[Size | None], dtype: DType) -> Tensor:
         """What an array holds at first, which `update` may replace. It overlaps no other argument."""
+        return self._buffer_argument(shape, dtype, None, is_mutable=True)
 
+    def _buffer_argument(
+        self, shape: Sequence[Size | None], dtype: DType, layout: ir.StridedLayout | None, *, is_mutable: bool
+    ) -> Tensor:
         def build(emitter: Emitter) -> list[Value]:
-            return [emitter.rewriter.value(bufferization.ToTensor(buffer, True, True, result=type))]
+            return [emitter.rewriter.value(bufferization.ToTensor(buffer, True, is_mutable, result=type))]
 
         (result,) = opaque("argument", [], [(shape, dtype)], build)
         type = tensor_type(result)
-        attributes = _attributes(dtype) | {"llvm.noalias": ir.UNIT}
+        attributes = _attributes(dtype) | ({"llvm.noalias": ir.UNIT} if is_mutable else {})
         buffer = self._buffers[result] = self._add_argument(
-            ir.MemRefType(type.shape, type.element), attributes
+            ir.MemRefType(type.shape, type.element, layout), attributes
         )
         return result
 
     def update(self, argument: Tensor, new: Tensor) -> None:
         """Writes to a mutable argument, and only what has changed if `new` was made by updating it."""
         buffer = self._buffers[argument]
-        assert spec_of(new) == spec_of(argument)
 
         def build(emitter: Emitter) -> list[Value]:
-            emitter.rewriter.insert(
-                bufferization.MaterializeInDestination(emitter.tensor(new), buffer, True, True)
-            )
+            source = tensor.cast(emitter.rewriter, emitter.tensor(new), tensor_type(argument))
+            emitter.rewriter.insert(bufferization.MaterializeInDestination(source, buffer, True, True))
             return []
 
         opaque("update", [new], [], build, has_effects=True)

@@ -93,11 +93,11 @@ def _sum_of(terms: Iterable[tuple[Monomial, int]]) -> Size:
     return Symbolic(kept) if any(kept) else kept.get((), 0)
 
 
-def measured(kind: str, *operands: Any) -> Symbolic:
+def measured(kind: str, *operands: Any, may_be_negative: bool = False) -> Symbolic:
     """A new unknown: the "dim" of a tensor and an axis, or the value of a "scalar" tensor."""
     # Of one width, so that unknowns sort by age however many came before, and equal graphs give equal IR.
     name = f"s{next(_serial_numbers):09}"
-    return Symbolic({(Atom(name, kind, operands, may_be_negative=kind == "scalar"),): 1})
+    return Symbolic({(Atom(name, kind, operands, may_be_negative),): 1})
 
 
 def _derived(kind: str, first: Size, second: Size, *, may_be_negative: bool) -> Size:

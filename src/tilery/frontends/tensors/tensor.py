@@ -99,12 +99,12 @@ def as_tensor(operand: Operand, dtype: DType) -> Tensor:
     return Tensor(Literal(bool(operand) if dtype == BOOL else int(operand)), (), dtype)
 
 
-def as_size(scalar: Tensor) -> Size:
+def as_size(scalar: Tensor, *, may_be_negative: bool = True) -> Size:
     """The value of an integer tensor of rank 0, for use as a size or an offset."""
     if isinstance(scalar.node, Literal):
         return int(scalar.node.number)
     current_scope().measured.append(scalar)
-    return measured("scalar", scalar)
+    return measured("scalar", scalar, may_be_negative=may_be_negative)
 
 
 def alike(*operands: Operand) -> list[Tensor]:

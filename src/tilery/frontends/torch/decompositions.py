@@ -1,20 +1,20 @@
-"""Ops that torch-mlir lacks, in terms of ones that it has. Transformer layers use them for inference."""
+"""The ops that AOTAutograd is to spell in terms of others, because the table has no row for them."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import torch
+from torch._decomp import core_aten_decompositions
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
-from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 _PADDING_MASK = 1  # a mask of this type has a row for each batch; the other types broadcast as they are
 
 
 def decompositions() -> dict[Any, Any]:
     aten = torch.ops.aten
-    return dict(get_decomposition_table()) | {
+    return dict(core_aten_decompositions()) | {
         aten._native_multi_head_attention.default: _multi_head_attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         aten.as_strided.default: _as_strided,

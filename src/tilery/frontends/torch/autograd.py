@@ -1,0 +1,78 @@
+"""Has AOTAutograd turn Dynamo's graph into pure graphs of ATen ops: one, or a forward and a backward one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import config as autograd_config
+from torch._functorch.aot_autograd import SerializableAOTDispatchCompiler
+from torch._inductor import config as inductor_config
+from torch._inductor.output_code import OutputCode
+
+from tilery.driver.program_cache import _installation
+from tilery.frontends.torch.decompositions import decompositions
+from tilery.frontends.torch.execution import Executor
+from tilery.frontends.torch.reading import read_graph
+from tilery.runtime import cache
+
+
+class CompiledGraph(OutputCode):  # type: ignore[misc]
+    """What AOTAutograd calls, and keeps in its cache. Machine code is made at the first call."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor, self._time_taken_ns = executor, 0
+        self._boxed_call = True  # the arguments come as one list
+
+    def __call__(self, inputs: list[Any]) -> list[Any]:
+        return self._executor.run(inputs)
+
+    def prepare_for_serialization(self) -> None:
+        """An executor pickles without its machine code."""
+
+    def post_compile(self, *_: Any) -> None:
+        """A copy from the cache is ready as it is."""
+
+
+def compile_with_autograd(module: Any, example_inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    is_freezing = options.pop("freezing", inductor_config.freezing)
+
+    def compiler(*, is_inference: bool) -> Any:
+        def compile_graph(pure: Any, _: Sequence[Any]) -> CompiledGraph:
+            weights = _weight_positions() if is_inference and is_freezing else []
+            return CompiledGraph(Executor(read_graph(pure), weights, options))
+
+        return SerializableAOTDispatchCompiler(CompiledGraph, compile_graph)
+
+    with _tracing_cached(module, example_inputs, (sorted(options.items()), is_freezing)):
+        return aot_autograd(
+            inference_compiler=compiler(is_inference=True),
+            fw_compiler=compiler(is_inference=False),
+            bw_compiler=compiler(is_inference=False),
+            decompositions=decompositions(),
+            keep_inference_input_mutations=True,
+        )(module, example_inputs)
+
+
+def _weight_positions() -> list[int]:
+    context = torch._guards.TracingContext.try_get()
+    return list(context.fw_metadata.static_input_indices) if context and context.fw_metadata else []
+
+
+def _tracing_cached(module: Any, inputs: Sequence[Any], settings: object) -> ExitStack:
+    """Lets AOTAutograd keep an inference graph in PyTorch's disk cache, apart from Inductor's entries."""
+    tensors = [*filter(torch.is_tensor, inputs), *module.parameters()]
+    needs_gradients = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
+    has_subgraphs = any(isinstance(each, torch.fx.GraphModule) for each in module.children())
+    patches = ExitStack()
+    if cache.folder() is None or needs_gradients or has_subgraphs:
+        off = {"enable_autograd_cache": False, "enable_remote_autograd_cache": False}
+        patches.enter_context(autograd_config.patch(off))
+    else:
+        tag = cache.key("torch", _installation(), repr(settings), torch.compiler.config.cache_key_tag)
+        patches.enter_context(torch.compiler.config.patch(cache_key_tag=tag))
+        patches.enter_context(autograd_config.patch(bundled_autograd_cache=True))
+    return patches

@@ -1,0 +1,171 @@
+"""Runs a graph: its parts as machine code, and the steps between them in PyTorch."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from tilery import api
+from tilery.arrays.dtypes import Array
+from tilery.frontends.torch.arrays import as_tensor, borrower, shared_array, with_traced_strides
+from tilery.frontends.torch.freezing import Freezer
+from tilery.frontends.torch.graph import Graph, Step, TensorInfo, Value, substitute, tensor_info, values_in
+from tilery.frontends.torch.parts import Part
+from tilery.frontends.torch.planning import Plan, needs_of, plan_graph
+from tilery.ir import Error
+from tilery.support.progress import showing_progress
+
+Values = dict[Value, Any]
+Action = Callable[[Values], None]
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"tilery: {message}", stacklevel=2)
+
+
+class Executor:
+    """`weights` are the positions of the inputs to freeze."""
+
+    def __init__(self, graph: Graph, weights: Sequence[int], options: Mapping[str, Any]) -> None:
+        self.graph, self._weights, self._options = graph, weights, options
+        self.plan = plan_graph(graph, share_layers=not weights)
+        self._freezer: Freezer[list[Action]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_freezer": None}
+
+    def run(self, inputs: list[Any]) -> list[Any]:
+        """Empties the list, so that a tensor which the caller has given up is freed after its last use."""
+        if self._freezer is None:
+            self._warn_of_fallbacks()
+            self._freezer = Freezer(self.graph, self._weights, self._compile)
+        actions = self._freezer.code_for(inputs)
+        values = dict(zip(self.graph.inputs, inputs, strict=True))
+        values.update(self.graph.constants)
+        inputs.clear()
+        for action in actions:
+            action(values)
+        return substitute(self.graph.outputs, values)  # type: ignore[no-any-return]
+
+    def _warn_of_fallbacks(self) -> None:
+        if self.plan.fallbacks:
+            ops = [f"{name} (it {why})" if why else name for name, why in self.plan.fallbacks.items()]
+            _warn(f"these ops run in PyTorch, between the compiled parts of their graph: {', '.join(ops)}")
+
+    def _compile(self, frozen: Mapping[Value, Any]) -> list[Action]:
+        options = {"threads": torch.get_num_threads(), **self._options}
+        functions: dict[object, Callable[..., Any]] = {}
+        actions: list[Action] = []
+        with showing_progress():
+            for action, dead in zip(self.plan.actions, _last_uses(self.graph, self.plan)):
+                if isinstance(action, Step):
+                    actions.append(partial(_run_step, action))
+                else:
+                    actions.append(_compile_part(action, frozen, functions, options))
+                if dead:
+                    actions.append(partial(_forget, dead))
+        return actions
+
+
+def _last_uses(graph: Graph, plan: Plan) -> list[list[Value]]:
+    """For each action, the tensors that nothing needs after it."""
+    needed, dead = set(values_in(graph.outputs)), []
+    for action in reversed(plan.actions):
+        touched = dict.fromkeys([*needs_of(action), *action.outputs])
+        dead.append([each for each in touched if each not in needed and isinstance(each.info, TensorInfo)])
+        needed.update(touched)
+    return dead[::-1]
+
+
+def _forget(dead: Sequence[Value], values: Values) -> None:
+    for value in dead:
+        del values[value]
+
+
+def _run_step(step: Step, values: Values) -> None:
+    returned = step.target(*substitute(step.args, values), **substitute(step.kwargs, values))
+    _bind(step, step.results, returned, values)
+
+
+def _bind(step: Step, results: Any, returned: Any, values: Values) -> None:
+    if isinstance(results, list):
+        for each in zip(results, returned):
+            _bind(step, *each, values)
+    elif results is not None:
+        info = results.info
+        is_fresh = (
+            isinstance(info, TensorInfo) and returned is not None and not (step.is_view or step.mutates)
+        )
+        if is_fresh and all(size in values for size in values_in(info.strides)):
+            returned = with_traced_strides(returned, info, values)
+        values[results] = returned
+
+
+def _run_in_pytorch(steps: Sequence[Step], outputs: Sequence[Value], values: Values) -> None:
+    own = dict(values)
+    for step in steps:
+        _run_step(step, own)
+    values.update((value, own[value]) for value in outputs)
+
+
+def _compile_part(
+    part: Part, frozen: Mapping[Value, Any], functions: dict[object, Any], options: Mapping[str, Any]
+) -> Action:
+    """`functions` has those of the parts before it, of which it may share one."""
+    constants: dict[Value, Array] = {
+        value: shared_array(frozen[value], tensor_info(value)) for value in part.inputs if value in frozen
+    }
+    key = part if constants else part.text
+    try:
+        if key not in functions:
+            module = part.module(constants)
+            # As text, it is found in the disk cache.
+            functions[key] = api.compile(module if constants else str(module), **options)["main"]
+    except Error as error:
+        names = ", ".join(dict.fromkeys(step.name for step in part.steps))
+        _warn(f"these ops run in PyTorch, since compiling them failed ({error.message}): {names}")
+        return partial(_run_in_pytorch, part.steps, part.outputs)
+    return _CompiledPart(part, functions[key], [value for value in part.inputs if value not in constants])
+
+
+class _CompiledPart:
+    def __init__(self, part: Part, function: Callable[..., Any], arguments: Sequence[Value]) -> None:
+        self._part, self._function = part, function
+        self._arguments = [(value, borrower(value.info)) for value in arguments]
+        self._results = [(value, tensor_info(value)) for value in part.outputs]
+        self._has_warned = False
+
+    def __call__(self, values: Values) -> None:
+        try:
+            returned = self._function(*[borrow(values[value]) for value, borrow in self._arguments])
+        except Error as error:
+            fault = error
+        else:
+            arrays = (returned,) if len(self._results) == 1 else returned or ()
+            for (value, info), array in zip(self._results, arrays):
+                values[value] = as_tensor(array, info, values)
+            return
+        self._leave_to_pytorch(fault, values)
+
+    def _leave_to_pytorch(self, fault: Error, values: Values) -> None:
+        """Where the arguments are at fault, PyTorch raises its own exception."""
+        part = self._part
+        if part.updated and not self._shares_updated_memory(values):
+            # An input may be half updated, so the part can't run again.
+            _run_in_pytorch([step for step in part.steps if not step.is_update], [], values)
+            raise fault
+        _run_in_pytorch(part.steps, part.outputs, values)
+        if not self._has_warned:
+            self._has_warned = True
+            names = ", ".join(dict.fromkeys(step.name for step in part.steps))
+            _warn(f"these ops ran in PyTorch, since a check failed ({fault.message}): {names}")
+
+    def _shares_updated_memory(self, values: Values) -> bool:
+        """Compiled code refuses that before it starts."""
+        tensors = [value for value, _ in self._arguments if isinstance(value.info, TensorInfo)]
+        addresses = [values[value].untyped_storage().data_ptr() for value in tensors]
+        return any(addresses.count(addresses[tensors.index(value)]) > 1 for value in self._part.updated)
