@@ -1,1 +1,1 @@
-"""Pretrained networks in Tilery, eager PyTorch, IREE and ONNX Runtime."""
+"""Whole networks through torch.compile, against eager PyTorch, Inductor and ONNX Runtime."""

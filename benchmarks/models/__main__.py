@@ -1,80 +1,37 @@
-"""Times pretrained networks, checks every answer, and reports medians and their ratios."""
+"""Times each network, checks every answer, and gives Tilery's speed against the fastest peer."""
 
 import argparse
-import json
-import subprocess
-import sys
-from pathlib import Path
+from contextlib import ExitStack
+from functools import partial
 
-from benchmarks.models.lap import CONTESTANTS
-from benchmarks.models.networks import NAMES
-
-ROOT = Path(__file__).resolve().parents[2]
-
-
-def run(module, *arguments):
-    command = [sys.executable, "-m", f"benchmarks.models.{module}", *map(str, arguments)]
-    return subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
-
-
-def race(name, options):
-    """Each contestant's lap, unless it sits this network out."""
-    path, laps = options.exports.resolve() / f"{name}.mlir", {}
-    for needed in [path, path.with_suffix(".onnx")] if "ONNX" in options.contestants else [path]:
-        if not needed.exists():
-            print(f"exporting {needed}", file=sys.stderr)
-            if run("networks", needed).returncode:
-                sys.exit(f"can't export {needed}")
-    for contestant in options.contestants:
-        print(f"timing {name} in {contestant}", file=sys.stderr)
-        done = run("lap", contestant, path, options.seconds)
-        lap = (
-            {"error": f"exit status {done.returncode}"}
-            if done.returncode
-            else json.loads(done.stdout.splitlines()[-1])
-        )
-        if "error" not in lap:
-            laps[contestant] = lap
-        elif contestant == "Tilery":
-            sys.exit(f"Tilery fails on {name}: {lap['error']}")
-        else:
-            print(f"{contestant} sits out {name}: {lap['error']}", file=sys.stderr)
-    return laps
-
-
-def cells(laps, contestants):
-    """One row of the table, by heading."""
-
-    def figure(contestant, what, scale=1):
-        return f"{laps[contestant][what] * scale:.1f}" if contestant in laps else "-"
-
-    def speedup(peer):
-        return f"{laps[peer]['time'] / laps['Tilery']['time']:.2f}" if peer in laps else "-"
-
-    row = {f"{each}, ms": figure(each, "time", 1e3) for each in contestants}
-    if "Tilery" in contestants:
-        row |= {f"Against {peer}": speedup(peer) for peer in contestants if peer != "Tilery"}
-        row["Peak memory / file"] = figure("Tilery", "memory")
-    return row | {
-        f"{each} compiles, s": figure(each, "compile") for each in ("Tilery", "IREE") if each in contestants
-    }
+from benchmarks import peers
+from benchmarks.models.networks import NAMES, load
 
 
 def main():
+    everyone = ["Tilery", *peers.PEERS, "Tilery from ONNX"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--exports", type=Path, default=ROOT / "build/models", help="missing files are made here"
-    )
-    parser.add_argument("--networks", nargs="+", choices=NAMES, default=NAMES)
-    parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
-    parser.add_argument("--seconds", type=float, default=3, help="for each network and contestant")
+    parser.add_argument("names", nargs="*", metavar="NETWORK", help=f"of {', '.join(NAMES)}")
+    parser.add_argument("--contestants", nargs="+", choices=everyone, default=everyone)
+    parser.add_argument("--seconds", type=float, default=0.7, help="for each turn")
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    options.exports.mkdir(parents=True, exist_ok=True)
-    rows = {name: cells(race(name, options), options.contestants) for name in options.networks}
-    headings = list(rows[options.networks[0]])
-    print(f"| Network | {' | '.join(headings)} |\n{'| --- ' * (len(headings) + 1)}|")
-    for name, row in rows.items():
-        print(f"| {name} | {' | '.join(row.values())} |")
+    if unknown := set(options.names) - set(NAMES):
+        parser.error(f"there is no network {min(unknown)}")
+    compilers = [each for each in ("Tilery", "Inductor") if each in options.contestants]
+    times = (f"{each}, ms" for each in options.contestants)
+    peers.print_headings("Network", *times, "Ratio", *(f"{each}'s peak, MB" for each in compilers))
+    ratios = []
+    for name in options.names or NAMES:
+        with ExitStack() as stack:
+            processes = {each: stack.enter_context(peers.new_process()) for each in options.contestants}
+            laps = peers.race(name, partial(load, name), processes, options.seconds, options.rounds)
+        ratios.append(peers.ratio(laps))
+        times = (f"{laps[each].seconds * 1e3:.1f}" if each in laps else None for each in processes)
+        peaks = (f"{laps[each].peak_bytes / 1e6:,.0f}" if each in laps else None for each in compilers)
+        peers.print_row(name, *times, ratios[-1] and f"{ratios[-1]:.2f}", *peaks)
+    peers.print_summary(ratios)
 
 
-main()
+if __name__ == "__main__":
+    main()

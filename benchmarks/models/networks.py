@@ -1,69 +1,57 @@
-"""The networks, and their exports. Run as a module, it writes one export."""
+"""The networks, with their pretrained weights, but for MobileNetV2."""
 
-import sys
-import tempfile
-from pathlib import Path
+import torch
+import transformers
 
-import numpy as np
-
-NAMES = ("minilm", "resnet50", "distilgpt2")
+NAMES = ("minilm", "resnet50", "mobilenetv2", "whisper-encoder", "smollm2-8")
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _PROSE = "Each tile of the result is kept in registers until its last product has been added. " * 8
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+class Network(torch.nn.Module):
+    """From tensors to one tensor."""
+
+    def __init__(self, inner, names, **options):
+        super().__init__()
+        self.inner, self.names, self.options = inner, names, options
+
+    def forward(self, *tensors):
+        return self.inner(**dict(zip(self.names, tensors)), **self.options)[0]
+
+
+def _for_text(repository, length, names, settings, **options):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
+    tokens = tokenizer(_PROSE, truncation=True, max_length=length, return_tensors="pt")
+    inner = transformers.AutoModel.from_pretrained(repository, dtype=torch.float32, **settings)
+    return Network(inner, names, **options).eval(), [tokens[name] for name in names]
+
+
+def _mobilenet():
+    """Its norms get the statistics of random images, so that activations have their usual size."""
+    model = transformers.MobileNetV2ForImageClassification(transformers.MobileNetV2Config(num_labels=1000))
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+    with torch.no_grad():
+        model.train()(torch.randn(2, 3, 224, 224))
+    return model
 
 
 def load(name):
-    """A PyTorch module from tensors to one tensor, and arguments for it."""
-    import torch
-    import transformers
-
-    class Network(torch.nn.Module):
-        def __init__(self, inner, names, **options):
-            super().__init__()
-            self.inner, self.names, self.options = inner, names, options
-
-        def forward(self, *tensors):
-            return self.inner(**dict(zip(self.names, tensors)), **self.options)[0]
-
-    def for_text(kind, repository, length, **options):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
-        tokens = tokenizer(_PROSE, truncation=True, max_length=length, return_tensors="pt")
-        names = ["input_ids", "attention_mask"]
-        inner = kind.from_pretrained(repository, attn_implementation="eager")
-        return Network(inner, names, **options).eval(), [tokens[name] for name in names]
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    torch.set_grad_enabled(False)
+    """A model, and arguments for it."""
     torch.manual_seed(0)
     if name == "minilm":
-        return for_text(transformers.AutoModel, "sentence-transformers/all-MiniLM-L6-v2", 128)
-    if name == "distilgpt2":
-        return for_text(transformers.AutoModelForCausalLM, "distilbert/distilgpt2", 64, use_cache=False)
-    inner = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+        return _for_text("sentence-transformers/all-MiniLM-L6-v2", 128, ["input_ids", "attention_mask"], {})
+    if name == "smollm2-8":
+        return _for_text(SMOLLM, 64, ["input_ids"], {"num_hidden_layers": 8}, use_cache=False)
+    if name == "whisper-encoder":
+        encoder = transformers.WhisperModel.from_pretrained("openai/whisper-tiny").encoder
+        return Network(encoder, ["input_features"]).eval(), [torch.randn(1, 80, 3000)]
+    if name == "mobilenetv2":
+        inner = _mobilenet()
+    else:
+        inner = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
     return Network(inner, ["pixel_values"]).eval(), [torch.randn(1, 3, 224, 224)]
-
-
-def write_mlir(name, folder):
-    from torch_mlir import fx
-
-    network, tensors = load(name)
-    for layer in network.modules():
-        layer._non_persistent_buffers_set.clear()  # torch-mlir looks for every buffer in the state dict
-    arguments = {f"arg{i}": tensor.numpy() for i, tensor in enumerate(tensors)}
-    np.savez(folder / f"{name}.npz", out0=network(*tensors).numpy(), **arguments)
-    module = fx.export_and_import(network, *tensors, output_type="linalg-on-tensors")
-    (folder / f"{name}.mlir").write_text(str(module))
-
-
-def write_onnx(name, folder):
-    import torch
-
-    network, tensors = load(name)
-    torch.onnx.export(network, tuple(tensors), folder / f"{name}.onnx", external_data=False, verbose=False)
-
-
-if __name__ == "__main__":
-    path = Path(sys.argv[1])
-    with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
-        {".mlir": write_mlir, ".onnx": write_onnx}[path.suffix](path.stem, Path(drafts))
-        for draft in sorted(Path(drafts).iterdir(), key=lambda draft: draft.name == path.name):
-            draft.replace(path.with_name(draft.name))

@@ -1,0 +1,1 @@
+"""Ordinary layers through torch.compile, against eager PyTorch, Inductor and ONNX Runtime."""
