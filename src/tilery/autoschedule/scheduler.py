@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from tilery.analysis.aliasing.overlaps import find_overlap
+from tilery.autoschedule.attention import attention_groups, ops_of_softmaxes, reshape_softmaxes, tile_keys
 from tilery.autoschedule.choices import Choices
 from tilery.autoschedule.groups import find_groups
 from tilery.autoschedule.planning import remark_on_plan
 from tilery.autoschedule.relayouts import schedule_relayout
 from tilery.autoschedule.script import Script
+from tilery.autoschedule.selections import pays_to_separate
 from tilery.autoschedule.versions import versions_for
 from tilery.autoschedule.workload import Workload, is_on_one_thread
 from tilery.dialects import linalg
@@ -36,10 +40,16 @@ def schedule_automatically(
     if needs_widening(script.module):
         script.run_pass("tilery-widen-accumulators")
     script.run_pass("tilery-prepare")
+    if not scheduler.strict:
+        scheduler.separate_selections()
     scheduler.make_versions()
     scheduler.split_reductions()
     scheduler.schedule_relayouts()
+    if not scheduler.strict:
+        reshape_softmaxes(script, target, threads)
     scheduler.fuse_groups()
+    if not scheduler.strict:
+        tile_keys(script, target)
     scheduler.plan_kernels()
 
 
@@ -48,9 +58,17 @@ class _Scheduler:
         self.script, self.target, self.threads, self.choices = script, target, threads, choices
         self.strict = not wants_accurate_sums(script.module)
 
+    def separate_selections(self) -> None:
+        with self.script.numbering():
+            for op in self.script.module.walk(linalg.StructuredOp):
+                if len(op.inits) != 2 or not _needs_a_plan(op):
+                    continue
+                if pays_to_separate(Workload(op, self.target, strict=self.strict), self._threads_for(op)):
+                    self.script.separate_selection(op)
+
     def make_versions(self) -> None:
         has_versions = False
-        for op, workload in self._workloads().items():
+        for op, workload in self._workloads(without=self._ops_of_softmaxes()).items():
             if self._threads_for(op) == self.threads and (versions := versions_for(workload, self.threads)):
                 self.script.annotate(op, VERSIONS, versions_attribute(versions))
                 has_versions = True
@@ -59,7 +77,7 @@ class _Scheduler:
 
     def split_reductions(self) -> None:
         has_split = False
-        for op, workload in self._workloads().items():
+        for op, workload in self._workloads(without=self._ops_of_softmaxes()).items():
             factor = self.choices.split_factor(workload, self._threads_for(op))
             if factor == 1:
                 continue
@@ -82,14 +100,17 @@ class _Scheduler:
                 remark(op, Missed.PLAN, refusal.message)
 
     def fuse_groups(self) -> None:
+        module = self.script.module
+        groups = [] if self.strict else list(attention_groups(module, self.target, self.threads))
+        grouped = {op for group in groups for op in (group.root, *group.producers)}
         fusable = {
             op: workload
-            for op, workload in self._workloads().items()
+            for op, workload in self._workloads(without=grouped).items()
             if workload.op.on_tensors and self._threads_for(op) == self.threads
         }
-        groups = find_groups(fusable, self.threads)
+        groups += find_groups(fusable, self.threads)
         for group in groups:
-            tile = self.choices.group_tile(fusable[group.root], group.tile)
+            tile = self.choices.group_tile(Workload(group.root, self.target, strict=self.strict), group.tile)
             self.script.annotate(group.root, GROUP_TILE, SIZES.encode(tile))
             for producer in group.producers:
                 self.script.annotate(producer, GROUP, group.root.attrs[NUMBER])
@@ -115,8 +136,15 @@ class _Scheduler:
     def _threads_for(self, op: Operation) -> int:
         return 1 if is_on_one_thread(op) else self.threads
 
-    def _workloads(self) -> dict[Operation, Workload]:
-        ops = filter(_needs_a_plan, self.script.module.walk(linalg.StructuredOp))
+    def _ops_of_softmaxes(self) -> set[Operation]:
+        return set() if self.strict else ops_of_softmaxes(self.script.module, self.target, self.threads)
+
+    def _workloads(self, without: Container[Operation] = ()) -> dict[Operation, Workload]:
+        ops = [
+            op
+            for op in self.script.module.walk(linalg.StructuredOp)
+            if op not in without and _needs_a_plan(op)
+        ]
         return {op: Workload(op, self.target, strict=self.strict) for op in ops}
 
 

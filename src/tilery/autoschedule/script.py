@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from tilery.dialects import linalg
 from tilery.ir import Attribute, Operation, StringAttr
@@ -11,12 +12,16 @@ from tilery.passes.runner import parse_pass, run_pass
 from tilery.passes.saved_ops import CHECK_OPS, listed_ops
 from tilery.rewrite import Rewriter
 from tilery.transforms.split_reduction import split_reduction
+from tilery.transforms.structured.rescaling.division import defer_division
+from tilery.transforms.structured.rescaling.tiles import tile_rescaled_using_for, tile_rescaled_using_forall
 from tilery.transforms.structured.schedule_attributes import NUMBER
+from tilery.transforms.structured.selections import separate_selection
+from tilery.transforms.structured.transposing import copy_input, transpose_result
 from tilery.transforms.tiling.tile import tile_using_for, tile_using_forall
 from tilery.transforms.vector.vectorize import vectorize
 
 _OP, _PARAMETER = "!transform.any_op", "!transform.any_param"
-_NUMBERING_PASSES = ("tilery-prepare", "tilery-make-versions", "tilery-fuse-groups")
+_NUMBERING_PASSES = ("tilery-prepare", "tilery-make-versions", "tilery-fuse-groups", "tilery-number-ops")
 
 
 class Script:
@@ -70,6 +75,46 @@ class Script:
         first = self._step(f"structured.split_reduction {self._handle(op)} {{split_factor = {factor}}}", 4)
         self._handles = {partial: first.replace("#0", "#2")}
         return partial
+
+    @contextmanager
+    def numbering(self) -> Iterator[None]:
+        """Gives numbers to the ops that the steps inside make, if there are any steps."""
+        before = len(self.lines)
+        yield
+        if len(self.lines) > before:
+            self.run_pass("tilery-number-ops")
+
+    def defer_division(self, maximum: linalg.StructuredOp) -> None:
+        defer_division(self.rewriter, maximum)
+        self._step(f"tilery.defer_division {self._handle(maximum)}")
+
+    def transpose_result(self, op: linalg.StructuredOp, permutation: Sequence[int]) -> linalg.Generic:
+        changed = transpose_result(self.rewriter, op, permutation)
+        self._step(f"tilery.transpose_result {self._handle(op)} {{permutation = {list(permutation)}}}")
+        return changed
+
+    def copy_input(
+        self, op: linalg.StructuredOp, position: int, permutation: Sequence[int]
+    ) -> linalg.Generic:
+        changed, _ = copy_input(self.rewriter, op, position, permutation)
+        options = f"input = {position}, permutation = {list(permutation)}"
+        self._step(f"tilery.copy_input {self._handle(op)} {{{options}}}", 2)
+        return changed
+
+    def tile_rescaled_using_for(self, maximum: linalg.StructuredOp, size: int, *, skip_masked: bool) -> None:
+        tile_rescaled_using_for(self.rewriter, maximum, size, skip_masked=skip_masked)
+        options = f"tile_size = {size}, skip_masked" if skip_masked else f"tile_size = {size}"
+        self._step(f"tilery.tile_rescaled_using_for {self._handle(maximum)} {{{options}}}")
+
+    def tile_rescaled_using_forall(self, maximum: linalg.StructuredOp, sizes: Sequence[int]) -> None:
+        tile_rescaled_using_forall(self.rewriter, maximum, sizes)
+        self._step(
+            f"tilery.tile_rescaled_using_forall {self._handle(maximum)} {{tile_sizes = {list(sizes)}}}"
+        )
+
+    def separate_selection(self, op: linalg.StructuredOp) -> None:
+        separate_selection(self.rewriter, op)
+        self._step(f"tilery.separate_selection {self._handle(op)}", 2)
 
     def tile(self, op: Operation, sizes: Sequence[int], *, on_threads: bool) -> Operation:
         """The tiled op keeps its number."""

@@ -58,3 +58,11 @@ def make_versions(root: Operation) -> None:
 
     versions.make_versions(root)
     preparation.prepare(root)
+
+
+@register_pass("tilery-number-ops")
+def number_ops(root: Operation) -> None:
+    """Numbers the structured ops afresh, in `tilery.op`, so that a schedule can name new ones."""
+    from tilery.transforms.structured import schedule_attributes
+
+    schedule_attributes.number_ops(root)
