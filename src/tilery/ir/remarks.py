@@ -19,6 +19,7 @@ class Missed(Enum):
     FUSION = "no fusion"
     RESHAPING = "no common shape"
     TRANSPOSING = "no common layout"
+    WINOGRAD = "no Winograd"
     VERSIONS = "no versions"
     SPLIT = "no split"
     GROUP = "no group"

@@ -1,6 +1,7 @@
 """Lays out the tensors between convolutions with their channels last, so that vectors can run along those.
 
 A structured op reads and writes through any map, so a new layout costs no transposition: only maps change.
+Saved schedules number their ops after this, so it stays as it is. `layouts.py` makes the wider choice.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from tilery.rewrite import Rewriter
 from tilery.transforms.structured.loop_order import generalize
 
 T = TypeVar("T")
+LAID_OUT = "tilery.laid_out"  # on a module whose layouts `tilery-simplify-graph` has chosen
 _FEWEST_CHANNELS = 8  # fewer wouldn't fill a vector
 
 
@@ -23,6 +25,8 @@ def put_channels_last(root: Operation) -> None:
 
     Their sizes must be static, except for those before the channels.
     """
+    if LAID_OUT in root.attrs:
+        return
     retract_remarks(Missed.CHANNELS_LAST)
     if not any(map(_windowed_operands, root.walk(linalg.StructuredOp))):
         return

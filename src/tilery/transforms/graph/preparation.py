@@ -9,6 +9,7 @@ from tilery.ir import Operation, Refusal
 from tilery.ir.remarks import Missed, remark, retract_remarks
 from tilery.rewrite import Rewriter, canonicalize
 from tilery.transforms.cleanup.cse import eliminate_common_subexpressions
+from tilery.transforms.graph.channels_last import LAID_OUT
 from tilery.transforms.graph.constants import fold_constant_subgraphs, reshape_resources
 from tilery.transforms.graph.reshapes import drop_all_unit_dims, move_reshapes, reshape_empty_tensors
 from tilery.transforms.graph.transposes import write_transposed
@@ -22,6 +23,19 @@ _WIDENINGS = (arith.ExtF, arith.ExtSI, arith.ExtUI)
 
 def prepare(root: Operation) -> None:
     """Simplifies the graph, fuses elementwise ops into their consumers, and numbers the ops that are left."""
+    fold_and_fuse(root)
+    if move_reshapes(root):
+        _tidy(root)
+        _fuse_elementwise_ops(root)
+    write_transposed(root)
+    _tidy(root)
+    for fill in root.walk(linalg.Fill):
+        _copy_to_each_use(Rewriter(), fill)
+    number_ops(root)
+
+
+def fold_and_fuse(root: Operation) -> None:
+    """The steps that keep the shapes of the ops, but for their unit dimensions."""
     rewriter = Rewriter()
     for op in schedulable_ops(root):
         op.attrs.pop(NUMBER, None)
@@ -35,14 +49,6 @@ def prepare(root: Operation) -> None:
     _tidy(root)
     eliminate_common_subexpressions(root)
     _fuse_elementwise_ops(root)
-    if move_reshapes(root):
-        _tidy(root)
-        _fuse_elementwise_ops(root)
-    write_transposed(root)
-    _tidy(root)
-    for fill in root.walk(linalg.Fill):
-        _copy_to_each_use(rewriter, fill)
-    number_ops(root)
 
 
 def _tidy(root: Operation) -> None:
@@ -90,6 +96,8 @@ def _why_fusion_would_not_pay(
     reads_windows = not read.is_projected_permutation(allow_zeros=True)
     if reads_windows and not all(map.is_identity for map in producer.indexing_maps):
         return "it moves elements that are then read through an index expression"
+    if not work and _readies_weights(producer, consumer, position):
+        return "it lays out weights, which many windows then read"
     # The consumer can read in place what is only moved, and widening an element costs less than loading it.
     if not work or (len(work) == 1 and isinstance(work[0], _WIDENINGS) and len(producer.inputs) == 1):
         return None
@@ -105,6 +113,21 @@ def _why_fusion_would_not_pay(
     if len(work) + len(consumer.body.block.without_terminator()) > _LONGEST_FUSED_BODY:
         return f"the fused body would have more than {_LONGEST_FUSED_BODY} ops"
     return None
+
+
+def _readies_weights(mover: linalg.StructuredOp, consumer: linalg.StructuredOp, position: int) -> bool:
+    """Only since `tilery-simplify-graph`: saved schedules without that pass expect these ops to fuse."""
+    is_reread = not set(consumer.parallel_dims) <= set(consumer.input_maps[position].used_dims())
+    slides = any(
+        expr.depth for i, map in enumerate(consumer.input_maps) if i != position for expr in map.results
+    )
+    if not (is_reread and slides and any(LAID_OUT in outer.attrs for outer in consumer.ancestors())):
+        return False
+    last = mover.init_maps[0].results[-1:]
+    return any(
+        map.results and (map.results[-1:] != last or not map.is_projected_permutation(allow_zeros=True))
+        for map in mover.input_maps
+    )
 
 
 def _copy_to_each_use(rewriter: Rewriter, fill: linalg.Fill) -> None:

@@ -1,0 +1,86 @@
+"""The automatic scheduler's first decisions: those for convolutions, poolings and stencils."""
+
+from __future__ import annotations
+
+import math
+
+from tilery.analysis.windows import windows_of
+from tilery.autoschedule.chains import find_chains, open_ops
+from tilery.autoschedule.script import Script
+from tilery.autoschedule.sizes import ceil_div
+from tilery.dialects import linalg, tensor
+from tilery.ir import DYNAMIC, UNIT, Operation, Refusal
+from tilery.ir.remarks import Missed, remark
+from tilery.passes.context import Context
+from tilery.target.processor import Target
+from tilery.transforms.graph.chains import CHAIN, CHAIN_TILE
+from tilery.transforms.graph.winograd import POINTS, RESULTS, TAPS, WINOGRAD, as_convolution
+from tilery.transforms.structured.schedule_attributes import NUMBER, SIZES
+from tilery.transforms.structured.unrolled_windows import MOST_TAPS, can_unroll_window
+
+_ASSUMED_SIDE = 28  # of an image whose sizes are dynamic
+_LEAST_GAIN = 1.25  # times as fast, for which Winograd's algorithm is worth its code and its larger weights
+_TRANSFORM_CYCLES = 40  # for a vector of channels of one tile, on the way in and again on the way out
+_WEIGHT_CYCLES = 120  # to transform the weights for a vector of channels, if they aren't constant
+_FETCHING_ROWS = 4  # the time to fetch weights, in rows of a product that it doesn't hide
+
+
+def schedule_windows(script: Script, target: Target, threads: int) -> None:
+    """Leaves the ops for `tilery-prepare` to finish and to number."""
+    module = script.module
+    if not any(map(_may_overlap, module.walk())):
+        return
+    script.run_pass("tilery-simplify-graph")
+    convolutions = [op for op in open_ops(module) if _suits_winograd(op, target)]
+    for op in convolutions:
+        op.attrs[WINOGRAD] = UNIT  # the chains' estimates ask for it
+    chains = find_chains(module, target, threads)
+    chained = {op for chain in chains for op in (chain.root, *chain.producers)}
+    for op in convolutions:
+        del op.attrs[WINOGRAD]
+        if op in chained:
+            script.annotate(op, WINOGRAD, UNIT)
+    for chain in chains:
+        script.annotate(chain.root, CHAIN_TILE, SIZES.encode(chain.tile))
+        for producer in chain.producers:
+            script.annotate(producer, CHAIN, chain.root.attrs[NUMBER])
+    if chains:
+        script.run_pass("tilery-fuse-chains")
+    if chained.intersection(convolutions):
+        script.run_pass("tilery-use-winograd", Context(target=target))
+    if any(can_unroll_window(op, MOST_TAPS) for op in module.walk(linalg.StructuredOp)):
+        script.run_pass("tilery-unroll-windows")
+
+
+def _may_overlap(op: Operation) -> bool:
+    if isinstance(op, linalg.StructuredOp):
+        return op.on_tensors and any(expr.depth for map in op.input_maps for expr in map.results)
+    if isinstance(op, tensor.ExtractSlice) and op.source.op is not None:
+        return sum(isinstance(user, tensor.ExtractSlice) for user in op.source.users) > 1
+    return isinstance(op, tensor.Pad)
+
+
+def _suits_winograd(op: linalg.StructuredOp, target: Target) -> bool:
+    windows = windows_of(op)
+    if windows is None or windows.area != TAPS**2 or not windows.input_channels:
+        return False
+    try:
+        _, weights, (_, _, inputs, outputs) = as_convolution(op)
+    except Refusal as refusal:
+        remark(op, Missed.WINOGRAD, refusal.message)
+        return False
+    sizes, width = op.static_loop_sizes, target.vector_bytes * 8 // weights.type.bits
+    *batch, rows, columns, _ = op.results[0].type.shape
+    images = math.prod(max(size, 1) for size in batch)
+    sides = [_ASSUMED_SIDE if size == DYNAMIC else size for size in (rows, columns)]
+    tiles = images * math.prod(ceil_div(size, RESULTS) for size in sides)
+    pairs = sizes[inputs] * ceil_div(sizes[outputs], width)  # of a channel and a vector of them
+    step = pairs / target.core.vector_pipes
+    direct = (images * math.prod(sides) + _FETCHING_ROWS) * TAPS**2 * step
+    faster = (tiles + _FETCHING_ROWS) * POINTS**2 * step
+    faster += tiles * _TRANSFORM_CYCLES * (ceil_div(sizes[inputs], width) + ceil_div(sizes[outputs], width))
+    faster += 0 if weights.constant else pairs * _WEIGHT_CYCLES
+    if DYNAMIC in (sizes[inputs], sizes[outputs]) or faster * _LEAST_GAIN > direct:
+        remark(op, Missed.WINOGRAD, "its channels or its image are too small to repay the transforms")
+        return False
+    return True
