@@ -12,7 +12,9 @@ import pytest
 import tilery
 from tilery import api
 from tilery.frontends import einsum as frontend
+from tilery.frontends import tensors as t
 from tilery.frontends.einsum import kernels
+from tilery.frontends.einsum.building import build_einsum
 from tilery.frontends.einsum.order import contraction_steps
 from tilery.frontends.einsum.subscripts import read_equation
 
@@ -116,6 +118,74 @@ def test_random_text_is_refused_exactly_when_numpy_refuses_it():
             assert tuple(sizes[index] for index in output) == expected
             accepted += 1
     assert accepted > 200
+
+
+def test_random_options_mean_what_they_do_in_numpy(compilations):
+    rng, refused = random.Random(0), 0
+    dtypes = "f4 f8 i1 i8 u2 ?".split()
+    for _ in range(150):
+        subscripts, arrays = random_case(rng, dtypes=dtypes)
+        shape = np.einsum(subscripts, *arrays).shape
+        if len(arrays) == 1:  # NumPy ignores the options where it can give a view
+            subscripts, arrays = f",{subscripts}", [np.True_, *arrays]
+        options = {"casting": rng.choice(["safe", "same_kind", "unsafe"]), "order": rng.choice("CFA")}
+        has_out = rng.random() < 0.4
+        wanted = rng.choice(dtypes)
+        theirs, ours = ({"out": np.ones(shape, wanted)} if has_out else {"dtype": wanted} for _ in range(2))
+        if not has_out and wanted == "u2":  # a negative float has no unsigned value
+            arrays = [abs(each) for each in arrays]
+        try:
+            expected = np.einsum(subscripts, *arrays, **options, **theirs)
+        except TypeError:
+            with pytest.raises(TypeError, match="can't cast"):
+                tilery.einsum(subscripts, *arrays, **options, **ours)
+            refused += 1
+            continue
+        actual = tilery.einsum(subscripts, *arrays, **options, **ours)
+        if has_out:
+            assert actual is ours["out"]
+        elif options["order"] == "F":
+            assert actual.flags.f_contiguous
+        np.testing.assert_array_equal(actual, expected, strict=True, err_msg=subscripts)
+    assert 20 < refused < 100
+
+
+def test_out_may_be_an_operand_and_labels_may_be_numbers(compilations):
+    a = np.arange(9.0).reshape(3, 3)
+    expected = a @ a
+    path = np.einsum_path("ij,jk", a, a)[0]
+    np.testing.assert_array_equal(tilery.einsum(a, [27, 1], a, [1, 0], optimize=path), expected.T)
+    np.testing.assert_array_equal(tilery.einsum(a, [..., 1], a, [1, 0], [..., 0], optimize=True), expected)
+    np.testing.assert_array_equal(tilery.einsum("ij,jk", a, a, out=a), expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"out": [0]}, "out to be a NumPy array"),
+        ({"out": np.ones(3)}, r"has the shape \(2,\), but out has \(3,\)"),
+        ({"out": np.broadcast_to(1.0, 2)}, "read-only"),
+        ({"dtype": "text"}, "can't choose a dtype"),
+        ({"dtype": object}, "can't compute in object"),
+        ({"casting": "any"}, "casting to be one of"),
+        ({"order": "Z"}, "order to be"),
+        ({"optimize": "best"}, "optimize to be"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(tilery.Error, match=message):
+        tilery.einsum("i->i", np.ones(2), **options)
+
+
+def test_an_einsum_within_a_program_of_symbolic_sizes():
+    rng = random.Random(0)
+    for _ in range(60):
+        subscripts, arrays = random_case(rng, dtypes=["i4"])
+        with t.Function() as function:
+            shapes = [[n if n == 1 or rng.random() < 0.5 else None for n in x.shape] for x in arrays]
+            result = build_einsum(subscripts, [function.argument(shape, t.I32) for shape in shapes])
+        actual = tilery.interpret(function.module([result])).main(*arrays)
+        np.testing.assert_array_equal(actual, np.einsum(subscripts, *arrays), strict=True, err_msg=subscripts)
 
 
 def test_other_operands(compilations):
@@ -225,7 +295,8 @@ def test_a_long_chain_shares_its_kernels(compilations):
         (("i..", np.ones(2)), "must be part of the only '...'"),
         (("i-j", np.ones(2)), "but got '-'"),
         (("é", np.ones(2)), "but got 'é'"),
-        ((np.ones(2), [0]), "needs subscripts"),
+        ((np.ones(2), [52]), "needs subscripts"),
+        ((np.ones(2),), "needs subscripts"),
         (("i", ["a"]), "operand 1, whose dtype is <U1"),
         (("i,", [1], None), "operand 2, whose dtype is object"),
         (("ij", [[1], [1, 2]]), "operand 1 can't be read"),

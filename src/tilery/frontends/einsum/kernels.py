@@ -30,7 +30,7 @@ _choosing = forking.LockPerProcess()  # so that threads which meet new shapes to
 
 @lru_cache(maxsize=512)
 def _compiled(form: Form, sizes: Sizes) -> Kernel:
-    return api.compile(form.mlir(sizes))["einsum"]
+    return api.compile(str(form.module(sizes)))["einsum"]  # the disk cache finds a program by its text
 
 
 @lru_cache(maxsize=1024)

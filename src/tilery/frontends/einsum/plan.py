@@ -13,21 +13,23 @@ import numpy as np
 from tilery.arrays.dtypes import Array, is_float
 from tilery.frontends.einsum.form import canonical_form
 from tilery.frontends.einsum.kernels import Kernel, kernel_for
+from tilery.frontends.einsum.options import result_dtype
 from tilery.frontends.einsum.order import Step, contraction_steps
-from tilery.frontends.einsum.subscripts import BadEinsum, Term, read_equation
+from tilery.frontends.einsum.subscripts import Term, read_equation
 
 Change = Callable[[Any], Any]
 Shape = tuple[int, ...]
 
 
-def plan(subscripts: str, arrays: Sequence[Array]) -> Kernel:
+def plan(subscripts: str, arrays: Sequence[Array], dtype: np.dtype[Any] | None = None) -> Kernel:
+    """The operands are cast to `dtype`, which by default is their common one."""
     inputs, output, sizes = read_equation(subscripts, [array.shape for array in arrays])
-    dtype = _result_dtype(arrays)
+    dtype = result_dtype([array.dtype for array in arrays]) if dtype is None else dtype
     shape = tuple(sizes[index] for index in output)
     if 0 in sizes.values():
         return lambda *_: np.zeros(shape, dtype)[()]
     working = _working_dtype(dtype)
-    terms, shapes, changes = map(list, zip(*map(partial(_as_stored, working), inputs, arrays)))
+    terms, shapes, changes = map(list, zip(*map(partial(_as_stored, dtype), inputs, arrays)))
     steps = contraction_steps(terms, tuple(index for index in output if sizes[index] > 1), sizes)
     kernels = []
     for step in steps:
@@ -61,18 +63,6 @@ def _run(steps: Sequence[tuple[Kernel, Term]], changes: Sequence[Sequence[Change
     return result
 
 
-def _result_dtype(arrays: Sequence[Array]) -> np.dtype[Any]:
-    for number, array in enumerate(arrays, 1):
-        own = array.dtype.newbyteorder("=")
-        if not (own.kind in "biu" or is_float(own) or own in (np.complex64, np.complex128)):
-            raise BadEinsum(f"einsum can't compute with operand {number}, whose dtype is {array.dtype}")
-    dtypes = [array.dtype for array in arrays]
-    try:
-        return np.result_type(*dtypes)
-    except TypeError:
-        raise BadEinsum(f"einsum's operands have no common dtype: {', '.join(map(str, dtypes))}") from None
-
-
 def _working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Short floats are summed as float32. Integers wrap, so their signs don't matter."""
     if is_float(dtype) and dtype.itemsize < 4:
@@ -80,7 +70,7 @@ def _working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(f"i{dtype.itemsize}") if dtype.kind in "iu" else dtype
 
 
-def _as_stored(working: np.dtype[Any], term: Term, array: Array) -> tuple[Term, Shape, list[Change]]:
+def _as_stored(dtype: np.dtype[Any], term: Term, array: Array) -> tuple[Term, Shape, list[Change]]:
     """Orders the axes as in memory, so that a transposed array needs no copy. Unit axes get no index."""
     order = list(range(array.ndim))
     changes: list[Change] = []
@@ -90,7 +80,12 @@ def _as_stored(working: np.dtype[Any], term: Term, array: Array) -> tuple[Term, 
             order = by_stride
             changes.append(methodcaller("transpose", order))
     indices = tuple(term[axis] for axis in order if array.shape[axis] > 1)
-    return indices, tuple(array.shape[axis] for axis in order), changes + _convert(array.dtype, working)
+    working = _working_dtype(dtype)
+    if np.can_cast(array.dtype, dtype):
+        changes += _convert(array.dtype, working)
+    else:
+        changes += _convert(array.dtype, dtype) + _convert(dtype, working)
+    return indices, tuple(array.shape[axis] for axis in order), changes
 
 
 def _convert(old: np.dtype[Any], new: np.dtype[Any]) -> list[Change]:
@@ -109,8 +104,7 @@ def _reshape(old: Shape, new: Shape) -> list[Change]:
 
 def _kernel(step: Step, sizes: Mapping[int, int], dtype: np.dtype[Any]) -> tuple[Kernel, list[Shape], Shape]:
     """The function, the shapes that it takes and the shape that it returns."""
-    bits = 8 * dtype.itemsize
-    element = {"b": "i1", "i": f"i{bits}", "f": f"f{bits}", "c": f"f{bits // 2}"}[dtype.kind]
+    element = np.finfo(dtype).dtype if dtype.kind == "c" else dtype
     form, loop_sizes = canonical_form(step.inputs, step.output, sizes, element)
     *inputs, output = (tuple(loop_sizes[loop] for loop in term) for term in (*form.inputs, form.output))
     kernel = kernel_for(form, loop_sizes)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from string import ascii_letters
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tilery.ir import Error, plural
 
@@ -13,6 +14,9 @@ Term = tuple[int, ...]
 """An index for each axis. A letter is its character's code, and an ellipsis counts up to -1."""
 
 _ELLIPSIS = "."
+_NO_SUBSCRIPTS = (
+    "einsum needs subscripts such as 'ij,jk->ik' first, or a list of numbers from 0 to 51 after each operand"
+)
 
 
 class BadEinsum(Error, ValueError):
@@ -23,6 +27,27 @@ class Equation(NamedTuple):
     inputs: tuple[Term, ...]
     output: Term
     sizes: dict[int, int]  # after broadcasting
+
+
+def split_arguments(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    """The subscripts and the operands, from either of NumPy's two spellings."""
+    if arguments and isinstance(arguments[0], str):
+        return arguments[0], arguments[1:]
+    if len(arguments) < 2:
+        raise BadEinsum(_NO_SUBSCRIPTS)
+    inputs = ",".join(map(_letters, arguments[1::2]))
+    if len(arguments) % 2:
+        return f"{inputs}->{_letters(arguments[-1])}", arguments[:-1:2]
+    return inputs, arguments[::2]
+
+
+def _letters(labels: Any) -> str:
+    """Capitals come first, as they do in an implicit output."""
+    letters: dict[object, str] = dict([*enumerate(sorted(ascii_letters)), (..., "...")])
+    try:
+        return "".join(letters[each if each is ... else operator.index(each)] for each in labels)
+    except (TypeError, KeyError):
+        raise BadEinsum(_NO_SUBSCRIPTS) from None
 
 
 def read_equation(subscripts: str, shapes: Sequence[tuple[int, ...]]) -> Equation:
