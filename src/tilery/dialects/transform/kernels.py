@@ -20,3 +20,9 @@ class PackPanels(Replacing, name="transform.tilery.pack_panels"):
 
     input = Attr(NON_NEGATIVE)
     width = Attr(POSITIVE)
+
+
+class ReplaceWithCall(Replacing, name="transform.tilery.replace_with_call"):
+    """Replaces a structured op by a call of a microkernel, which gets its operands as memrefs."""
+
+    callee = Attr(kinds.STRING)

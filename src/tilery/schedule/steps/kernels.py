@@ -9,6 +9,7 @@ from tilery.schedule.state import State
 from tilery.schedule.wiring import Outcome, applies_to_each
 from tilery.transforms.structured.kernel import Plan, build_kernel, check_plan
 from tilery.transforms.structured.layout.panels import check_packing, pack_into_panels
+from tilery.transforms.structured.microkernels import replace_with_call
 from tilery.transforms.structured.on_buffers import move_to_buffers
 from tilery.transforms.sums.widening import widen_accumulators
 
@@ -30,6 +31,13 @@ def _pack_panels(step: transform.PackPanels, target: linalg.StructuredOp, state:
     check_packing(target, step.input, step.width)
     check_no_overlap(target)
     return pack_into_panels(state.rewriter, target, step.input, step.width, _panels_first(target))
+
+
+@applies_to_each(transform.ReplaceWithCall, linalg.StructuredOp)
+def _replace_with_call(
+    step: transform.ReplaceWithCall, target: linalg.StructuredOp, state: State
+) -> Operation:
+    return replace_with_call(state.rewriter, target, step.callee)
 
 
 def _panels_first(op: linalg.StructuredOp) -> list[int]:
