@@ -15,6 +15,7 @@ from tilery.transforms.builders.destination_style import computed, tabulated, to
 from tilery.transforms.builders.views import empty_like
 from tilery.transforms.structured.layout.lower_pack import lower_pack, lower_unpack
 from tilery.transforms.structured.softmax import decompose_softmax
+from tilery.transforms.structured.winograd import decompose_winograd
 
 
 def decompose(root: Operation, rewriter: Rewriter) -> None:
@@ -51,6 +52,8 @@ def _decompose(op: Operation, rewriter: Rewriter) -> None:
         tensor.replace_through_cast(rewriter, op, _scatter(op, rewriter))
     elif isinstance(op, linalg.Softmax):
         decompose_softmax(rewriter, op)
+    elif isinstance(op, linalg.WinogradTransform):
+        decompose_winograd(rewriter, op)
     elif isinstance(op, ub.Poison) and is_tensor(type := op.result.type) and type.has_rank:
         rewriter.replace(op, tensor.Empty(arith.as_values(rewriter, [0] * type.num_dynamic), result=type))
     elif isinstance(op, bufferization.Clone):

@@ -111,13 +111,13 @@ def test_unrolling_refuses_what_is_too_large():
     assert_refused(hashing([0, None, 50], "i8"), unroll(3), "may not fit in i8")
 
 
-def nest(store="%i"):
+def nest(store="%i, %j"):
     return f"""func.func @f(%m: memref<9x9xindex>, %n: index) {{
       affine.for %i = 1 to %n {{
-        affine.for %j = 1 to 8 step 2 {{
+        affine.for %j = 2 to 8 step 2 {{
           %v = affine.load %m[%i, %j] : memref<9x9xindex>
           %s = arith.addi %v, %i : index
-          affine.store %s, %m[{store}, %j] : memref<9x9xindex>
+          affine.store %s, %m[{store}] : memref<9x9xindex>
         }}
       }} {{it}}
       return
@@ -133,7 +133,8 @@ def test_nests(steps, loops, n):
 
 
 def test_jamming_refuses_dependences():
-    assert_refused(nest("%i + 1"), unroll(2, "unroll_and_jam"), "same memory")
+    preserved(nest("%i + 1, %j"), unroll(2, "unroll_and_jam"), np.arange(81).reshape(9, 9), 8)
+    assert_refused(nest("%i + 1, %j - 2"), unroll(2, "unroll_and_jam"), "same memory")
     assert_refused(TILES.replace("STEP", "%c8"), unroll(2, "unroll_and_jam"), "previous iteration")
 
 

@@ -42,7 +42,7 @@ def cast_and_call(
         for i, (value, theirs) in enumerate(zip(values, types)):
             if not _can_cast(value.type, theirs, casts):
                 raise function.refusal(
-                    f"{noun} #{i} of @{name} is a {theirs}, and no cast allowed here makes that a {value.type}"
+                    f"{noun} #{i} of @{name} is a {theirs}, and no allowed cast makes that a {value.type}"
                 )
     place = anchor.next if after else anchor
     assert place is not None

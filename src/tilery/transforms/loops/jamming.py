@@ -161,7 +161,7 @@ def _memory_access(touch: Touch, array: Value) -> _Access:
 
 
 class _Updates:
-    """Follows a tensor that a loop carries. In place, each op takes the latest version, and a part of that."""
+    """Follows a tensor that a loop carries. In place, each op takes a part of the latest version."""
 
     def __init__(self, loop: scf.For, argument: Value) -> None:
         self.versions: set[Value] = set()
