@@ -222,7 +222,8 @@ def interpret(source: SourceLike) -> Program:
 def _interpreted(recipe: Recipe) -> Program:
     from tilery import interpreter
     from tilery.arrays.program import Program
+    from tilery.driver.pipeline import interpretable
 
     (source,) = _unpacked(recipe)
-    program = interpreter.load(source if isinstance(source, Module) else read_module(source))
+    program = interpreter.load(interpretable(source if isinstance(source, Module) else read_module(source)))
     return Program({name: PortableFunction(recipe, name, program[name]) for name in program})

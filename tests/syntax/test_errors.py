@@ -27,7 +27,7 @@ PROGRAM = """func.func @f(%x: i32, %t: tensor<4x?xf32>) -> i32 {
         ("%y : i32)", "%t : i32)", 4, "%t", "is used here as i32"),
         ("%x, %x", "%x %x", 3, "%x {", "expected ','"),
         ("arith.addi", "arith.addii", 3, "arith", "did you mean 'arith.addi'"),
-        ("arith.addi", "tosa.add", 3, "tosa", "--allow-unregistered-dialect"),
+        ("arith.addi", "stablehlo.add", 3, "stablehlo", "--allow-unregistered-dialect"),
         ("%y =", "%c =", 3, "%c", "redefinition of %c"),
         ('"text"', '"text', 3, '"text', "no closing quote"),
         ("br ^end", "br ^other", 4, "^other", "no block ^other"),

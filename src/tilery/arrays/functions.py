@@ -11,6 +11,7 @@ from tilery.arrays.dtypes import POINTER, dtype_of
 from tilery.arrays.signature import Parameter, Signature
 from tilery.arrays.writes import may_be_written
 from tilery.dialects import func
+from tilery.dialects.quantized import as_stored
 from tilery.ir import Error, Type
 from tilery.ir.layouts import strided_layout
 
@@ -82,7 +83,7 @@ def signature_of(function: func.Func) -> Signature:
 
 def _parameter_of(type: Type) -> Parameter:
     text = str(type)
-    type = _STAND_INS.get(text, type)
+    type = _STAND_INS.get(text, as_stored(type))
     if isinstance(type, ir.VectorType) and type.scalable:
         raise Error("scalable vectors are not supported at run time")
     if isinstance(type.element, ir.ShapedType) or type.element is POINTER or dtype_of(type.element).hasobject:

@@ -6,5 +6,5 @@ _WITH_RULES = "affine arith bufferization builtin cf func index linalg math memr
 
 for _name in _WITH_RULES.split():
     register_dialect(_name, f"{__name__}.{_name}", f"{__name__}.{_name}.canonical")
-for _name in ("iree_linalg_ext", "ml_program", "pdl", "tilery", "tm_tensor", "transform", "ub"):
+for _name in ("iree_linalg_ext", "ml_program", "pdl", "tilery", "tm_tensor", "tosa", "transform", "ub"):
     register_dialect(_name, f"{__name__}.{_name}")

@@ -24,6 +24,7 @@ from tilery.driver.pipeline import has_built_its_kernels, passes_between, passes
 from tilery.driver.scheduling import schedule_the_rest
 from tilery.ir import Error, Source, is_memref
 from tilery.passes.context import Context, Warner, Watcher
+from tilery.passes.frontends import has_tosa
 from tilery.support.progress import stage
 from tilery.transforms.sums.policy import ACCURATE_SUMS
 
@@ -78,12 +79,13 @@ def whole_schedule(
     """The user's schedule, the automatic one, and the passes that build its kernels. Consumes the module."""
     own = _users_schedule(module, options)
     names, context = _passes(module, options), _context(options, watcher)
+    lowerings = ["tilery-lower-tosa"] if has_tosa(module) else []
     run_passes(module, names[: names.index("tilery-apply-schedule") + 1], context)
     if has_built_its_kernels(module):
         return joined_schedule(own, [])
     script = SavedScript(module)
     # Compiling has run these already, but `--transform-interpreter` and `tilery check` have not.
-    for name in passes_between("tilery-request-memory-checks", "tilery-lower-tm-tensor"):
+    for name in (*lowerings, *passes_between("tilery-request-memory-checks", "tilery-lower-tm-tensor")):
         script.write_pass(name)
     for name in passes_between("tilery-apply-schedule", "tilery-insert-memory-checks"):
         script.run_pass(name)

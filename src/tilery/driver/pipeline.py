@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tilery.dialects.builtin import Module
 from tilery.ir import Error, Operation, suggestion
 from tilery.passes import PASSES, register_pass
 from tilery.passes.context import Context
+from tilery.passes.frontends import has_tosa
 from tilery.passes.record import stages_done
 from tilery.passes.runner import parse_pass, run_pass
 from tilery.schedule.entry import find_schedule
@@ -14,6 +16,7 @@ from tilery.support.progress import stage
 
 PIPELINE = (
     # The program as it was written: what it means is made explicit, before anything reshapes it.
+    "tilery-lower-tosa",
     "tilery-request-accurate-sums",
     "tilery-request-memory-checks",
     "tilery-lower-ml-program",
@@ -79,6 +82,14 @@ def run_passes(module: Operation, names: Sequence[str], context: Context) -> Non
         position += 1
         if name == _APPLY_SCHEDULE:  # its steps may have run later stages
             position = max(position, _first_undone(module, names))
+
+
+def interpretable(module: Module) -> Module:
+    """The module, or a copy of it without TOSA, whose operators mean what they are lowered to."""
+    if has_tosa(module):
+        module = module.clone()
+        run_pass(module, parse_pass("tilery-lower-tosa"), Context())
+    return module
 
 
 def _has_a_schedule_waiting(module: Operation, context: Context) -> bool:

@@ -23,7 +23,7 @@ _HEX_DIGITS_PER_BYTE = 2
 
 
 @once
-def _installation() -> str:
+def installation() -> str:
     """Changes when any of Tilery's files does, as they do in a checkout while the version stays."""
     stats = (path.stat() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     return repr([(stat.st_size, stat.st_mtime_ns) for stat in stats])
@@ -40,7 +40,7 @@ def key_for(sources: Sequence[Source], settings: object) -> str | None:
     # Someone's op or pass may have taken the name of one of ours.
     foreign_ops = [name for name, op_class in [*registry.OPS.items()] if extensions.is_foreign(op_class)]
     foreign = repr([sorted(foreign_ops), sorted(extensions.passes)])
-    return cache.key("program", _installation(), repr(settings), foreign, *parts)
+    return cache.key("program", installation(), repr(settings), foreign, *parts)
 
 
 def is_repeatable(module: Operation) -> bool:

@@ -40,6 +40,7 @@ PASSES: Catalog[str, Pass] = Catalog(
     "tilery.schedule.passes",
     "tilery.driver.scheduling",
     "tilery.driver.pipeline",
+    "tilery.frontends.tosa.passes",
 )
 
 

@@ -6,6 +6,11 @@ from tilery.ir import Operation
 from tilery.passes import register_pass
 
 
+def has_tosa(root: Operation) -> bool:
+    """Its passes are in `frontends/tosa`, beside the tensor builder."""
+    return any(op.dialect == "tosa" for op in root.walk())
+
+
 @register_pass("tilery-lower-tm-tensor")
 def lower_tm_tensor(root: Operation) -> None:
     """Turns tm_tensor ops into loops and structured ops, as compiling does."""

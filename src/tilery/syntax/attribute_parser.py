@@ -23,7 +23,7 @@ _DIALECT_SYMBOLS: dict[str, Callable[[AttributeParser], Interned]] = {}
 # MLIR's other dialects. Their attributes and types mark ops of ours, and are kept as text.
 _FOREIGN_DIALECTS = re.compile(
     "acc|amdgpu|amx|arm_sme|async|complex|dlti|emitc|gpu|llvm|nvgpu|nvvm|omp|ptr|quant|rocdl|shard"
-    "|sparse_tensor|spirv|tosa|xegpu"
+    "|sparse_tensor|spirv|xegpu"
 )
 _INTEGER_TYPE = re.compile(r"([su]?)i(\d+)")
 _PLAIN_TYPE = re.compile(

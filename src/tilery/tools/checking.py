@@ -19,6 +19,7 @@ from tilery.dialects.builtin import Module
 from tilery.dialects.func import Func
 from tilery.dialects.weights import detach_weights
 from tilery.driver.linking import functions_in_libraries
+from tilery.driver.pipeline import interpretable
 from tilery.interpreter import AssertionFailed, Options, OutOfSteps, Unsupported
 from tilery.interpreter.comparison import UNDEFINED_PATTERNS, DependsOnUndefined, Reference, observe
 from tilery.interpreter.precision import TwofoldReference, narrowing_casts
@@ -95,7 +96,7 @@ def check(
         raise Error(f"expected seed to be an integer that is not negative, but got {seed!r}")
     if inputs is not None and not isinstance(inputs, Iterable):
         raise Error(f"expected inputs to be a list of the function's arguments, but got {inputs!r}")
-    original = api.parse(source)
+    original = interpretable(api.parse(source))
     checker, payload = _Checker(original, compiled, api.library_paths(libraries)), original.clone()
     checker.choose_trials(entry, None if inputs is None else list(inputs), trials, seed)
     try:

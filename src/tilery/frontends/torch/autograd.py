@@ -13,7 +13,7 @@ from torch._functorch.aot_autograd import SerializableAOTDispatchCompiler
 from torch._inductor import config as inductor_config
 from torch._inductor.output_code import OutputCode
 
-from tilery.driver.program_cache import _installation
+from tilery.driver.program_cache import installation
 from tilery.frontends.torch.decompositions import decompositions
 from tilery.frontends.torch.execution import Executor
 from tilery.frontends.torch.reading import read_graph
@@ -72,7 +72,7 @@ def _tracing_cached(module: Any, inputs: Sequence[Any], settings: object) -> Exi
         off = {"enable_autograd_cache": False, "enable_remote_autograd_cache": False}
         patches.enter_context(autograd_config.patch(off))
     else:
-        tag = cache.key("torch", _installation(), repr(settings), torch.compiler.config.cache_key_tag)
+        tag = cache.key("torch", installation(), repr(settings), torch.compiler.config.cache_key_tag)
         patches.enter_context(torch.compiler.config.patch(cache_key_tag=tag))
         patches.enter_context(autograd_config.patch(bundled_autograd_cache=True))
     return patches
