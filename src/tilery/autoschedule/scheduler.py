@@ -13,6 +13,7 @@ from tilery.autoschedule.relayouts import schedule_relayout
 from tilery.autoschedule.script import Script
 from tilery.autoschedule.selections import pays_to_separate
 from tilery.autoschedule.versions import versions_for
+from tilery.autoschedule.windows import schedule_windows
 from tilery.autoschedule.workload import Workload, is_on_one_thread
 from tilery.dialects import linalg
 from tilery.ir import Operation, Refusal
@@ -39,6 +40,7 @@ def schedule_automatically(
     scheduler = _Scheduler(script, target, threads, choices or Choices())
     if needs_widening(script.module):
         script.run_pass("tilery-widen-accumulators")
+    schedule_windows(script, target, threads)
     script.run_pass("tilery-prepare")
     if not scheduler.strict:
         scheduler.separate_selections()

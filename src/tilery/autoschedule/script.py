@@ -21,7 +21,13 @@ from tilery.transforms.tiling.tile import tile_using_for, tile_using_forall
 from tilery.transforms.vector.vectorize import vectorize
 
 _OP, _PARAMETER = "!transform.any_op", "!transform.any_param"
-_NUMBERING_PASSES = ("tilery-prepare", "tilery-make-versions", "tilery-fuse-groups", "tilery-number-ops")
+_NUMBERING_PASSES = (
+    "tilery-simplify-graph",
+    "tilery-prepare",
+    "tilery-make-versions",
+    "tilery-fuse-groups",
+    "tilery-number-ops",
+)
 
 
 class Script:

@@ -41,8 +41,8 @@ def shared_exp(type):
     )
 
 
-def convolution(channels):
-    x, w, y = f"tensor<1x{channels}x9x9xf32>", f"tensor<8x{channels}x3x3xf32>", "tensor<1x8x7x7xf32>"
+def convolution(results):
+    x, w, y = "tensor<1x3x9x9xf32>", f"tensor<{results}x3x3x3xf32>", f"tensor<1x{results}x7x7xf32>"
     return function(
         f"%a: {x}, %w: {w}, %o: {y}",
         y,
@@ -110,8 +110,8 @@ COUNTING = """func.func @main(%m: memref<64xindex>) {
     (shared_exp("tensor<99999xf32>"), "no fusion with linalg.exp at line 2: its result has other uses"),
     (shared_exp("tensor<99999xf32>"), "no group with linalg.exp at line 2: .* also used outside the group"),
     (kernels.softmax(2, 16).mlir(), "no group: .* too little work"),
-    (convolution(3), "no channels-last layout: its input has fewer than 8 channels"),
-    (convolution(8), "no channels-last layout: its result has the layout that 'func.return' needs"),
+    (convolution(3), "no channels-last layout: it has fewer than 8 output channels"),
+    (convolution(8), "no Winograd: its image and its result don't have their channels last"),
     (of_constants("add", 1.5, "tensor<999x999xf32>"), "no constant folding: its results would be larger"),
     (of_constants("div", 0, "tensor<8xi32>"), "no constant folding: computing it .* failed: .*zero"),
     (transposed([0, 2, 1], "4x6x5"), "no common layout with linalg.reduce at line 2: the last dimension"),
@@ -176,11 +176,9 @@ def test_two_calls_of_one_function_keep_their_own_remarks():
 
 def test_the_terminal_and_the_page_show_remarks_as_text():
     explanation = explained(convolution(8))
-    assert "\n     - no channels-last layout: its result has the layout that 'func.return'" in as_text(
-        explanation
-    )
+    assert ": no Winograd: its image and its result don't have" in as_text(explanation)
     page = as_page("x", explanation, "not run")
-    assert "<li>no channels-last layout: its result has the layout that &#x27;func.return&#x27;" in page
+    assert ": no Winograd: its image and its result don&#x27;t have" in page
 
 
 def test_the_processors_instructions_are_named():
