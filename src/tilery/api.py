@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tilery.arrays.program import Program
     from tilery.driver.machine_code import MachineCode
     from tilery.driver.options import Options
+    from tilery.driver.saved_files import Reader
 
 
 @runtime_checkable
@@ -78,10 +79,12 @@ def parse(source: SourceLike) -> Module:
 
 
 def _as_source(source: object) -> Source:
-    if isinstance(source, Source):
-        return source
     if isinstance(source, os.PathLike):
-        return read_source(source)
+        source = read_source(source)
+    if isinstance(source, Source):
+        if source.text.startswith("\udc89TILERY\n"):  # saved_files.MAGIC, as text
+            raise Error(f"{source.name} is a saved program, which `tilery.load` opens")
+        return source
     if isinstance(source, bytes):
         return decode_source("<bytes>", source)
     if not isinstance(source, str):
@@ -164,10 +167,14 @@ def _compiled(recipe: Recipe) -> Program:
     )
 
 
-def _linked(recipe: Recipe, code: MachineCode, options: Options) -> Program:
+def _linked(recipe: Recipe, code: MachineCode, options: Options, file: Reader | None = None) -> Program:
+    """`file` is where the code's constants lie, if not in memory of their own."""
     from tilery.arrays.program import Program
 
     functions = code.link(options.threads, options.libraries, partial(PortableFunction, recipe))
+    if file is not None and code.native.constants:
+        for name, function in functions.items():
+            functions[name] = PortableFunction(recipe, name, partial(file.guarded_call, function))
     return Program(functions, PortableWriter(recipe, partial(_save, recipe, code)))
 
 
@@ -175,8 +182,9 @@ def _save(recipe: Recipe, code: MachineCode, path: str) -> None:
     from tilery.driver.saved_files import Writer
 
     file = Writer()
+    stored = recipe.stored_sources()  # first, since it checks that a loaded file is as it was
     machine_code = code.to_json(file)
-    sources = [each.with_parts(file.section) for each in recipe.stored_sources()]
+    sources = [each.with_parts(file.section) for each in stored]
     file.write(
         path, {"release": __version__, "sources": sources, "options": recipe.options, "code": machine_code}
     )
@@ -210,7 +218,8 @@ def load(
         code = MachineCode.from_json(header["code"], file, options.threads)
     except (LookupError, TypeError, ValueError):
         raise file.damage("its header doesn't describe a program") from None
-    return _compiled(recipe) if code is None else _linked(recipe, code, options)
+    recipe.check_file = file.check_unchanged
+    return _compiled(recipe) if code is None else _linked(recipe, code, options, file)
 
 
 @limits.deep_nesting

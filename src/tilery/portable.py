@@ -64,6 +64,7 @@ class Recipe:
 
     # A front end's weights stay in the user's arrays. A checksum is cheaper than a copy.
     _borrowed: tuple[tuple[memoryview, int], ...] = ()
+    check_file: Callable[[], None] | None = None  # raises if `sources` lie in a file that has changed
 
     def __init__(
         self,
@@ -78,6 +79,8 @@ class Recipe:
         self._borrowed = tuple((view, zlib.crc32(view)) for view in views)
 
     def stored_sources(self) -> list[StoredSource]:
+        if self.check_file is not None:
+            self.check_file()
         if any(zlib.crc32(view) != checksum for view, checksum in self._borrowed):
             raise Error("the program's weights have changed in place since it was made; make it again")
         self.sources = [StoredSource.of(each) if isinstance(each, Module) else each for each in self.sources]
@@ -85,7 +88,7 @@ class Recipe:
 
     def __getstate__(self) -> dict[str, Any]:
         sources = [each.with_parts(bytes) for each in self.stored_sources()]
-        return vars(self) | {"sources": sources, "_borrowed": ()}
+        return vars(self) | {"sources": sources, "_borrowed": (), "check_file": None}
 
     def __eq__(self, other: object) -> bool:
         """The copies that pickling makes of a recipe are equal."""

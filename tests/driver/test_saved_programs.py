@@ -125,12 +125,31 @@ def test_a_later_release_or_more_threads_compile_again(path, monkeypatch, compil
     assert [options.threads for options in compilations] == [2, 3, 2]
 
 
-def test_constants_are_mapped(path):
+def test_constants_are_mapped(path, monkeypatch):
     tilery.compile(FrontEnd(WEIGHTS)).save(path)
+    monkeypatch.setattr(saved_files.Reader, "check_unchanged", lambda _: None)
     loaded = tilery.load(path)
     with open(path, "r+b") as file:
         file.write(bytes(path.stat().st_size))
     assert np.array_equal(loaded.main(X), X)
+
+
+@pytest.mark.parametrize("share_kept", [0, 1])
+def test_a_file_that_is_overwritten_in_place_is_noticed(share_kept, path):
+    tilery.compile(FrontEnd(WEIGHTS)).save(path)
+    loaded = tilery.load(path)
+    os.utime(path, (1, 1))
+    assert np.array_equal(loaded.main(X), X + X @ WEIGHTS)
+    path.write_bytes(bytes(share_kept * path.stat().st_size))
+    for use in (lambda: loaded.main(X), lambda: pickle.dumps(loaded), lambda: loaded.save(path)):
+        with pytest.raises(tilery.Error, match="has been overwritten since it was loaded"):
+            use()
+
+
+def test_a_saved_program_is_not_a_source(path):
+    tilery.compile(TEXT).save(path)
+    with pytest.raises(tilery.Error, match=r"is a saved program, which `tilery.load` opens"):
+        tilery.compile(path)
 
 
 def test_a_pickled_program_can_be_saved(path):

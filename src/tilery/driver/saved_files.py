@@ -12,8 +12,9 @@ import json
 import mmap
 import os
 import struct
+import weakref
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -92,6 +93,9 @@ class Reader:
             if os.path.exists(path) and not os.path.isfile(path):
                 raise Error(f"can't read {path}: it is not a plain file")
             with open(path, "rb") as file:
+                self._descriptor = os.dup(file.fileno())
+                weakref.finalize(self, os.close, self._descriptor)
+                self._stamp = self._current_stamp()
                 self._header_size, self._size = self._sizes(
                     file.read(_PREFIX.size), file.seek(0, os.SEEK_END)
                 )
@@ -100,6 +104,11 @@ class Reader:
             raise Error(f"can't read {path}: {getattr(error, 'strerror', None) or error}") from None
         end = _PREFIX.size + self._header_size
         self._first_section = end + len(_padding(end))
+        self._checksums = struct.unpack(f"<{-(-self._size // _PIECE)}I", self._view[self._size :])
+
+    def _current_stamp(self) -> tuple[int, ...]:
+        status = os.fstat(self._descriptor)
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def _sizes(self, prefix: bytes, actual: int) -> tuple[int, int]:
         if not prefix or not MAGIC.startswith(prefix[: len(MAGIC)]):
@@ -123,15 +132,29 @@ class Reader:
     def checking(self) -> Iterator[None]:
         """Other threads compare the checksums meanwhile. Nothing of the file may be used before the end."""
         body, starts = self._view[: self._size], range(0, self._size, _PIECE)
-        stored = struct.unpack(f"<{len(starts)}I", self._view[self._size :])
         with ThreadPoolExecutor(_CHECKING_THREADS) as pool:
             found = pool.map(zlib.crc32, (body[start : start + _PIECE] for start in starts))
             yield
-            for start, expected, checksum in zip(starts, stored, found):
+            for start, expected, checksum in zip(starts, self._checksums, found):
                 if checksum != expected:
                     end = min(start + _PIECE, self._size)
                     raise self.damage(f"bytes {start} to {end} don't match their checksum")
         self._view.obj.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]  # much of it is never used
+
+    def check_unchanged(self) -> None:
+        """Writing into the file, as `cp` does, changes what is mapped. Replacing or deleting it doesn't."""
+        stamp = self._current_stamp()
+        if stamp != self._stamp and not (stamp[0] == self._stamp[0] and self._is_intact()):
+            raise Error(f"{self._path} has been overwritten since it was loaded; load it again")
+        self._stamp = stamp
+
+    def _is_intact(self) -> bool:
+        body = self._view[: self._size]
+        return all(zlib.crc32(body[i * _PIECE :][:_PIECE]) == each for i, each in enumerate(self._checksums))
+
+    def guarded_call(self, function: Callable[..., Any], *args: Any) -> Any:
+        self.check_unchanged()
+        return function(*args)
 
     def header(self) -> Any:
         return json.loads(bytes(self._view[_PREFIX.size :][: self._header_size]))
