@@ -55,7 +55,10 @@ def lower(module: Module, options: Options, watcher: Watcher | None = None) -> G
 
 
 def lower_sources(sources: Sequence[Source | Module], options: Options) -> Generated:
-    """The payload, and perhaps a schedule for it. They stay as they are. The result may come from disk."""
+    """The payload, and perhaps a schedule for it. The result may come from disk.
+
+    The payload stays as it is. The schedule keeps what its Python functions answer, for saving and pickling.
+    """
     texts = [each for each in sources if isinstance(each, Source)]
     is_cacheable = len(texts) == len(sources) and not options.libraries
     key = program_cache.key_for(texts, options) if is_cacheable else None
@@ -63,8 +66,9 @@ def lower_sources(sources: Sequence[Source | Module], options: Options) -> Gener
     if generated is None:
         with collector_paused():
             stage("parsing")
-            modules = [each.clone() if isinstance(each, Module) else read_module(each) for each in sources]
+            modules = [each if isinstance(each, Module) else read_module(each) for each in sources]
             payload, *separate = modules
+            payload = payload.clone() if payload is sources[0] else payload
             is_repeatable = key and all(map(program_cache.is_repeatable, modules))
             scheduled = replace(options, schedule=separate[0]) if separate else options
             generated = lower(payload, scheduled, warner := Warner())

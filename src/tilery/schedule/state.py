@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -72,6 +73,7 @@ class State:
         self.rewriter = Rewriter([self.handles])
         # The matches that have run outside matchers, and whether each found ops.
         self.searches: dict[Operation, bool] = {}
+        self.turns: Counter[Operation] = Counter()  # for steps that treat each target in its own way
         self._depth = 0
         self._is_matching = False
         self._blamed: WeakSet[Error] = WeakSet()

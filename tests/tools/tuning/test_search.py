@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from benchmarks.race import kernels
 from tilery.autoschedule.revisions import RevisedChoices
 from tilery.driver import compiler
 from tilery.interpreter.comparison import observe
+from tilery.schedule.knobs import knobs_of
 from tilery.tools.tuning import Search, search
 from tilery.tools.tuning.answers import CompiledReference
 
@@ -41,6 +43,38 @@ def test_the_fastest_candidate_is_kept_and_its_schedule_replays(monkeypatch):
     assert (found.tried, found.gain, found.rejected) == (4, 2, [])
     assert str(found.best.schedule) != str(found.default.schedule)
     assert any(decision.changes() for decision in found.best.decisions.values())
+    program = tilery.compile(TEXT, schedule=str(found.best.schedule))
+    np.testing.assert_array_equal(program.main(*ARGUMENTS), ARGUMENTS[0] @ ARGUMENTS[1])
+
+
+@pytest.mark.parametrize("in_the_file", [False, True])
+def test_knobs_are_searched_together(in_the_file, monkeypatch):
+    s = tilery.Schedule()
+    tile = s.match("linalg.matmul", "linalg.generic").tile(s.knob("rows", [1, 2]), 0, 1)
+    tile.loops[1].unroll(s.knob("unroll", [1, 2]))
+    s.switch(s.knob("refused", [False, True]), lambda on: (on and s.match("linalg.dot"), None)[1])
+    text = str(s).replace("= 1 : i64 from ", "")
+    is_made = []
+
+    def lower(module, settings, *rest):
+        holder = settings.schedule if settings.schedule is not True else module
+        is_made.append([knob.selected for knob in knobs_of(holder)])
+        return real_lower(module, settings, *rest)
+
+    def timer(call):
+        """Neither knob helps by itself."""
+        return steady(0.5 if is_made[-1] == [1, 1, 0] else 1.0)[0]
+
+    real_lower = compiler.lower
+    monkeypatch.setattr(compiler, "lower", lower)
+    monkeypatch.setattr(search, "timer", timer)
+    monkeypatch.setattr(RevisedChoices, "_decide", lambda self, kind, work, threads, proposed, *_: proposed)
+    settings = options() if in_the_file else replace(options(), schedule=tilery.parse(text))
+    found = Search(tilery.parse(TEXT + text * in_the_file), "main", ARGUMENTS, settings)
+    while found.try_another():
+        pass
+    assert found.gain == 2 and len(found.rejected) == 4
+    assert found.best.decisions["knobs"].changes() == "rows 1 -> 2, unroll 1 -> 2"
     program = tilery.compile(TEXT, schedule=str(found.best.schedule))
     np.testing.assert_array_equal(program.main(*ARGUMENTS), ARGUMENTS[0] @ ARGUMENTS[1])
 

@@ -46,7 +46,7 @@ def library(tmp_path_factory):
 def calling(callee):
     schedule = tilery.Schedule()
     tile = schedule.match("linalg.matmul").parallelize(8, 16).tile(0, 0, 5)
-    tile.apply("tilery.replace_with_call", callee=callee)
+    tile.replace_with_call(callee)
     return schedule
 
 

@@ -19,6 +19,8 @@ _OpClass = type[Op]
 
 
 class OlderParser(Parser):
+    _in_alternatives = False  # where Tilery once printed steps without `transform.`
+
     def type(self) -> ir.Type:
         type = super().type()
         if isinstance(type, transform.OperationType):
@@ -53,7 +55,11 @@ class OlderParser(Parser):
         self.advance()
         self.op_class = op_class
         if op_class in _HOLDERS:
-            return parse_holder(self, op_class) or self.custom_form(op_class)
+            outer = self._in_alternatives
+            self._in_alternatives = outer or op_class is transform.Alternatives
+            holder = parse_holder(self, op_class) or self.custom_form(op_class)
+            self._in_alternatives = outer
+            return holder
         if op_class is memref.AtomicRMW:
             self.token = ATOMIC_KINDS.get(self.token, self.token)
         if op_class is scf.Reduce and (reduction := parse_lone_reduction(self)):
@@ -69,10 +75,11 @@ class OlderParser(Parser):
         name = self.token
         if name == "constant" and not self.peek().startswith("@"):
             return name
-        full = f"{self.default_dialect}.{name}"
-        if self.default_dialect and (ir.lookup_op(full) or (full in RENAMED and "." not in name)):
+        dialect = self.default_dialect or ("transform" if self._in_alternatives else "")
+        full = f"{dialect}.{name}"
+        if dialect and (ir.lookup_op(full) or (full in RENAMED and "." not in name)):
             return full
-        return full if self.default_dialect == "transform" and full in RENAMED else name
+        return full if dialect == "transform" and full in RENAMED else name
 
     def _forms(self, written: str, op_class: _OpClass) -> list[Form]:
         """Today's form and the former ones, in the order to try them; none if there is only today's."""

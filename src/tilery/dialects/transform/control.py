@@ -40,6 +40,7 @@ from tilery.syntax import kinds
 
 WITH_NAMED_SEQUENCE = "transform.with_named_sequence"
 CONSUMED, READONLY = "transform.consumed", "transform.readonly"
+OPTIONS_OF_REGIONS = "tilery.options"  # on a `tune.alternatives` that stands for a knob
 
 
 class Yield(Op, name="transform.yield"):
@@ -150,7 +151,6 @@ class Alternatives(PossibleEntry, name="transform.alternatives"):
     outputs = Results(OPS)
     alternatives = Bodies(terminator="transform.yield")
     traits = Trait.ISOLATED
-    default_dialect = "transform"
     format = "($scope^ `:` type($scope))? (`->` type($outputs)^)? attr-dict-with-keyword $alternatives"
 
     def consumed_operands(self) -> list[int]:

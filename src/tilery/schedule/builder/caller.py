@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import linecache
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from types import FrameType
 
-from tilery.ir import Location, Source
+from tilery.ir import Diagnostic, Error, Location, Source
 
 
 def _is_ours(frame: FrameType) -> bool:
@@ -27,3 +29,21 @@ def caller_location() -> Location:
     call = line.encode()[:end].decode(errors="ignore") if last_line == number else line
     dot = call.rfind(f".{method}(")
     return Location(Source(name, line, number), dot + 1 if dot >= 0 else len(line) - len(line.lstrip()))
+
+
+class Mistake(Error):
+    """Points at the call that made it, however many calls of the builder lie around that one."""
+
+
+@contextmanager
+def blaming_the_caller() -> Iterator[None]:
+    try:
+        yield
+    except Mistake:
+        raise
+    except Error as error:
+        raise mistake(error.message, error.notes) from None
+
+
+def mistake(message: str, notes: Sequence[Diagnostic] = ()) -> Error:
+    return Mistake(message, caller_location(), notes)

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import namedtuple
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from tilery.dialects import transform
-from tilery.ir import UNIT, Block, DictAttr, Error, Op, Value
+from tilery.ir import UNIT, Op, Value, plural
 from tilery.passes.runner import parse_pass
-from tilery.schedule.builder.caller import caller_location
-from tilery.schedule.builder.recorder import (
-    Recorder,
-    as_attributes,
-    blaming_the_caller,
-    build,
-    declared_op,
-    plain,
-)
+from tilery.schedule.builder.assembly import Wanted, record
+from tilery.schedule.builder.caller import blaming_the_caller, mistake
+from tilery.schedule.builder.knobs import Knob
+from tilery.schedule.builder.recorder import Recorder
+from tilery.schedule.builder.regions import Steps
+from tilery.schedule.builder.values import declared_op, plain
 from tilery.schedule.steps.basics import REQUIRED_MATCH
 
-StepType = TypeVar("StepType", bound=transform.Step)
-
 _MOST_RESULTS = 1000  # of one step
+_ONE_RESULT = Wanted()
 
 
 class Handle:
@@ -32,42 +29,52 @@ class Handle:
         self._recorder, self._value = recorder, value
 
     def __repr__(self) -> str:
-        op = self._value.op
-        return f"<handle from '{op.name}' at {op.loc}>" if op else "<handle to the payload>"
+        op = self._value.owner
+        if op is None or self._value is self._recorder.root:
+            return "<handle to the payload>"
+        return f"<handle from '{op.name}' at {op.loc}>"
 
-    def _step(self, step_class: type[StepType], result_count: int = 1, /, **fields: Any) -> StepType:
+    def _step(
+        self, step_class: type[transform.Step], wanted: Wanted = _ONE_RESULT, /, **given: Any
+    ) -> tuple[Handle, ...]:
         """This handle is the step's first operand."""
-        operands = step_class.schema.operands
-        for field in operands[1:]:
-            if field.name in fields:
-                fields[field.name] = _values(field.name, fields[field.name])
-        fields |= {field.name: self._value for field in operands[:1]}
-        return self._recorder.add(build(step_class, result_count, **fields))
-
-    def _handles(self, step: Op) -> tuple[Handle, ...]:
-        return tuple(Handle(self._recorder, result) for result in step.results)
+        fields = {name: _unwrapped(self._recorder, plain(value)) for name, value in given.items()}
+        for first in step_class.schema.operands[:1]:
+            if first.variadic:
+                others = fields.get(first.name, ())
+                fields[first.name] = (self._value, *(others if isinstance(others, tuple) else [others]))
+            elif first.optional and not first.constraint.accepts(self._value.type):
+                continue
+            elif fields.setdefault(first.name, self._value) is not self._value:
+                raise mistake(f"{first.name} is the handle whose method is called")
+        return tuple(
+            Handle(self._recorder, each) for each in record(self._recorder, step_class, fields, wanted)
+        )
 
     def _derived(self, step_class: type[transform.Step], /, **fields: Any) -> Handle:
-        return self._handles(self._step(step_class, **fields))[0]
+        return self._step(step_class, **fields)[0]
 
-    def _tiled(self, step: Op) -> Tiled:
-        return Tiled(self._recorder, step.results[0], self._handles(step)[1:])
+    def _tiled(self, step_class: type[transform.Step], loops: int, /, **fields: Any) -> Tiled:
+        tiled, *others = self._step(step_class, Wanted(loops), **fields)
+        return Tiled(self._recorder, tiled._value, tuple(others))
 
     def match(self, *names: str, attributes: Mapping[str, object] | None = None) -> Handle:
         """The ops in these that have one of the names, and the attributes. It is an error if none has."""
         for name in names:
             declared_op(name, Op, "op")
-        wanted = None if attributes is None else as_attributes(attributes)
-        step = self._step(transform.Match, ops=names or None, op_attrs=wanted)
-        step.attrs[REQUIRED_MATCH] = UNIT
-        return self._handles(step)[0]
+        wanted = Wanted(marks={REQUIRED_MATCH: UNIT})
+        return self._step(transform.Match, wanted, ops=names or None, op_attrs=attributes)[0]
 
     def separate(self, count: int) -> tuple[Handle, ...]:
         """A handle for each op, of which there must be `count`."""
         count = plain(count)
         if not isinstance(count, int) or not 0 < count <= _MOST_RESULTS:
-            raise Error(f"expected a count from 1 to {_MOST_RESULTS}, but got {count!r}", caller_location())
-        return self._handles(self._step(transform.SplitHandle, count))
+            raise mistake(f"expected a count from 1 to {_MOST_RESULTS}, but got {count!r}")
+        return self._step(transform.SplitHandle, Wanted(count))
+
+    def merge(self, *others: Handle) -> Handle:
+        """One handle for the ops of this one and of the others, each once."""
+        return self._derived(transform.MergeHandles, handles=others, deduplicate=True)
 
     def parent(self, name: str | None = None) -> Handle:
         """The closest op around each op, or the closest with that name."""
@@ -79,38 +86,55 @@ class Handle:
         """The op that computes that operand of each op."""
         return self._derived(transform.GetProducerOfOperand, operand_number=operand)
 
-    def tile(self, *sizes: int, interchange: Sequence[int] = (), fuse: bool = False) -> Tiled:
+    def foreach(self, write: Callable[..., object], *others: Handle) -> Any:
+        """Applies the steps of `write(op)` to one op at a time, and gathers the handles that it returns.
+
+        With `others`, it also gets an item of each of those.
+        """
+        return one_or_several(self._step(transform.Foreach, targets=others, body=write))
+
+    def alternatives(self, *writers: Callable[[Handle], object]) -> Any:
+        """Tries the steps of each `write(scope)` on this function or module, until none is refused."""
+        return one_or_several(self._step(transform.Alternatives, alternatives=writers))
+
+    def tile(self, *sizes: Size, interchange: Sequence[int] | Knob = (), fuse: bool = False) -> Tiled:
         """Tiles with a loop for each size that is not 0. With `fuse`, producers move into the loops."""
-        loops = sum(1 for size in plain(sizes) if size)
+        loops = sum(1 for size in plain(sizes) if size != 0)
         if fuse:
-            step: Op = self._step(
+            return self._tiled(
                 transform.Fuse, loops, static_tile_sizes=sizes, static_tile_interchange=interchange
             )
-        else:
-            step = self._step(transform.TileUsingFor, loops, static_sizes=sizes, interchange=interchange)
-        return self._tiled(step)
+        return self._tiled(transform.TileUsingFor, loops, static_sizes=sizes, interchange=interchange)
 
-    def parallelize(self, *sizes: int, fuse: bool = False) -> Tiled:
+    def parallelize(self, *sizes: Size, fuse: bool = False) -> Tiled:
         """Tiles with one loop, whose iterations threads share. With `fuse`, producers move into it."""
         if fuse:
-            return self._tiled(self._step(transform.Fuse, static_tile_sizes=sizes, use_forall=True))
-        return self._tiled(self._step(transform.TileUsingForall, static_tile_sizes=sizes))
+            return self._tiled(transform.Fuse, 1, static_tile_sizes=sizes, use_forall=True)
+        return self._tiled(transform.TileUsingForall, 1, static_tile_sizes=sizes)
 
     def fuse_into(self, loop: Handle) -> Handle:
         """Computes inside the loop the part of each op that the loop uses."""
         return self._derived(transform.FuseIntoContaining, containing_op=loop)
 
-    def split_reduction(self, factor: int, *, position: int = 0, inner_parallel: bool = False) -> Split:
-        """Computes `factor` partial results, along a new dimension at `position`, and combines them."""
-        step = self._step(
-            transform.SplitReduction,
-            split_factor=factor,
-            insert_split_dimension=position,
-            inner_parallel=inner_parallel,
-        )
-        return Split(*self._handles(step))
+    def split_reduction(
+        self,
+        factor: int | Knob | Callable[[Any], object],
+        *,
+        position: int | Knob = 0,
+        inner_parallel: bool | Knob = False,
+    ) -> Split:
+        """Computes `factor` partial results, along a new dimension at `position`, and combines them.
 
-    def pad(self, *loops: int, multiples: Sequence[int] = (), copy: Sequence[bool] = ()) -> Handle:
+        `factor` may be a function that gets each op when the schedule is applied, and returns a factor or a
+        pair of a factor and a position. A factor of 1 or less leaves the op alone.
+        """
+        options = {"insert_split_dimension": position, "inner_parallel": inner_parallel}
+        if callable(factor):
+            control = transform.PythonFunction.of(factor)
+            return Split(*self._step(transform.SplitReductionsAsChosen, control=control, **options))
+        return Split(*self._step(transform.SplitReduction, split_factor=factor, **options))
+
+    def pad(self, *loops: int, multiples: Sequence[Size] = (), copy: Sequence[bool] = ()) -> Handle:
         """Pads the loops to a static size or to multiples. Operand i is copied anyway if `copy[i]`."""
         copy = plain(copy)
         return self._derived(
@@ -121,28 +145,31 @@ class Handle:
             copy_back_op="none",
         )
 
-    def hoist_pad(self, loops: int, *, transpose: Sequence[int] = ()) -> Handle:
+    def hoist_pad(self, loops: int | Knob, *, transpose: Sequence[int] = ()) -> Handle:
         """Computes a `tensor.pad` for all the iterations of that many loops, before them."""
         return self._derived(transform.HoistPad, num_loops=loops, transpose=transpose)
 
-    def pack(self, *sizes: int) -> Handle:
+    def pack(self, *sizes: Size) -> Handle:
         """Lays the operands out in tiles, with a size for each loop."""
         return self._derived(transform.Pack, static_packed_sizes=sizes)
 
-    def vectorize(self, *sizes: int) -> None:
+    def vectorize(self, *sizes: Size) -> None:
         """Turns each op into vector ops: of its own shape, or of these sizes and masked."""
         self._step(transform.Vectorize, static_vector_sizes=sizes)
 
-    def build_kernel(self, **plan: int | Sequence[int]) -> Handle:
+    def build_kernel(self, **plan: int | Knob | Sequence[int | Knob]) -> Handle:
         """Turns each op into threads, cache blocks and register tiles. Returns the loops, outermost first."""
-        entries = as_attributes(plan)
-        return self._derived(transform.BuildKernel, plan=DictAttr(tuple(sorted(entries.items()))))
+        return self._derived(transform.BuildKernel, plan=plan)
+
+    def replace_with_call(self, callee: str | Knob) -> Handle:
+        """Replaces each op by a call of that function, which gets the op's operands as memrefs."""
+        return self._derived(transform.ReplaceWithCall, callee=callee)
 
     def peel(self) -> Peeled:
         """Splits the last, partial iteration off each loop."""
-        return Peeled(*self._handles(self._step(transform.LoopPeel)))
+        return Peeled(*self._step(transform.LoopPeel))
 
-    def unroll(self, factor: int) -> None:
+    def unroll(self, factor: int | Knob) -> None:
         """Repeats the body of each loop."""
         self._step(transform.LoopUnroll, factor=factor)
 
@@ -150,44 +177,47 @@ class Handle:
         """In each function, keeps in registers the vectors that loops read and write again and again."""
         return self.apply_patterns("canonicalization")._derived(transform.HoistRedundantVectorTransfers)
 
-    def apply_patterns(self, *names: str) -> Handle:
-        """Applies sets of patterns, such as "canonicalization", inside each op. Returns this handle."""
-        body = Block()
-        for name in names:
-            body.insert(
-                build(declared_op(name, transform.PatternSet, "set of patterns", "transform.apply_patterns."))
-            )
-        self._step(transform.ApplyPatterns, body=body)
+    def apply_patterns(self, *names: str | tuple[str, Mapping[str, object]]) -> Handle:
+        """Applies sets of patterns, such as "canonicalization", inside each op. Returns this handle.
+
+        A set with options is a pair of its name and a dict.
+        """
+        self._step(transform.ApplyPatterns, body=names)
         return self
 
     def run_pass(self, name: str, /, **options: object) -> Handle:
         """Runs a pass of `tilery opt` on each op."""
-        given = as_attributes({key.replace("_", "-"): value for key, value in options.items()})
         with blaming_the_caller():
             parse_pass(str(name))
-        result = self._derived(transform.ApplyRegisteredPass, pass_name=name, options=given)
-        if self._value is self._recorder.root:
-            self._recorder.root = result._value
-        return result
+        given = {key.replace("_", "-"): value for key, value in options.items()}
+        return self._derived(transform.ApplyRegisteredPass, pass_name=name, options=given)
 
-    def apply(self, name: str, /, *, results: int = 1, **fields: object) -> Any:
+    def apply(
+        self, name: str, /, *, results: int = 1, result_type: str | None = None, **fields: object
+    ) -> Any:
         """Adds any step by its name. Returns None, its one result, or a named tuple of its results.
 
-        `fields` are its attributes and other operands, and `results` is the length of a variadic result.
+        `fields` are its attributes, regions and other operands. `results` is the length of a variadic
+        result, and `result_type` the type of every result.
         """
         step_class = declared_op(name, transform.Step, "transform", "transform.")
         results = plain(results)
         if not isinstance(results, int) or not 0 <= results <= _MOST_RESULTS:
-            raise Error(f"expected from 0 to {_MOST_RESULTS} results, but got {results!r}", caller_location())
-        step = self._step(step_class, results, **fields)
+            raise mistake(f"expected from 0 to {_MOST_RESULTS} results, but got {results!r}")
+        handles = list(self._step(step_class, Wanted(results, result_type), **fields))
+        declared = step_class.schema.results
+        spare = len(handles) - sum(not (field.variadic or field.optional) for field in declared)
         found: dict[str, object] = {}
-        for field in step_class.schema.results:
-            handles = self._handles(step)[field.locate(step)]
-            found[field.name] = handles if field.variadic else handles[0]
+        for field in declared:
+            taken = tuple(handles.pop(0) for _ in range(spare if field.variadic or field.optional else 1))
+            found[field.name] = taken if field.variadic else one_or_several(taken)
         if len(found) <= 1:
             return next(iter(found.values()), None)
         Results = namedtuple("Results", list(found), rename=True)  # type: ignore[misc]
         return Results(*found.values())
+
+
+Size = int | Knob | Handle
 
 
 class Tiled(Handle):
@@ -210,8 +240,39 @@ class Peeled(NamedTuple):
     remainder: Handle
 
 
-def _values(name: str, given: object) -> list[Value]:
-    handles: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
-    if not all(isinstance(handle, Handle) for handle in handles):
-        raise Error(f"expected a handle for {name}, but got {given!r}", caller_location())
-    return [handle._value for handle in handles]
+def one_or_several(handles: Sequence[Handle]) -> Any:
+    return tuple(handles) if len(handles) > 1 else next(iter(handles), None)
+
+
+def returned_values(returned: object) -> list[Value]:
+    """Of a function that adds steps."""
+    items: Any = returned if isinstance(returned, list | tuple) else [] if returned is None else [returned]
+    if not all(isinstance(item, Handle) for item in items):
+        raise mistake(
+            f"expected the function to return None, a handle or a tuple of them, but got {returned!r}"
+        )
+    return [item._value for item in items]
+
+
+def check_arguments(function: object, count: int) -> None:
+    try:
+        inspect.signature(function).bind(*range(count))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise mistake(f"expected a function of {plural(count, 'argument')}, but got {function!r}") from None
+
+
+def _unwrapped(recorder: Recorder, given: Any) -> Any:
+    """With values of the IR for handles, in the fields and in the functions among them."""
+    if isinstance(given, Handle):
+        return given._value
+    if isinstance(given, tuple):
+        return tuple(_unwrapped(recorder, item) for item in given)
+    if not callable(given):
+        return given
+
+    def write(*arguments: Value) -> list[Value]:
+        check_arguments(given, len(arguments))
+        return returned_values(given(*(Handle(recorder, each) for each in arguments)))
+
+    name = getattr(given, "__name__", "")
+    return Steps(name if name.isidentifier() else "steps", write)

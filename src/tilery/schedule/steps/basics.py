@@ -182,7 +182,7 @@ def constant(step: transform.ParamConstant, state: State) -> None:
 @applies(transform.Knob)
 def knob(step: transform.Knob, state: State) -> None:
     if step.selected is None:
-        raise Error(f"no option of the knob '{step.knob_name}' has been selected")
+        raise Error(f"no option of the knob '{step.knob_name}' has been selected: `tilery tune` selects one")
     state.set(step.result, [step.selected])
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
 from tilery import ir
 from tilery.affine import AffineMap
 from tilery.dialects import affine, arith, linalg, tensor, transform
-from tilery.ir import Index, Operation, Refusal, Value, plural
+from tilery.ir import Error, Index, Operation, Refusal, Value, plural
 from tilery.rewrite import CANONICAL, Patterns
 from tilery.schedule.handles import Item
 from tilery.schedule.state import State, applies
@@ -152,6 +153,43 @@ def _split_reduction(step: transform.SplitReduction, target: linalg.StructuredOp
         use_alloc=step.use_alloc,
     )
     return split.inits, split.fills, split.partial, split.combines
+
+
+@applies_to_each(transform.SplitReductionsAsChosen, linalg.StructuredOp)
+def _split_as_chosen(
+    step: transform.SplitReductionsAsChosen, target: linalg.StructuredOp, state: State
+) -> Outcome:
+    """The step keeps the function's answers, so that its text does the same without the function."""
+    left_alone = [None] * len(step.results)
+    if not target.reduction_dims:
+        return left_alone
+    turn = state.turns[step]
+    state.turns[step] += 1
+    if isinstance(step.control, transform.PythonFunction):
+        step.choices = (*step.choices[:turn], _choice(step.control, target, step.insert_split_dimension))
+    elif turn >= len(step.choices):
+        reason = f"; the function {step.control} is not part of the schedule's text" if step.control else ""
+        raise Error(f"it has choices for only {plural(len(step.choices), 'reduction')}{reason}")
+    factor, position = step.choices[turn]
+    if factor <= 1:
+        return left_alone
+    split = split_reduction(
+        state.rewriter, target, factor, position=position, inner_parallel=step.inner_parallel
+    )
+    return split.inits, split.fills, split.partial, split.combines
+
+
+def _choice(control: transform.PythonFunction, op: Operation, position: int) -> tuple[int, ...]:
+    try:
+        answer = control.call(op)
+    except Exception as error:
+        raise Error(f"the function '{control.name}' raised {error!r}") from error
+    pair = answer if isinstance(answer, tuple | list) else (answer, position)
+    if len(pair) != 2 or not all(isinstance(each, Integral) and abs(int(each)) < 2**63 for each in pair):
+        raise Error(
+            f"the function '{control.name}' must return a factor, or one and a position, not {answer!r}"
+        )
+    return tuple(map(int, pair))
 
 
 @applies(transform.Split)

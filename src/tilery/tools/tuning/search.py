@@ -20,10 +20,13 @@ from tilery.driver.options import Options
 from tilery.interpreter.comparison import observe
 from tilery.ir import Error
 from tilery.passes.context import Warner
+from tilery.schedule.knobs import knobs_of, select
 from tilery.timing import silenced
 from tilery.tools.tuning.answers import CompiledReference
 from tilery.tools.tuning.duel import Duel, Timer, duel, timer
+from tilery.tools.tuning.knobs import KnobDecision, Positions, as_written
 
+_KNOBS = "knobs"  # the key of their decision
 _ATTEMPTS = 300  # to find a variant that is new, before the search counts as finished
 _ATTEMPTS_PER_EXTRA_CHANGE = 100  # the search looks further afield as new variants grow rare
 _CHANCE_OF_TWO_CHANGES = 0.2
@@ -52,13 +55,15 @@ class Search:
     ) -> None:
         self._module, self._entry, self._options = module, entry, options
         self._random = Random(seed)
+        own = options.schedule if isinstance(options.schedule, Module) else module
+        self._knobs = knobs_of(own) if options.schedule else []
         # A function may update its memrefs, and the reference needs them as they were.
         self._arguments = [each.copy("K") if isinstance(each, np.ndarray) else each for each in arguments]
         self.tried = 0
         self.rejected: list[str] = []  # why, for each candidate that failed or gave another answer
         self.standing: Duel | None = None  # between the default and the best, if that is another
         schedule, decisions = self._scheduled({})
-        generated = compiler.lower(module.clone(), options, Warner())
+        generated = compiler.lower(*self._with_knobs_at(as_written(self._knobs)), Warner())
         function = self._loaded(generated)
         self._reference = CompiledReference(module, entry, arguments, function)
         self.default = self.best = Candidate(schedule, decisions, self._timer(function))
@@ -144,7 +149,22 @@ class Search:
 
     def _scheduled(self, revisions: Revisions) -> tuple[Module, dict[Hashable, Decision]]:
         choices = RevisedChoices(self._entry, revisions)
-        return compiler.whole_schedule(self._module.clone(), self._options, choices), choices.decisions
+        positions = revisions.get(_KNOBS, as_written(self._knobs))
+        schedule = compiler.whole_schedule(*self._with_knobs_at(positions), choices)
+        if self._knobs:  # they get as much attention as all the other decisions
+            cycles = sum(decision.cycles for decision in choices.decisions.values()) or 1
+            choices.decisions[_KNOBS] = KnobDecision(self._knobs, positions, cycles)
+        return schedule, choices.decisions
+
+    def _with_knobs_at(self, positions: Positions) -> tuple[Module, Options]:
+        """Copies of the program and of the user's schedule."""
+        module, options = self._module.clone(), self._options
+        if self._knobs and isinstance(options.schedule, Module):
+            select(own := options.schedule.clone(), positions)
+            return module, replace(options, schedule=own)
+        if self._knobs:
+            select(module, positions)
+        return module, options
 
     def _loaded(self, generated: Generated) -> Callable[..., Any]:
         return compiler.load(generated, self._options)[self._entry]
