@@ -13,7 +13,7 @@ from tilery.ir.types import F64, I1, I64, ComplexType, FloatType, IntegerType, S
 
 _BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
 _NEEDS_ESCAPE = re.compile(r"[^ !#-\[\]-~]")
-_MOST_ELEMENTS_AS_TEXT = 100
+MOST_ELEMENTS_AS_TEXT = 100
 
 
 def quoted(text: str) -> str:
@@ -231,9 +231,10 @@ class DenseElements(TypedAttr):
         """Every element. This expands a splat, so look at the size first."""
         return self.stored() * self.type.num_elements if self.is_splat else self.stored()
 
-    def text(self, show: Show) -> str:
+    def text(self, show: Show, hex_above: int = MOST_ELEMENTS_AS_TEXT) -> str:
+        """With a negative `hex_above`, the elements are always spelled out."""
         element = self.type.element
-        if not self.is_splat and self.type.num_elements > _MOST_ELEMENTS_AS_TEXT and element.bits != 1:
+        if not self.is_splat and 0 <= hex_above < self.type.num_elements and element.bits != 1:
             return f'dense<"0x{self.data.hex().upper()}"> : {show(self.type)}'
         part = element.part if isinstance(element, ComplexType) else element
         items = [_number_text(word, part) for word in self._words(storage_bytes(part))]

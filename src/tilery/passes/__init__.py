@@ -11,12 +11,18 @@ from tilery.support.catalog import Catalog
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+Count = int  # as the type of an option: 0 or more
+Size = int  # 1 or more
+_LEAST = {"Count": 0, "Size": 1}
+
 
 class Option(NamedTuple):
     keyword: str  # of the pass's function
     type: str  # bool, int, float or str
     is_list: bool
     default: object
+    choices: tuple[str, ...] = ()  # all that a str may be
+    least: int | None = None  # of an int
 
 
 class Pass(NamedTuple):
@@ -47,7 +53,8 @@ PASSES: Catalog[str, Pass] = Catalog(
 def register_pass(name: str) -> Callable[[F], F]:
     """Registers `run(root, *, an_option: int = 0)`, or `run(root, context, *, ...)`.
 
-    An option is a bool, int, float or str, or a tuple of one of them, and may be None by default.
+    An option is a bool, int, float or str, or a tuple of one of them, and may be None by default. `Count`,
+    `Size` and `Literal["a", "b"]` narrow those types.
     """
     return _registering(name, is_stage=False)
 
@@ -59,14 +66,21 @@ def register_stage(name: str) -> Callable[[F], F]:
 
 def _registering(name: str, *, is_stage: bool) -> Callable[[F], F]:
     def register(function: F) -> F:
-        options = {}
-        for keyword, default in (function.__kwdefaults__ or {}).items():
-            annotation = str(function.__annotations__[keyword])
-            type = re.search(r"\b(bool|int|float|str)\b", annotation)
-            assert type is not None, f"the option {keyword} of {name} has the unknown type {annotation}"
-            options[keyword.replace("_", "-")] = Option(keyword, type[0], "[" in annotation, default)
+        options = {
+            keyword.replace("_", "-"): _option(keyword, str(function.__annotations__[keyword]), default)
+            for keyword, default in (function.__kwdefaults__ or {}).items()
+        }
         extensions.note_pass(name)
         PASSES.add(name, Pass(name, function, options, is_stage))
         return function
 
     return register
+
+
+def _option(keyword: str, annotation: str, default: object) -> Option:
+    if choices := re.findall(r"'([\w-]+)'", annotation) if "Literal[" in annotation else ():
+        return Option(keyword, "str", annotation.startswith("tuple"), default, tuple(choices))
+    type = re.search(r"\b(bool|int|float|str|Count|Size)\b", annotation)
+    assert type is not None, f"the option {keyword} has the unknown type {annotation}"
+    least = _LEAST.get(type[0])
+    return Option(keyword, type[0] if least is None else "int", "[" in annotation, default, least=least)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -50,3 +51,22 @@ class Context:
     threads: int | None = None  # None for as many as this process may use
     watcher: Watcher = field(default_factory=Warner)
     auto: bool = True  # whether the automatic schedule will follow the user's
+    conversions: dict[str, None] = field(default_factory=dict)  # those left to the code generator so far
+    remarks_on_conversions: bool = True  # False if the caller tells the user of them
+
+    def leave_to_code_generator(self, conversion: str) -> None:
+        if self.remarks_on_conversions and not self.conversions:
+            emit(remark_on_conversions([conversion]))
+        self.conversions[conversion] = None
+
+    def anchor_for(self, written: str) -> str:
+        """The name of the ops that a nested pipeline means: functions stay `func.func` when converted."""
+        is_converted = not self.conversions.keys().isdisjoint(("convert-func-to-llvm", "convert-to-llvm"))
+        return "func.func" if written == "llvm.func" and is_converted else written
+
+
+def remark_on_conversions(names: Iterable[str]) -> Diagnostic:
+    left = ", ".join(f"--{name}" for name in names)
+    return Diagnostic(
+        "remark", f"left to the code generator, so the output is not in the LLVM dialect: {left}"
+    )

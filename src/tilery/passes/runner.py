@@ -17,6 +17,15 @@ _MOST_NESTED = 100
 _CLOSERS = {"{": "}", "(": ")", "[": "]"}
 _PIECE = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
 _ELEMENT = re.compile(r"([\w.$-]+)\s*(?:\((.*)\)|\{(.*)\})?", re.DOTALL)
+_REPLACED = {  # passes of earlier MLIR releases, and what does their work now
+    r"(arith|bufferization|finalizing|func|linalg|scf|std|tensor|tensor-constant|vector)-bufferize": (
+        "one-shot-bufferize"
+    ),
+    r"buffer-deallocation": "buffer-deallocation-pipeline",
+    r"convert-(linalg|std)-to-llvm": "convert-to-llvm",
+    r"convert-memref-to-llvm": "finalize-memref-to-llvm",
+    r"convert-scf-to-std": "convert-scf-to-cf",
+}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -32,6 +41,9 @@ class Pipeline(NamedTuple):
     items: Sequence[PassCall | Pipeline]
 
 
+AtPass = Callable[[str, Operation], None]
+"""Gets the pass's name, and the op that it runs on."""
+
 AfterPass = Callable[[str, Operation, float], None]
 """Gets the pass's name, the op that it ran on, and the seconds that it took."""
 
@@ -40,7 +52,7 @@ def parse_pass(name: str, options: str = "") -> PassCall:
     """A pass with options such as `a=1 flag list=2,3`."""
     definition = PASSES.get(name)
     if definition is None:
-        raise Error(f"there is no pass '{name}'{suggestion(name, PASSES.everything())}")
+        raise Error(f"there is no pass '{name}'{successor(name) or suggestion(name, PASSES.everything())}")
     given: dict[str, object] = {}
     for assignment in filter(None, _split(_unwrapped(options.strip()), " \t\r\n")):
         key, equals, text = assignment.partition("=")
@@ -53,9 +65,22 @@ def parse_pass(name: str, options: str = "") -> PassCall:
         try:
             given[option.keyword] = _value(option, text if equals or option.type != "bool" else "true")
         except (KeyError, ValueError):
-            wanted = f"a list of {option.type}" if option.is_list else f"of type {option.type}"
+            wanted = _wanted(option)
             raise Error(f"the option '{key}' of the pass '{name}' must be {wanted}, not '{text}'") from None
     return PassCall(definition, given)
+
+
+def successor(name: str) -> str:
+    """The end of a message about a pass that MLIR no longer has, or nothing."""
+    new = next((new for old, new in _REPLACED.items() if re.fullmatch(old, name)), None)
+    return "" if new is None else f"; since MLIR dropped it, '{new}' does its work"
+
+
+def _wanted(option: Option) -> str:
+    if option.choices:
+        return f"{'a list from' if option.is_list else 'one of'} {', '.join(option.choices)}"
+    kind = f"a list of {option.type}" if option.is_list else f"of type {option.type}"
+    return kind if option.least is None else f"{kind}, from {option.least} up to 2^63"
 
 
 def _value(option: Option, text: str) -> object:
@@ -64,7 +89,11 @@ def _value(option: Option, text: str) -> object:
         if option.type == "bool":
             return _BOOLEANS[text.lower()]
         if option.type == "int":
+            if option.least is not None and not option.least <= int(text) < 2**63:
+                raise ValueError(text)
             return int(text)
+        if option.choices and text not in option.choices:
+            raise ValueError(text)
         return float(text) if option.type == "float" else text
 
     if not option.is_list:
@@ -130,7 +159,9 @@ def run_pipeline(
     pipeline: Pipeline,
     context: Context | None = None,
     *,
+    before_pass: AtPass | None = None,
     after_pass: AfterPass | None = None,
+    after_failure: AtPass | None = None,
     verify_each: bool = True,
 ) -> None:
     """Runs the passes in order. For plain flags, give `Pipeline("any", calls)`."""
@@ -143,14 +174,22 @@ def run_pipeline(
     def run(op: Operation, items: Sequence[PassCall | Pipeline]) -> None:
         for item in items:
             if isinstance(item, Pipeline):
-                for child in _anchors(op, item.anchor):
+                for child in _anchors(op, shared.anchor_for(item.anchor)):
                     run(child, item.items)
                 continue
-            definition, start = item.definition, time.perf_counter()
-            run_pass(op, item, shared)
-            seconds = time.perf_counter() - start
-            if verify_each:
-                _verify_after(definition, op)
+            definition = item.definition
+            if before_pass is not None:
+                before_pass(definition.name, op)
+            try:
+                start = time.perf_counter()
+                run_pass(op, item, shared)
+                seconds = time.perf_counter() - start
+                if verify_each:
+                    _verify_after(definition, op)
+            except Error:
+                if after_failure is not None:
+                    after_failure(definition.name, op)
+                raise
             if after_pass is not None:
                 after_pass(definition.name, op, seconds)
 
@@ -167,6 +206,27 @@ def run_pass(op: Operation, call: PassCall, context: Context) -> None:
         definition.function(op, context, **call.options)
     else:
         definition.function(op, **call.options)
+
+
+def run_items(op: Operation, text: str, context: Context) -> None:
+    """For a pass that is made of others: `cse, func.func(canonicalize)`."""
+    run_pipeline(op, Pipeline("any", parse_items(text)), context)
+
+
+def pipeline_text(item: PassCall | Pipeline) -> str:
+    """As `--pass-pipeline` takes it."""
+    if isinstance(item, Pipeline):
+        return f"{item.anchor}({','.join(map(pipeline_text, item.items))})"
+    options = " ".join(f"{key.replace('_', '-')}={option_text(value)}" for key, value in item.options.items())
+    return f"{item.definition.name}{{{options}}}" if options else item.definition.name
+
+
+def option_text(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return ",".join(map(option_text, value))
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(value) if re.fullmatch(r"[\w.+-]+", str(value)) else f"{{{value}}}"
 
 
 def _anchors(holder: Operation, anchor: str) -> list[Operation]:

@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from tilery import ir
 from tilery.ir import Attribute, Block, Op, Operation, Region, Type, Value, types_of
-from tilery.ir.attributes import Resource, bare_or_quoted, dictionary_text
+from tilery.ir.attributes import MOST_ELEMENTS_AS_TEXT, Resource, bare_or_quoted, dictionary_text
 from tilery.ir.interning import Interned, Show, Spellings
 from tilery.ir.types import result_list_text
 from tilery.syntax.naming import Naming
 from tilery.syntax.resources import resources_text
 
 
+class Brevity(NamedTuple):
+    """What to shorten or leave out. Text that leaves something out can't be run."""
+
+    most_elements: int | None = None  # of a constant that isn't a splat
+    most_resource_characters: int | None = None
+    hex_above: int = MOST_ELEMENTS_AS_TEXT
+    skip_regions: bool = False
+
+
 class OpPrinter:
     """Methods that return a string only spell something; `write` and those that return nothing emit."""
 
-    def __init__(self, root: Operation, *, use_name_hints: bool, local_scope: bool) -> None:
-        self._local_scope = local_scope
+    def __init__(self, root: Operation, *, use_name_hints: bool, local_scope: bool, brevity: Brevity) -> None:
+        self._local_scope, self._brevity = local_scope, brevity
         self._parts: list[str] = []
         self.write = self._parts.append
         self._naming = Naming(root, use_hints=use_name_hints)
@@ -30,10 +40,15 @@ class OpPrinter:
 
     def finish(self) -> str:
         definitions = [line for lines in self._aliases.values() for line in lines]
-        resources = resources_text((name, resource) for resource, name in self._resources.items())
+        named = ((name, resource) for resource, name in self._resources.items())
+        resources = resources_text(named, self._brevity.most_resource_characters)
         return "".join([*definitions, *self._parts, "\n", resources])
 
     def _spell(self, item: Interned, show: Show) -> str:
+        if isinstance(item, ir.DenseElements | ir.DenseResource | ir.OpaqueElements) and self._elides(item):
+            return f"dense_resource<__elided__> : {show(item.type)}"
+        if isinstance(item, ir.DenseElements):
+            return item.text(show, self._brevity.hex_above)
         if isinstance(item, ir.DenseResource):
             name = bare_or_quoted(self._resource_name(item.resource))
             return f"dense_resource<{name}> : {show(item.type)}"
@@ -44,6 +59,13 @@ class OpPrinter:
         alias = f"#{prefix}{len(self._aliases[prefix]) or ''}"
         self._aliases[prefix].append(f"{alias} = {text}\n")
         return alias
+
+    def _elides(self, constant: ir.TypedAttr) -> bool:
+        most, is_splat = (
+            self._brevity.most_elements,
+            isinstance(constant, ir.DenseElements) and constant.is_splat,
+        )
+        return most is not None and not is_splat and constant.value_type.num_elements > most
 
     def _resource_name(self, resource: Resource) -> str:
         if resource not in self._resources:
@@ -95,6 +117,9 @@ class OpPrinter:
 
     def region(self, region: Region, *, arguments: bool = True, terminator: bool = True) -> None:
         """`arguments=False` if the op has named them. `terminator=False` leaves out one that says nothing."""
+        if self._brevity.skip_regions:
+            self.write("{...}")
+            return
         outer = (self._indent, self._default_dialect)
         self._default_dialect = region.parent.default_dialect if isinstance(region.parent, Op) else ""
         self.write("{")

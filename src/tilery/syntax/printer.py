@@ -6,22 +6,31 @@ from tilery import ir
 from tilery.ir import Op, Operation
 from tilery.ir.attributes import dictionary_text, quoted
 from tilery.syntax import formats, limits
-from tilery.syntax.op_printer import OpPrinter
+from tilery.syntax.op_printer import Brevity, OpPrinter
 
 
 @limits.deep_nesting
 def print_ir(
-    op: Operation, *, generic: bool = False, local_scope: bool = False, debug_info: bool = False
+    op: Operation,
+    *,
+    generic: bool = False,
+    local_scope: bool = False,
+    debug_info: bool = False,
+    brevity: Brevity | None = None,
 ) -> str:
     """The op's text. With `local_scope`, maps and sets are written in place and get no aliases."""
-    printer = Printer(op, generic=generic, local_scope=local_scope, debug_info=debug_info)
+    printer = Printer(
+        op, generic=generic, local_scope=local_scope, debug_info=debug_info, brevity=brevity or Brevity()
+    )
     printer.operation(op)
     return printer.finish()
 
 
 class Printer(OpPrinter):
-    def __init__(self, root: Operation, *, generic: bool, local_scope: bool, debug_info: bool) -> None:
-        super().__init__(root, use_name_hints=not generic, local_scope=local_scope)
+    def __init__(
+        self, root: Operation, *, generic: bool, local_scope: bool, debug_info: bool, brevity: Brevity
+    ) -> None:
+        super().__init__(root, use_name_hints=not generic, local_scope=local_scope, brevity=brevity)
         self._generic, self._debug_info = generic, debug_info
 
     def operation(self, op: Operation) -> None:

@@ -50,11 +50,11 @@ def parse_resources(p: AttributeParser) -> None:
     p.expect("#-}")
 
 
-def resources_text(named: Iterable[tuple[str, Resource]]) -> str:
+def resources_text(named: Iterable[tuple[str, Resource]], most_characters: int | None = None) -> str:
     blobs = [
         f'      {bare_or_quoted(name)}: "0x{(r.alignment.to_bytes(4, "little") + r.data).hex().upper()}"'
         for name, r in named
-        if r.data is not None
+        if r.data is not None and (most_characters is None or 2 * len(r.data) + 12 <= most_characters)
     ]
     if not blobs:
         return ""
