@@ -128,3 +128,10 @@ def is_at_least_as_static(source: Type, target: Type) -> bool:
             return False
         pairs += zip((first.offset, *first.strides), (second.offset, *second.strides))
     return all(wanted in (known, DYNAMIC) for known, wanted in pairs)
+
+
+def with_dynamic_layout(type: Type) -> Type:
+    """The type that every strided memref of those sizes can be cast to."""
+    return (
+        restrided(type, type.shape, [DYNAMIC] * type.rank, DYNAMIC) if isinstance(type, MemRefType) else type
+    )

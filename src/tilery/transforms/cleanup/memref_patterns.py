@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from tilery.affine import AffineMap
 from tilery.dialects import affine, arith, func, memref, tensor, vector
+from tilery.dialects.affine.validity import Scope
 from tilery.dialects.shaped import DimLike
 from tilery.dialects.tensor.canonical.dims import size_from_producers
-from tilery.ir import Index, Value
+from tilery.ir import DYNAMIC, Index, Value
 from tilery.ir.attributes import storage_bytes
 from tilery.rewrite import Patterns, Rewriter
 
@@ -16,6 +17,9 @@ RESOLVED_DIMS = Patterns()
 RESOLVED_DIMS.on(DimLike)(size_from_producers)
 
 VIEWS_INTO_ACCESSES = Patterns()
+VIEWS_INTO_AFFINE_ACCESSES = Patterns()
+
+_View = memref.SubView | memref.ExpandShape | memref.CollapseShape
 
 
 def _before_expansion(rewriter: Rewriter, view: memref.ExpandShape, indices: Sequence[Index]) -> list[Index]:
@@ -37,18 +41,34 @@ def _before_collapse(rewriter: Rewriter, view: memref.CollapseShape, indices: Se
 def access_the_source_of_a_view(op: memref.Load | memref.Store, rewriter: Rewriter) -> None:
     """A checked access stays, since the view's own bounds are the ones that count."""
     view = op.memref.op
-    if op.is_checked or 0 in op.memref.type.shape:
+    if isinstance(view, _View) and not op.is_checked and 0 not in op.memref.type.shape:
+        op.memref, op.indices = view.source, _in_source(rewriter, view, op.indices)
+        rewriter.modified(op)
+
+
+def _in_source(rewriter: Rewriter, view: _View, indices: Sequence[Index]) -> list[Value]:
+    if isinstance(view, memref.SubView):
+        return arith.as_values(rewriter, view.indices_in_whole(rewriter, indices))
+    if isinstance(view, memref.ExpandShape):
+        return arith.as_values(rewriter, _before_expansion(rewriter, view, indices))
+    return arith.as_values(rewriter, _before_collapse(rewriter, view, indices))
+
+
+@VIEWS_INTO_AFFINE_ACCESSES.on(affine.Load, affine.Store)
+def access_the_source_of_an_affine_view(op: affine.Load | affine.Store, rewriter: Rewriter) -> None:
+    view, scope = op.memref.op, Scope.of(op)
+    if not isinstance(view, _View) or 0 in op.memref.type.shape:
         return
     if isinstance(view, memref.SubView):
-        indices = view.indices_in_whole(rewriter, op.indices)
+        is_affine = all(map(scope.is_dim, view.offsets)) and all(map(scope.is_symbol, view.strides))
     elif isinstance(view, memref.ExpandShape):
-        indices = _before_expansion(rewriter, view, op.indices)
-    elif isinstance(view, memref.CollapseShape):
-        indices = _before_collapse(rewriter, view, op.indices)
+        is_affine = all(map(scope.is_symbol, view.output_shape))
     else:
-        return
-    op.memref, op.indices = view.source, arith.as_values(rewriter, indices)
-    rewriter.modified(op)
+        is_affine = all(view.src.type.shape[d] != DYNAMIC for group in view.reassociation for d in group[1:])
+    if is_affine:
+        indices = _in_source(rewriter, view, affine.apply_map(rewriter, op.map, op.indices))
+        op.memref, op.map, op.indices = view.source, AffineMap.identity(len(indices)), indices
+        rewriter.modified(op)
 
 
 @VIEWS_INTO_ACCESSES.on(vector.Transfer)
