@@ -47,7 +47,7 @@ def test_the_pass_keeps_function_boundaries_unless_asked():
 
 @pytest.mark.parametrize("option", ["function-boundary-type-conversion=rows", "buffer-alignment=3"])
 def test_the_pass_checks_its_options(option):
-    with pytest.raises(Error, match="--one-shot-bufferize"):
+    with pytest.raises(Error, match="one-shot-bufferize"):
         after_pass(FILLED_SLICE, "one-shot-bufferize", option)
 
 

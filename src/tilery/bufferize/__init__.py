@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tilery.bufferize.analysis import Analysis
 from tilery.bufferize.blocks import close_blocks
 from tilery.bufferize.claims import stake_claims
@@ -20,11 +22,11 @@ from tilery.rewrite import Rewriter
 __all__ = ["Copy", "Options", "bufferize"]
 
 
-def bufferize(root: Operation, rewriter: Rewriter | None = None, **choices: bool) -> list[Copy]:
+def bufferize(root: Operation, rewriter: Rewriter | None = None, **choices: Any) -> list[Copy]:
     """Rewrites what is nested in `root`, and returns the copies that this took. `choices` are `Options`."""
     rewriter = rewriter or Rewriter()
     options = Options(**choices)
-    decompose(root, rewriter)
+    decompose(root, rewriter, keep=lambda op: not options.covers(op))
     confine_shared_outputs(root, rewriter)
     separate_fills(root, rewriter)
     separate_empties(root, rewriter)
@@ -37,7 +39,7 @@ def bufferize(root: Operation, rewriter: Rewriter | None = None, **choices: bool
     rewriting.emit_regions(root)
     rewriting.finish()
     if options.function_boundaries:
-        convert_signatures(root)
+        convert_signatures(root, options)
     hoist_allocations(root, rewriter)
     return plan.copies
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from tilery.analysis.statements import statement_of
@@ -10,7 +10,7 @@ from tilery.bufferize.claims import Claims
 from tilery.bufferize.control import BRANCHING, LOOPS, ControlFlow, tensor_positions
 from tilery.bufferize.foreign import Foreign, Reach, reach_of
 from tilery.bufferize.options import Options
-from tilery.bufferize.places import Buffer, Place
+from tilery.bufferize.places import Buffer, Part, Place
 from tilery.bufferize.plan import Obstacle
 from tilery.bufferize.uses import VIEWS, Uses
 from tilery.dialects import arith, bufferization, cf, func, linalg, memref, scf, tensor, vector
@@ -19,6 +19,7 @@ from tilery.ir import Block, MemRefType, Operation, Trait, Type, Value, is_memre
 
 _UPDATES = (tensor.Insert, vector.TransferWrite, vector.Scatter)
 _READERS = (tensor.Extract, tensor.Dim, tensor.Rank, vector.TransferRead, vector.Gather, vector.Yield)
+_CONTROL_DIALECTS = ("affine", "cf", "memref", "scf")
 _CALLS = (func.Call, func.CallIndirect)
 
 
@@ -71,10 +72,27 @@ class Analysis(ControlFlow):
 
     def visit(self, block: Block) -> None:
         for op in block:
-            if op.regions:
+            if not self.options.covers(op) and touches_tensors(op):
+                self._visit_filtered(op)
+            elif op.regions:
                 self._visit_op_with_regions(op)
             elif touches_tensors(op):
                 self._visit_op(op)
+
+    def _visit_filtered(self, op: Operation) -> None:
+        if op.dialect in _CONTROL_DIALECTS or isinstance(op, vector.Mask):
+            raise op.error(
+                f"carries tensors through its regions, so the dialect filter must list {op.dialect}"
+            )
+        self._visit_unknown(op)
+        self.visit_regions(op)
+
+    def obstacle(
+        self, op: Operation, position: int, part: Part, ignoring: Sequence[int] = ()
+    ) -> Obstacle | None:
+        if self.options.copy_before_write and not isinstance(op.operands[position].op, tensor.Empty):
+            return Obstacle("every write is to go to a copy")
+        return super().obstacle(op, position, part, ignoring)
 
     def visit_regions(self, op: Operation) -> None:
         """For regions that may run any number of times, or at once: nothing outside them is written."""
@@ -86,7 +104,9 @@ class Analysis(ControlFlow):
                     if block is region.block:
                         place.buffer.read_only, place.buffer.owned = "it is an argument", False
                         if not (isinstance(op, func.Func) and self.options.function_boundaries):
-                            self._leave(op, place)
+                            self._leave(op, {argument: place})
+                        elif self.options.strided_arguments and argument.type.has_rank:
+                            place.buffer.is_plain = False
                     self.assign_place(argument, place)
                 self.visit(block)
         self.shared_until = outer
@@ -149,15 +169,19 @@ class Analysis(ControlFlow):
             self.take_all(op)
             return
         for position in tensor_positions(op.operands):
-            self.plain(op, position)
+            takes_any = self.options.strided_arguments and op.operands[position].type.has_rank
+            if not takes_any or self.place_of(op, position).buffer.is_in_other_space:
+                self.plain(op, position)
         self._make_results(op)
 
-    def _leave(self, op: Operation, *places: Place) -> None:
+    def _leave(self, op: Operation, places: dict[Value, Place]) -> None:
         """Notes that the op stays on tensors. `places` are those of the tensors that it gives."""
-        if not (self.options.allow_unknown_ops or isinstance(op, (func.Func, func.Return, *_CALLS))):
+        may_stay = self.options.allow_unknown_ops or not self.options.covers(op)
+        if not (may_stay or isinstance(op, (func.Func, func.Return, *_CALLS))):
             raise op.error("works on tensors, but Tilery doesn't know how to turn it into an op on buffers")
         self.unknown.add(op)
-        for place in places:
+        for value, place in places.items():
+            place.buffer.is_plain = not (self.options.strided_unknowns and value.type.has_rank)
             place.buffer.read_only, place.buffer.owned = "it comes from an op that stays on tensors", False
 
     def _visit_unknown(self, op: Operation) -> None:
@@ -166,7 +190,7 @@ class Analysis(ControlFlow):
             if op.traits & Trait.TERMINATOR and (place.buffer.owned or place.buffer.borrowed):
                 self.take(op, position)
         self._make_results(op)
-        self._leave(op, *(self.places[op.results[position]] for position in tensor_positions(op.results)))
+        self._leave(op, {value: self.places[value] for value in op.results if is_tensor(value.type)})
 
     def _view(self, op: Operation) -> Place:
         place = self.place_of(op, 0)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tilery.dialects import arith, cf, tensor
 from tilery.ir import Block, Operation, Region, Value, is_tensor
 from tilery.ir.dominance import reverse_post_order, successors
@@ -9,19 +11,26 @@ from tilery.rewrite import Rewriter
 from tilery.rewrite.driver import erase_unreachable_blocks
 
 
-def close_blocks(root: Operation, rewriter: Rewriter) -> None:
+def _is_a_tensor(value: Value) -> bool:
+    return is_tensor(value.type)
+
+
+def close_blocks(
+    root: Operation, rewriter: Rewriter, is_passed: Callable[[Value], bool] = _is_a_tensor
+) -> None:
+    """`is_passed` chooses other values than the tensors."""
     for op in root.walk():
         if op.parent is not None or op is root:
             for region in op.regions:
-                if len(region.blocks) > 1 and _has_tensors(region):
+                if len(region.blocks) > 1 and _has_any(region, is_passed):
                     erase_unreachable_blocks(op, rewriter)
-                    _close(region, rewriter)
+                    _close(region, rewriter, is_passed)
 
 
-def _has_tensors(region: Region) -> bool:
+def _has_any(region: Region, is_passed: Callable[[Value], bool]) -> bool:
     ops = (op for block in region.blocks for top in block for op in top.walk())
     values = (value for op in ops for value in (*op.operands, *op.results))
-    return any(is_tensor(value.type) for value in values)
+    return any(map(is_passed, values))
 
 
 def _branch_of(block: Block) -> cf.BranchLike | None:
@@ -46,8 +55,8 @@ def _split_edges(region: Region, rewriter: Rewriter) -> list[list[Block]]:
     return siblings
 
 
-def _live_tensors(region: Region) -> dict[Block, dict[Value, None]]:
-    """For each block, the tensors from others that it or its successors use, unless they are read-only."""
+def _live_values(region: Region, is_passed: Callable[[Value], bool]) -> dict[Block, dict[Value, None]]:
+    """For each block, the values from others that it or its successors use, unless they are read-only."""
     live: dict[Block, dict[Value, None]] = {block: {} for block in region.blocks}
     predecessors: dict[Block, list[Block]] = {block: [] for block in region.blocks}
     pending = []
@@ -56,7 +65,7 @@ def _live_tensors(region: Region) -> dict[Block, dict[Value, None]]:
             predecessors[successor].append(block)
         for value in (value for top in block for op in top.walk() for value in op.operands):
             is_argument = value.op is None and value.block is region.block
-            if is_tensor(value.type) and value.block in live and not is_argument and value.constant is None:
+            if is_passed(value) and value.block in live and not is_argument and value.constant is None:
                 pending.append((value, block))
     while pending:
         value, block = pending.pop()
@@ -75,11 +84,11 @@ def _ask_sizes_early(region: Region, rewriter: Rewriter) -> None:
             rewriter.replace(dim, early.value(tensor.Dim(dim.source, arith.constant(early, dim.position))))
 
 
-def _close(region: Region, rewriter: Rewriter) -> None:
+def _close(region: Region, rewriter: Rewriter, is_passed: Callable[[Value], bool]) -> None:
     _ask_sizes_early(region, rewriter)
     siblings = _split_edges(region, rewriter)
     region.blocks = reverse_post_order(region)
-    live = _live_tensors(region)
+    live = _live_values(region, is_passed)
     for landings in siblings:
         shared = {value: None for landing in landings for value in live[landing]}
         live.update(dict.fromkeys(landings, shared))

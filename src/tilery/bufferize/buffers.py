@@ -11,9 +11,7 @@ from tilery.rewrite import Rewriter
 
 
 def buffer_type(type: Type) -> Type:
-    """The row-major memref for a tensor. A function type is converted throughout; any other stays."""
-    if isinstance(type, ir.FunctionType):
-        return ir.FunctionType(tuple(map(buffer_type, type.inputs)), tuple(map(buffer_type, type.results)))
+    """The row-major memref for a tensor. Any other type stays."""
     if not ir.is_tensor(type):
         return type
     return MemRefType(type.shape, type.element) if type.has_rank else UnrankedMemRefType(type.element)

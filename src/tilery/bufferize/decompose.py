@@ -18,13 +18,15 @@ from tilery.transforms.structured.softmax import decompose_softmax
 from tilery.transforms.structured.winograd import decompose_winograd
 
 
-def decompose(root: Operation, rewriter: Rewriter) -> None:
-    for op in root.walk(linalg.Relayout):
+def decompose(
+    root: Operation, rewriter: Rewriter, keep: Callable[[Operation], bool] = lambda op: False
+) -> None:
+    for op in [op for op in root.walk(linalg.Relayout) if not keep(op)]:
         if isinstance(op, linalg.Pack):
             lower_pack(rewriter, op)
         elif isinstance(op, linalg.UnPack):
             lower_unpack(rewriter, op)
-    decompose_tensor_ops(root, rewriter)
+    decompose_tensor_ops(root, rewriter, keep)
 
 
 def decompose_tensor_ops(

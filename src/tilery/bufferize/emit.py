@@ -8,9 +8,10 @@ from tilery.bufferize.analysis import Analysis, touches_tensors
 from tilery.bufferize.control import BRANCHING, LOOPS, tensor_positions
 from tilery.bufferize.emit_control import ControlEmitter
 from tilery.bufferize.globals import Globals
+from tilery.bufferize.options import Options
 from tilery.dialects import arith, bufferization, func, linalg, memref, scf, tensor, vector
 from tilery.dialects.shaped import Reassociating
-from tilery.ir import Block, Operation, Value, is_tensor
+from tilery.ir import Block, Operation, Type, Value, is_tensor
 from tilery.rewrite import Rewriter
 
 
@@ -24,7 +25,10 @@ class Rewriting(ControlEmitter):
             stays = op in self.plan.unknown and block.parent is not None and block is block.parent.block
             for argument in [argument for argument in block.args if is_tensor(argument.type)]:
                 if stays:
-                    self.bind(argument, _to_buffer(self.rewriter.at_start(block), argument))
+                    self.bind(argument, self._to_buffer(self.rewriter.at_start(block), argument))
+                elif isinstance(op, func.Func) and block is op.body.block:
+                    type = _passed_type(argument.type, strided=self.plan.options.strided_arguments)
+                    self.convert_argument(argument, block.add_arg(type, argument.index))
                 else:
                     self.convert_argument(argument)
             self.emit_ops(block)
@@ -43,7 +47,11 @@ class Rewriting(ControlEmitter):
                 self._emit_op(op)
 
     def _emit_op_with_regions(self, op: Operation) -> None:
-        if isinstance(op, LOOPS):
+        if op in self.plan.unknown:
+            self.emit_regions(op)
+            if touches_tensors(op):
+                self._emit_unknown(op)
+        elif isinstance(op, LOOPS):
             self.emit_loop(op)
         elif isinstance(op, scf.InParallel):
             insertions = [
@@ -87,9 +95,29 @@ class Rewriting(ControlEmitter):
             elif new is not None:
                 self.rewriter.replace_uses(op.result, new)
             self.replaced.append(op)
+        elif isinstance(op, func.Call | func.CallIndirect | func.Return):
+            self._emit_boundary(op)
         else:
             self.update(op, self.plain_operands(op))
             self.plain_results(op)
+
+    def _emit_boundary(self, op: Operation) -> None:
+        options, made = self.plan.options, tensor_positions(op.results)
+        is_strided = options.strided_results if isinstance(op, func.Return) else options.strided_arguments
+        operands = self.operands(op) if is_strided else self.plain_operands(op)
+        for position in tensor_positions(op.operands) if is_strided else ():
+            type = _passed_type(op.operands[position].type, strided=True)
+            operands[position] = memref.cast(self.before(op), operands[position], type)
+        self.update(op, operands)
+        if not options.strided_results:
+            self.plain_results(op)
+            return
+        results = list(op.results)
+        for position in made:
+            old = results[position]
+            results[position] = Value(_passed_type(old.type, strided=True), op, position)
+            self.bind(old, buffers.as_plain(self.rewriter.after(op), results[position]))
+        op.results = tuple(results)
 
     def _emit_in_place(self, op: Operation) -> None:
         operands = self.operands(op)
@@ -113,7 +141,11 @@ class Rewriting(ControlEmitter):
             )
         self.update(op, operands)
         for result in (op.results[position] for position in tensor_positions(op.results)):
-            self.bind(result, _to_buffer(self.rewriter.after(op), result))
+            self.bind(result, self._to_buffer(self.rewriter.after(op), result))
+
+    def _to_buffer(self, rewriter: Rewriter, value: Value) -> Value:
+        type = _passed_type(value.type, strided=self.plan.options.strided_unknowns)
+        return rewriter.value(bufferization.ToBuffer(value, True, result=type))
 
     def _replacement(self, op: Operation, rewriter: Rewriter, operands: list[Value]) -> Value | None:
         match op:
@@ -196,8 +228,9 @@ class Rewriting(ControlEmitter):
         self.replaced.append(op)
 
 
-def _to_buffer(rewriter: Rewriter, value: Value) -> Value:
-    return rewriter.value(bufferization.ToBuffer(value, True, result=buffers.buffer_type(value.type)))
+def _passed_type(tensor_type: Type, *, strided: bool) -> Type:
+    type = buffers.buffer_type(tensor_type)
+    return memref.with_dynamic_layout(type) if strided else type
 
 
 def _with_type(rewriter: Rewriter, buffer: Value, op: bufferization.ToBuffer) -> Value:
@@ -221,12 +254,22 @@ def _is_fixed(type: ir.MemRefType) -> bool:
     return isinstance(type.layout, ir.AffineMapAttr) and not type.layout.value.num_symbols
 
 
-def convert_signatures(root: Operation) -> None:
+def _signature(type: ir.FunctionType, options: Options) -> ir.FunctionType:
+    def converted(part: Type, strided: bool) -> Type:
+        if isinstance(part, ir.FunctionType):
+            return _signature(part, options)
+        return _passed_type(part, strided=strided) if is_tensor(part) else part
+
+    inputs = tuple(converted(part, options.strided_arguments) for part in type.inputs)
+    return ir.FunctionType(inputs, tuple(converted(part, options.strided_results) for part in type.results))
+
+
+def convert_signatures(root: Operation, options: Options) -> None:
     """Puts memrefs in the types of functions, and of the values that stand for functions."""
     for op in root.walk():
         if isinstance(op, func.Func):
-            op.function_type = buffers.buffer_type(op.function_type)
+            op.function_type = _signature(op.function_type, options)
         arguments = (argument for region in op.regions for block in region.blocks for argument in block.args)
         for value in (*op.results, *arguments):
             if isinstance(value.type, ir.FunctionType):
-                value.type = buffers.buffer_type(value.type)
+                value.type = _signature(value.type, options)

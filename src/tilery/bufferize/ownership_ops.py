@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilery.bufferize import buffers
 from tilery.dialects import arith, bufferization, memref, scf
-from tilery.ir import I1, Value
+from tilery.ir import I1, TRUE, Value
 from tilery.rewrite import Rewriter
 
 
@@ -35,6 +35,11 @@ def lower_dealloc(op: bufferization.Dealloc, rewriter: Rewriter) -> None:
     retained = [(address(value), true) for value in op.retained]
     for i, (value, (start, condition)) in enumerate(zip(op.memrefs, due)):
         is_unshared = rewriter.folded(arith.XOrI(is_among(start, retained + due[:i]), true))
-        branch = scf.If.build(rewriter, rewriter.folded(arith.AndI(condition, is_unshared)))
-        rewriter.at_start(branch.then_region.block).insert(memref.Dealloc(value))
+        is_due = rewriter.folded(arith.AndI(condition, is_unshared))
+        inside = rewriter
+        if is_due.constant is not TRUE:
+            inside = rewriter.at_start(scf.If.build(rewriter, is_due).then_region.block)
+        if not memref.has_identity_layout(value.type) and memref.STRIDED.accepts(value.type):
+            value = inside.insert(memref.ExtractStridedMetadata(value)).results[0]
+        inside.insert(memref.Dealloc(value))
     rewriter.replace(op, [is_among(start, due) for start, _ in retained])

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tilery.ir import Error, Operation
-from tilery.passes import register_pass
+from typing import Literal
 
-_LAYOUTS = ("infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map")
-_HEURISTICS = ("bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer")
+from tilery.ir import Diagnostic, Error, Operation
+from tilery.ir.diagnostics import emit
+from tilery.passes import register_pass
 
 
 @register_pass("one-shot-bufferize")
@@ -16,34 +16,45 @@ def one_shot_bufferize(
     bufferize_function_boundaries: bool = False,
     allow_unknown_ops: bool = False,
     allow_return_allocs_from_loops: bool = False,
-    function_boundary_type_conversion: str = "identity-layout-map",
-    unknown_type_conversion: str = "identity-layout-map",
-    analysis_heuristic: str = "top-down",
+    function_boundary_type_conversion: Literal[
+        "infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"
+    ] = "identity-layout-map",
+    unknown_type_conversion: Literal[
+        "infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"
+    ] = "identity-layout-map",
+    copy_before_write: bool = False,
+    dialect_filter: tuple[str, ...] = (),
+    analysis_heuristic: Literal["bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer"] = "top-down",
     analysis_fuzzer_seed: int = 0,
     check_parallel_regions: bool = True,
     buffer_alignment: int | None = None,
 ) -> None:
     """Turns tensors into buffers, in place wherever that is safe, and frees each buffer after its last use.
 
-    Loops may always yield new buffers, parallel regions are always taken into account, the analysis always
-    goes from the top down, and a tensor from outside always has the identity layout. So the options that
-    choose these things in MLIR have no effect.
+    Loops may always yield new buffers, so `allow-return-allocs-from-loops` is always so.
     """
     from tilery.bufferize import bufferize
 
-    for given, choices in (
-        (function_boundary_type_conversion, _LAYOUTS),
-        (unknown_type_conversion, _LAYOUTS),
-        (analysis_heuristic, _HEURISTICS),
-    ):
-        if given not in choices:
-            raise Error(f"--one-shot-bufferize expects one of {', '.join(choices)}, but was given '{given}'")
+    if analysis_heuristic != "top-down" or analysis_fuzzer_seed or not check_parallel_regions:
+        message = (
+            "--one-shot-bufferize has one analysis, which goes from the top down and minds parallel regions"
+        )
+        emit(Diagnostic("warning", message))
     if buffer_alignment is not None and (
         not 0 <= buffer_alignment < 2**63 or buffer_alignment.bit_count() > 1
     ):
         raise Error(f"--one-shot-bufferize needs a power of two as buffer-alignment, not {buffer_alignment}")
     before = set(root.walk())
-    bufferize(root, function_boundaries=bufferize_function_boundaries, allow_unknown_ops=allow_unknown_ops)
+    bufferize(
+        root,
+        function_boundaries=bufferize_function_boundaries and "func" in (dialect_filter or ["func"]),
+        allow_unknown_ops=allow_unknown_ops,
+        strided_arguments=function_boundary_type_conversion != "identity-layout-map",
+        strided_results=function_boundary_type_conversion == "fully-dynamic-layout-map",
+        strided_unknowns=unknown_type_conversion != "identity-layout-map",
+        copy_before_write=copy_before_write,
+        dialects=dialect_filter or None,
+    )
     if buffer_alignment:
         from tilery.dialects import memref
 
