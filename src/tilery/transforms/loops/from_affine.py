@@ -33,10 +33,30 @@ def lower_affine(root: Operation, rewriter: Rewriter | None = None) -> None:
     rewriter = rewriter or Rewriter()
     lower_affine_control(root, rewriter)
     for op in root.walk(affine.MapOp):
-        here = rewriter.before(op)
-        values = affine.expand(here, op.map, op.operands)
-        pick = arith.MaxSI if isinstance(op, affine.Max) else arith.MinSI
-        rewriter.replace(op, reduce(lambda a, b: here.value(pick(a, b)), values))
+        _lower_map(rewriter.before(op), op)
+
+
+def _lower_map(rewriter: Rewriter, op: affine.MapOp) -> None:
+    values = affine.expand(rewriter, op.map, op.operands)
+    pick = arith.MaxSI if isinstance(op, affine.Max) else arith.MinSI
+    rewriter.replace(op, reduce(lambda a, b: rewriter.value(pick(a, b)), values))
+
+
+def expand_digits(rewriter: Rewriter, op: affine.MixedRadix) -> None:
+    rewriter.replace(op, _lowered_digits(rewriter.before(op), op))
+
+
+def expand_digits_in_arith(rewriter: Rewriter, op: affine.MixedRadix) -> None:
+    """Where an affine op uses the result, it must stay affine, and becomes an affine.apply."""
+    is_needed = any(user.dialect == "affine" for result in op.results for user in result.users)
+    previous, following = op.prev, op.next
+    expand_digits(rewriter, op)
+    assert following is not None
+    new = following.prev
+    while not is_needed and new is not previous and new is not None:
+        current, new = new, new.prev
+        if isinstance(current, affine.Apply):
+            _lower_map(rewriter.before(current), current)
 
 
 def lower_affine_control(root: Operation, rewriter: Rewriter | None = None) -> None:

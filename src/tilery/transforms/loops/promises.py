@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tilery.analysis.aliasing.assumptions import assume_one_to_one
 from tilery.analysis.aliasing.dependences import Reordering
+from tilery.analysis.aliasing.iterations import Iterations
 from tilery.analysis.aliasing.memory import NO_ALIAS, Aliasing
 from tilery.ir import UNIT
 
@@ -25,3 +26,9 @@ def commit(reordering: Reordering) -> None:
     for touch in reordering.told_apart:
         if touch.memory is not None:
             assume_one_to_one(touch.memory, touch.op)
+
+
+def rely_on(iterations: Iterations) -> None:
+    """For once all of its checks have passed."""
+    for aliasing in iterations.aliasing.values():
+        promise_no_alias(aliasing)

@@ -1,0 +1,1 @@
+"""Transformations that keep affine loops affine."""
