@@ -20,6 +20,7 @@ UNNECESSARY_INPUTS = Patterns()
 UNIFORM_INPUTS = Patterns()
 OVERWRITTEN_INITS = Patterns()
 INITS_TO_INPUTS = Patterns()
+SCALAR_INPUTS = Patterns()
 
 
 @UNNECESSARY_INPUTS.on(linalg.Generic)
@@ -96,3 +97,19 @@ def read_inits_as_inputs(op: linalg.Generic, rewriter: Rewriter) -> None:
                 empty_like(rewriter, init.value), init.map, op.body.block.add_arg(init.argument.type)
             )
     rewriter.replace(op, with_accesses(rewriter, op, inputs, inits))
+
+
+@SCALAR_INPUTS.on(linalg.Generic)
+def extract_a_single_element_in_the_body(op: linalg.Generic, rewriter: Rewriter) -> None:
+    inputs, inits = accesses(op)
+    single = [each for each in inputs if all(result.is_constant for result in each.map.results)]
+    if not single or not op.on_tensors:
+        return
+    inside = rewriter.at_start(op.body.block)
+    for value, map, argument in single:
+        if linalg.is_array(value):
+            value = inside.value(
+                tensor.Extract(value, arith.as_values(inside, map.evaluate([0] * map.num_dims)))
+            )
+        rewriter.replace_uses(argument, value)
+    rewriter.replace(op, with_accesses(rewriter, op, [each for each in inputs if each not in single], inits))
