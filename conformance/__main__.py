@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from conformance import execution, oracle, round_trips, slips
+from conformance import execution, oracle, pipelines, round_trips, slips
 from conformance.corpus import Chunk, read_corpus
 from conformance.figures import Figure
 
-_PARTS = ("round-trips", "slips", "functions", "schedules")
+_PARTS = ("round-trips", "slips", "functions", "schedules", "passes")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "slips": lambda: slips.measure(chunks, 4 if options.all else 1, seed),
         "functions": lambda: execution.measure_functions(sample(2000), sample(600), steps, seed),
         "schedules": lambda: execution.measure_schedules(chunks, steps, seed),
+        "passes": lambda: pipelines.measure(sample(2000), steps, seed),
     }
     figures = []
     for part in options.part or _PARTS:

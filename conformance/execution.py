@@ -71,12 +71,12 @@ def _canonicalized(chunk: Chunk, steps: int, seed: int) -> Verdicts:
         verify(module)
         return module
 
-    return _judge(chunk, steps, seed, lambda reference: reference.difference_in(changed()))
+    return judge(chunk, steps, seed, lambda reference: reference.difference_in(changed()))
 
 
 def _compiled(chunk: Chunk, steps: int, seed: int) -> Verdicts:
     program = cache(lambda: tilery.compile(chunk.read(), schedule=False))
-    return _judge(chunk, steps, seed, lambda r: r.difference(observe(program()[r.name], r.args)))
+    return judge(chunk, steps, seed, lambda r: r.difference(observe(program()[r.name], r.args)))
 
 
 def _scheduled(chunk: Chunk, steps: int, seed: int) -> Verdict | tuple[str, Verdicts]:
@@ -96,15 +96,17 @@ def _scheduled(chunk: Chunk, steps: int, seed: int) -> Verdict | tuple[str, Verd
         return interpreted or reference.difference(observe(program()[reference.name], reference.args), module)
 
     # A schedule may add checks that only some sizes pass, or vectors that only some machines have.
-    return text, _judge(chunk, steps, seed, difference, excused=(AssertionFailed, Unsupported))
+    return text, judge(chunk, steps, seed, difference, excused=(AssertionFailed, Unsupported))
 
 
-def _judge(
+def judge(
     chunk: Chunk,
     steps: int,
     seed: int,
     difference: Callable[[Reference], str | None],
     excused: tuple[type[Error], ...] = (),
+    *,
+    only_public: bool = False,
 ) -> Verdicts:
     try:
         module = chunk.read()
@@ -112,6 +114,8 @@ def _judge(
         return {}  # the round trips count this
     verdicts = {}
     for name, function in defined_functions(module).items():
+        if only_public and not function.is_public:
+            continue
         try:
             reference = _reference(module, function, steps, seed)
         except Error as error:
