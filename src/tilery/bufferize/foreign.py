@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import defaultdict
 from typing import NamedTuple
 
+from tilery.analysis.aliasing.memory import is_identified, is_promised_distinct
 from tilery.analysis.aliasing.views import root_of
 from tilery.bufferize.uses import VIEWS, Read, Uses
 from tilery.dialects import arith, bufferization, linalg, memref, tensor
@@ -42,11 +44,42 @@ def reach_of(op: bufferization.ToBuffer) -> Reach:
     return Reach(list(users), is_written and not op.read_only, escapes)
 
 
-def _memory_effects(op: Operation) -> set[Effect]:
+def _memory_effects(op: Operation) -> list[tuple[Effect, Value | None]]:
+    """Each with its memref, or with None if that may be any."""
     effects = () if isinstance(op, Snapshot) else op.effects()  # it only stands in for what is read next
     if effects is None:
-        return set() if isinstance(op, tensor.ParallelInsertSlice) else {Effect.READ, Effect.WRITE}
-    return {effect for effect, value in effects if value is not None and is_memref(value.type)}
+        return [] if isinstance(op, tensor.ParallelInsertSlice) else [(Effect.WRITE, None)]
+    return [(effect, value) for effect, value in effects if value is not None and is_memref(value.type)]
+
+
+class _Touches:
+    """The positions of the ops that touch memory. An argument that overlaps no other has its own list."""
+
+    _SHARED, _UNKNOWN = "shared", "unknown"
+
+    def __init__(self, end: int) -> None:
+        self._positions: dict[Value | str, list[int]] = defaultdict(list)
+        self._every: list[int] = []
+        self._end = end
+
+    def _memory(self, buffer: Value | None) -> Value | str:
+        root = None if buffer is None else root_of(buffer)
+        if root is None or not is_identified(root):
+            return self._UNKNOWN
+        return root if is_promised_distinct(root) else self._SHARED
+
+    def add(self, position: int, buffer: Value | None) -> None:
+        self._positions[self._memory(buffer)].append(position)
+        self._every.append(position)
+
+    def next(self, position: int, buffer: Value) -> int:
+        """The first after this one that may touch the buffer's memory, or the end."""
+        memory = self._memory(buffer)
+        lists = [self._positions[memory], self._positions[self._UNKNOWN]]
+        if memory == self._UNKNOWN:
+            lists = [self._every]
+        later = ((each, bisect_right(each, position)) for each in lists)
+        return min((each[first] for each, first in later if first < len(each)), default=self._end)
 
 
 class Foreign:
@@ -54,21 +87,18 @@ class Foreign:
 
     def __init__(self, uses: Uses) -> None:
         self._uses, self._ops = uses, list(uses.start)
-        effects = [_memory_effects(op) for op in self._ops]
-        self._changes = [i for i, found in enumerate(effects) if found & {Effect.WRITE, Effect.FREE}]
-        self._accesses = [
-            i
-            for i, (op, found) in enumerate(zip(self._ops, effects))
-            if found - {Effect.ALLOCATE} and not (isinstance(op, bufferization.ToTensor) and op.restrict)
-        ]
+        self._changes, self._accesses = _Touches(len(self._ops)), _Touches(len(self._ops))
         self._borrowers: dict[Value, list[bufferization.ToTensor]] = {}
-        for op in self._ops:
+        for position, op in enumerate(self._ops):
             if isinstance(op, bufferization.ToTensor):
                 self._borrowers.setdefault(root_of(op.buffer), []).append(op)
-
-    def _next(self, positions: list[int], op: Operation) -> int:
-        after = bisect_right(positions, self._uses.start[op])
-        return positions[after] if after < len(positions) else len(self._ops)
+                if op.restrict:
+                    continue
+            for effect, buffer in _memory_effects(op):
+                if effect is not Effect.ALLOCATE:
+                    self._accesses.add(position, buffer)
+                if effect in (Effect.WRITE, Effect.FREE):
+                    self._changes.add(position, buffer)
 
     def _end_of(self, read: Read) -> int:
         """A structured op goes on reading its operands while its body runs."""
@@ -83,6 +113,8 @@ class Foreign:
             if any(self._end_of(read) >= limit for read in self._uses.reads_of(value)):
                 return True
             for user in value.users:
+                if isinstance(user, linalg.StructuredOp | tensor.InsertSlice) and value not in user.inits:
+                    continue  # its results lie in its inits
                 holder = user.parent_op if user.traits & Trait.TERMINATOR else None
                 if holder or through_updates or isinstance(user, (*VIEWS, arith.Select, tensor.InsertSlice)):
                     found = [v for v in (holder or user).results if is_tensor(v.type) and v not in seen]
@@ -91,15 +123,15 @@ class Foreign:
         return False
 
     def stays_unchanged(self, op: bufferization.ToTensor) -> bool:
-        limit = self._next(self._changes, op)
+        limit = self._changes.next(self._uses.start[op], op.buffer)
         return limit == len(self._ops) or not self._is_read_from(op, limit, through_updates=False)
 
     def is_scratch(self, op: bufferization.ToTensor) -> bool:
-        """Whether the next thing to touch memory puts a tensor into the memref, and ends all reads.
+        """Whether the next thing to touch the memref puts a tensor into it, and ends all reads.
 
         No other tensor from the same memory may be read meanwhile, whatever `restrict` promises.
         """
-        limit = self._next(self._accesses, op)
+        limit = self._accesses.next(self._uses.start[op], op.buffer)
         last = self._ops[limit] if limit < len(self._ops) else None
         if not (op.restrict and op.writable and isinstance(last, bufferization.MaterializeInDestination)):
             return False

@@ -5,7 +5,9 @@ import pytest
 
 import tilery
 from tilery.dialects import linalg
+from tilery.driver.options import Options
 from tilery.frontends import tensors as t
+from tilery.tools.report.explanation import Explanation
 
 NAN, INF = np.nan, np.inf
 rng = np.random.default_rng(0)
@@ -266,6 +268,21 @@ def test_a_mutable_argument_is_updated_where_it_lies():
     array = np.zeros((5, 4), np.float32)
     assert tilery.compile(function.module([total])).main(array, np.ones((1, 4), np.float32), 3) == 4
     assert array.sum(1).tolist() == [0, 0, 0, 4, 0]
+
+
+def test_several_arguments_are_updated_with_no_copy():
+    with t.Function() as function:
+        keys, values, weights = (function.mutable_argument([5, 4], t.F32) for _ in range(3))
+        row, place = function.argument([2, 4], t.F32), function.argument([2], t.I64)
+        new = [t.scatter(keys, [place], row), t.insert_slice(values, row, [1, 0])]
+        new.append(weights * 2 + new[0] * new[1])
+        for pair in zip((keys, values, weights), new):
+            function.update(*pair)
+    module = function.module([])
+    assert [each.type.shape for each in Explanation(module, Options.for_host()).copies] == [(4,), (2, 4)]
+    arrays = [np.ones((5, 4), np.float32) for _ in range(3)]
+    tilery.compile(module).main(*arrays, np.full((2, 4), 3, np.float32), np.array([2, 4]))
+    assert [each[:, 0].tolist() for each in arrays] == [[1, 1, 3, 1, 3], [1, 3, 3, 1, 1], [3, 5, 11, 3, 5]]
 
 
 def test_sizes_have_a_normal_form():

@@ -51,7 +51,7 @@ def _function_of(root: Value) -> func.Func | None:
     return owner if isinstance(owner, func.Func) and root.block is owner.body.block else None
 
 
-def _is_promised_distinct(root: Value) -> bool:
+def is_promised_distinct(root: Value) -> bool:
     function = _function_of(root)
     if function is None or not function.arg_attrs:
         return False
@@ -74,7 +74,7 @@ def are_distinct(first: Value, second: Value) -> bool:
     if isinstance(first.op, memref.GetGlobal) and isinstance(second.op, memref.GetGlobal):
         return first.op.symbol != second.op.symbol
     return any(
-        isinstance(root.op, memref.Allocation) or _is_promised_distinct(root) for root in (first, second)
+        isinstance(root.op, memref.Allocation) or is_promised_distinct(root) for root in (first, second)
     )
 
 
@@ -109,7 +109,7 @@ class Aliasing:
             given = roots.pop(self.root.index)
             if not all(are_distinct(given, other) for other in roots if is_memref(other.type)):
                 return False
-            if not (isinstance(given.op, memref.Allocation) or _is_promised_distinct(given)):
+            if not (isinstance(given.op, memref.Allocation) or is_promised_distinct(given)):
                 return False
         return True
 

@@ -146,7 +146,8 @@ class Emitter:
             return linalg.fill(self.rewriter, element, self.empty(result.shape, result)).result
         kernel = _Kernel(self, node)
         element = kernel.computed(result, tuple(dims(result.rank)))
-        init = self.empty(result.shape, result)
+        destination = node.destination if isinstance(node, Pointwise) else None
+        init = self.empty(result.shape, result) if destination is None else self.tensor(destination)
         return kernel.finish([init], range(result.rank), lambda _: [element])[0]
 
     def _reduction(self, node: Reduction) -> Sequence[Value]:

@@ -14,7 +14,7 @@ from tilery.dialects import bufferization, builtin, func, tensor
 from tilery.frontends.tensors.dtypes import I64, DType, element_type
 from tilery.frontends.tensors.emission import Emitter, tensor_type
 from tilery.frontends.tensors.inlining import Inlining
-from tilery.frontends.tensors.nodes import Array, Scope, building
+from tilery.frontends.tensors.nodes import Array, Pointwise, Scope, building
 from tilery.frontends.tensors.sizes import Size
 from tilery.frontends.tensors.tensor import Tensor, as_size, opaque, parameters
 from tilery.ir import Block, Location, Source, Value
@@ -95,8 +95,10 @@ class Function:
         return result
 
     def update(self, argument: Tensor, new: Tensor) -> None:
-        """Writes to a mutable argument, and only what has changed if `new` was made by updating it."""
+        """Writes to a mutable argument: in place, if the result is read no more. So call it last."""
         buffer = self._buffers[argument]
+        if isinstance(new.node, Pointwise):
+            new.node.destination = argument
 
         def build(emitter: Emitter) -> list[Value]:
             source = tensor.cast(emitter.rewriter, emitter.tensor(new), tensor_type(argument))

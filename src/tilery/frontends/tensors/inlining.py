@@ -86,6 +86,8 @@ class Inlining:
         if is_whole:
             self.emitted.add(node)
             reads.append((node, tuple(dims(result.rank))))
+            if isinstance(node, Pointwise) and node.destination is not None:
+                self._wanted_whole.add(node.destination)
         for kernel, subscripts in reads:
             self._body_length[kernel] += 1
             if isinstance(node, View):

@@ -115,6 +115,7 @@ class Pointwise(Node):
     operands: Sequence[Array]
     compute: Callable[..., Value]
     tables: Sequence[Array] = ()
+    destination: Array | None = None  # what it is to overwrite, if it is stored
 
     def operand_subscripts(self, operand: Array, own: Subscripts) -> Subscripts:
         skipped = len(own) - operand.rank

@@ -59,13 +59,16 @@ class Part:
             for value in self.inputs:
                 if isinstance(value.info, TensorInfo):
                     known[value] = t.transpose(known[value], invert_permutation(value.info.order))
+            contents = {}
             for step in self.steps:
                 if step.is_update:
                     old, new = step.args[:2]
-                    contents = t.broadcast_to(known[new].cast(known[old].dtype), known[old].shape)
-                    function.update(buffers[old], _in_memory_order(old, contents))
+                    known[old] = t.broadcast_to(known[new].cast(known[old].dtype), known[old].shape)
+                    contents[old] = _in_memory_order(old, known[old])
                 else:
                     known |= lower_step(step, known)
+            for old, tensor in contents.items():
+                function.update(buffers[old], tensor)
             results = [_in_memory_order(value, known[value]) for value in self.outputs]
         return function.module(results)
 
