@@ -12,6 +12,7 @@ from tilery.frontends.tensors.normalization import *
 from tilery.frontends.tensors.parts import *
 from tilery.frontends.tensors.products import *
 from tilery.frontends.tensors.reductions import *
+from tilery.frontends.tensors.searching import *
 from tilery.frontends.tensors.sequences import *
 from tilery.frontends.tensors.sizes import Shape as Shape
 from tilery.frontends.tensors.sizes import Size as Size
@@ -21,6 +22,7 @@ from tilery.frontends.tensors.sizes import exact_quotient as exact_quotient
 from tilery.frontends.tensors.sizes import max_size as max_size
 from tilery.frontends.tensors.sizes import min_size as min_size
 from tilery.frontends.tensors.sizes import volume as volume
+from tilery.frontends.tensors.special import *
 from tilery.frontends.tensors.tensor import Operand as Operand
 from tilery.frontends.tensors.tensor import Spec as Spec
 from tilery.frontends.tensors.tensor import Tensor as Tensor
