@@ -2,23 +2,45 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import torch
-from torch._decomp import core_aten_decompositions
+from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
+from torch.utils._pytree import tree_leaves
 
+from tilery.frontends.torch import operators  # noqa: F401 (importing it fills the table)
+from tilery.frontends.torch.table import has_row
+
+aten = torch.ops.aten
+
+_BEYOND_CORE = (
+    *(aten.as_strided_copy, aten.grid_sampler_2d, aten.upsample_bicubic2d, aten.upsample_bilinear2d),
+    *(aten.upsample_trilinear3d, aten.native_batch_norm, aten.batch_norm_backward),
+)
 _PADDING_MASK = 1  # a mask of this type has a row for each batch; the other types broadcast as they are
 
 
+@cache
 def decompositions() -> dict[Any, Any]:
-    aten = torch.ops.aten
-    return dict(core_aten_decompositions()) | {
+    """An op that draws random numbers stays whole, so that it draws those that it does in eager mode."""
+    theirs = _core_aten_decompositions_post_autograd() | get_decompositions(_BEYOND_CORE)
+    needed = (op for op in theirs if not has_row(op) and torch.Tag.nondeterministic_seeded not in op.tags)
+    return {op: theirs[op] for op in needed} | {
+        aten.convolution.default: _with_fixed_geometry,
         aten._native_multi_head_attention.default: _multi_head_attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         aten.as_strided.default: _as_strided,
     }
+
+
+def _with_fixed_geometry(_: Any, __: Any, ___: Any, *geometry: Any) -> Any:
+    """Has PyTorch guard on a convolution's strides and the like, which code needs as constants."""
+    for number in tree_leaves(geometry):
+        int(number)
+    return NotImplemented
 
 
 def _multi_head_attention(

@@ -61,6 +61,9 @@ class _Reader:
         for node in sorted(placeholders, key=lambda node: torch.is_tensor(node.meta.get("val"))):
             self._items[node] = self._value(node.meta.get("val"), self.graph.steps)
         self.graph.inputs = [self._items[node] for node in placeholders]
+        for node in placeholders:
+            if isinstance(example := node.meta.get("val"), torch.SymInt) and example.node.expr.is_Integer:
+                self._items[node] = int(example.node.expr)  # a guard has fixed it
         for node in module.graph.nodes:
             if node.op == "get_attr":
                 constant = operator.attrgetter(node.target)(module)

@@ -29,6 +29,12 @@ class Expected(NamedTuple):
     shape: tuple[Any, ...]
     dtype: t.DType
 
+    @property
+    def sizes(self) -> t.Shape:
+        if None in self.shape:
+            raise Unsupported("has a result whose size only its data gives")
+        return self.shape
+
 
 _rows: dict[Any, tuple[Callable[..., Any], bool]] = {}
 
@@ -39,7 +45,7 @@ def lowers(*operators: Any) -> Callable[[Row], Row]:
     It gets the schema's arguments in order, with defaults filled in and without those of placement. Tensors,
     dtypes and symbolic integers are the builder's, and other symbolic numbers are tensors of rank 0. If its
     first parameter is named `out`, that gets the `Expected` result, or a list of them. Its results are cast
-    to the expected dtypes.
+    to the expected dtypes. It isn't called if they all have no elements.
     """
 
     def register(row: Row) -> Row:
@@ -76,6 +82,9 @@ def lower_step(step: Step, known: Mapping[Value, Any]) -> dict[Value, t.Tensor]:
     arguments = _arguments(step, known)
     expected = _expected(step.results, known)
     with t.located(step.source and t.python_line(*step.source)):
+        if _are_empty(expected if isinstance(expected, list) else [expected]):
+            infos = {value: _expected(value, known) for value in step.outputs}
+            return {value: t.full(info.sizes, 0, info.dtype) for value, info in infos.items()}
         built = row(expected, *arguments) if wants_expected else row(*arguments)
         if not isinstance(step.results, list):
             return {} if step.results is None else {step.results: _conformed(built, expected)}
@@ -110,8 +119,14 @@ def _expected(results: Any, known: Mapping[Value, Any]) -> Any:
     return Expected(substitute(info.shape, known), NUMPY_DTYPES[info.dtype])
 
 
+def _are_empty(expected: list[Expected | None]) -> bool:
+    return bool(expected) and all(each and 0 in each.shape for each in expected)
+
+
 def _conformed(tensor: t.Tensor, expected: Expected) -> t.Tensor:
     """Gives it PyTorch's names for its sizes, which its guards have shown to be equal."""
+    if not expected.shape and t.volume(tensor.shape) == 1:
+        tensor = t.reshape(tensor, [])
     shape = [ours if theirs is None else theirs for ours, theirs in zip(tensor.shape, expected.shape)]
     differences = (ours - theirs for ours, theirs in zip(tensor.shape, shape))
     if tensor.rank != len(expected.shape) or any(isinstance(each, int) and each for each in differences):
