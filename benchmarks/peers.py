@@ -3,6 +3,7 @@
 A `load` is a picklable function that returns a model and its arguments, the same ones in every process.
 """
 
+import logging
 import multiprocessing
 import resource
 import sys
@@ -47,6 +48,8 @@ def export_onnx(load, path):
     import torch
 
     if not path.exists():
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        warnings.simplefilter("ignore", FutureWarning)
         model, arguments = load()
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as drafts, torch.no_grad():
@@ -125,9 +128,8 @@ def race(name, load, processes, seconds, rounds):
     path, prepared = EXPORTS / f"{name}.onnx", {}
     for contestant, process in processes.items():
         try:
-            if "ONNX" in contestant and not path.exists():
-                with new_process() as exporter:
-                    exporter.submit(export_onnx, load, path).result()
+            if "ONNX" in contestant:
+                process.submit(export_onnx, load, path).result()
             prepared[contestant] = process.submit(_prepare, contestant, load, path).result()
         except Exception as error:  # each library has kinds of its own
             reason = " ".join(str(error).split())[:300]

@@ -10,7 +10,12 @@ from tilery.ir import Error
 from tilery.version import __version__
 
 # These import NumPy or the transform dialect, so they wait until they are used.
-_HOMES = {"Schedule": "schedule.builder", "check": "tools.checking", "einsum": "frontends.einsum"}
+_HOMES = {
+    "Schedule": "schedule.builder",
+    "check": "tools.checking",
+    "einsum": "frontends.einsum",
+    "explain": "tools.report.programs",
+}
 
 _IMPORTERS[".onnx"] = _IMPORTERS["onnx.ModelProto"] = "tilery.frontends.onnx"
 _IMPORTERS["torch.export.ExportedProgram"] = "tilery.frontends.torch.exported"
@@ -19,6 +24,7 @@ if TYPE_CHECKING:
     from tilery.frontends.einsum import einsum
     from tilery.schedule.builder import Schedule
     from tilery.tools.checking import check
+    from tilery.tools.report.programs import explain
 else:
 
     def __getattr__(name):
@@ -39,6 +45,7 @@ __all__ = [
     "check",
     "compile",
     "einsum",
+    "explain",
     "interpret",
     "load",
     "parse",

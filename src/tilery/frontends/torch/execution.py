@@ -11,6 +11,7 @@ import torch
 
 from tilery import api
 from tilery.arrays.dtypes import Array
+from tilery.frontends.recording import note_call
 from tilery.frontends.torch.arrays import as_tensor, borrower, shared_array, with_traced_strides
 from tilery.frontends.torch.freezing import Freezer
 from tilery.frontends.torch.graph import Graph, Step, TensorInfo, Value, substitute, tensor_info, values_in
@@ -129,19 +130,28 @@ def _compile_part(
         names = ", ".join(dict.fromkeys(step.name for step in part.steps))
         _warn(f"these ops run in PyTorch, since compiling them failed ({error.message}): {names}")
         return partial(_run_in_pytorch, part.steps, part.outputs)
-    return _CompiledPart(part, functions[key], [value for value in part.inputs if value not in constants])
+    return _CompiledPart(part, constants, functions[key], options)
 
 
 class _CompiledPart:
-    def __init__(self, part: Part, function: Callable[..., Any], arguments: Sequence[Value]) -> None:
+    def __init__(
+        self,
+        part: Part,
+        constants: Mapping[Value, Array],
+        function: Callable[..., Any],
+        options: Mapping[str, Any],
+    ) -> None:
         self._part, self._function = part, function
-        self._arguments = [(value, borrower(value.info)) for value in arguments]
+        self._note_call = partial(note_call, function, partial(part.module, constants), options)
+        self._arguments = [(value, borrower(value.info)) for value in part.inputs if value not in constants]
         self._results = [(value, tensor_info(value)) for value in part.outputs]
         self._has_warned = False
 
     def __call__(self, values: Values) -> None:
+        arguments = [borrow(values[value]) for value, borrow in self._arguments]
+        self._note_call(arguments)
         try:
-            returned = self._function(*[borrow(values[value]) for value, borrow in self._arguments])
+            returned = self._function(*arguments)
         except Error as error:
             fault = error
         else:

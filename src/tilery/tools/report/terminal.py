@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tilery.ir import plural
 from tilery.tools.report.explanation import Explanation
@@ -12,10 +12,12 @@ _WIDEST_CODE = 56
 
 
 def as_text(explanation: Explanation) -> str:
+    return printable(_lines(explanation))
+
+
+def printable(lines: Iterable[str]) -> str:
     """Control characters from the source's names can't reach the terminal."""
-    return "".join(
-        "".join(c if c.isprintable() else "?" for c in line) + "\n" for line in _lines(explanation)
-    )
+    return "".join("".join(c if c.isprintable() else "?" for c in line) + "\n" for line in lines)
 
 
 def machine_text(explanation: Explanation) -> str:
