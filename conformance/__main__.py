@@ -1,4 +1,4 @@
-"""Reports each figure beside its target, and fails if any is below it."""
+"""Measures Tilery on public MLIR files, and fails if a figure has fallen."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from conformance import execution, oracle, pipelines, round_trips, slips
 from conformance.corpus import Chunk, read_corpus
 from conformance.figures import Figure
 
-_PARTS = ("round-trips", "slips", "functions", "schedules", "passes")
+_PARTS = ("round-trips", "slips", "functions", "schedules", "other-schedules", "passes")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,7 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         "round-trips": lambda: round_trips.measure(chunks),
         "slips": lambda: slips.measure(chunks, 4 if options.all else 1, seed),
         "functions": lambda: execution.measure_functions(sample(2000), sample(600), steps, seed),
-        "schedules": lambda: execution.measure_schedules(chunks, steps, seed),
+        "schedules": lambda: execution.measure_schedules(chunks, "core", steps, seed),
+        "other-schedules": lambda: execution.measure_schedules(chunks, "other", steps, seed),
         "passes": lambda: pipelines.measure(sample(2000), steps, seed),
     }
     figures = []
@@ -58,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(figure.details("skipped", 1) if options.verbose else "", end="")
         print(f"({part} took {time.monotonic() - start:.0f} s)\n", flush=True)
     print("\n".join(figure.summary() for figure in figures))
-    return 0 if all(figure.is_met for figure in figures) else 1
+    return 0 if all(figure.holds for figure in figures) else 1
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ MARKER = "// -----"
 class Chunk(NamedTuple):
     name: str
     text: str
-    has_core_schedule: bool = False
+    schedule: str = ""  # "core" or "other" if MLIR applies one, by the steps that it uses
 
     def read(self) -> Module:
         return read_module(Source(self.name, self.text), allow_unregistered=True)
@@ -36,7 +36,7 @@ def read_corpus(folder: Path) -> list[Chunk]:
             Chunk(
                 f"{row['file']}#{row['chunk']}",
                 parts(row["file"])[int(row["chunk"])],
-                row["schedule"] == "core",
+                row["schedule"],
             )
             for row in csv.DictReader(index, delimiter="\t")
         ]

@@ -18,6 +18,7 @@ from tilery.arrays.printing import is_helper
 from tilery.arrays.random import random_arguments
 from tilery.dialects.builtin import Module
 from tilery.dialects.func import Call, Func
+from tilery.dialects.transform import FunctionRewrite
 from tilery.interpreter import AssertionFailed, Options, OutOfSteps, Unsupported
 from tilery.interpreter.comparison import Reference, observe
 from tilery.ir import Error, verify
@@ -44,10 +45,10 @@ def measure_functions(
     return [canonical, native]
 
 
-def measure_schedules(chunks: Sequence[Chunk], steps: int, seed: int) -> list[Figure]:
-    applied = Figure("core schedules that apply and that MLIR then accepts", 0.9)
-    unchanged = Figure("functions unchanged by their schedule, interpreted and compiled", 1)
-    chunks = [chunk for chunk in chunks if chunk.has_core_schedule]
+def measure_schedules(chunks: Sequence[Chunk], kind: str, steps: int, seed: int) -> list[Figure]:
+    applied = Figure(f"{kind} schedules that apply and that MLIR then accepts", 0.95)
+    unchanged = Figure(f"functions unchanged by {kind} schedules, interpreted and compiled", 1)
+    chunks = [chunk for chunk in chunks if chunk.schedule == kind]
     answers = run_each(partial(_scheduled, steps=steps, seed=seed), chunks)
     texts = ["" if isinstance(answer, Crash | Verdict) else answer[0] for answer in answers]
     for chunk, answer, text, form in zip(chunks, answers, texts, oracle.generic_forms(texts)):
@@ -88,10 +89,13 @@ def _scheduled(chunk: Chunk, steps: int, seed: int) -> Verdict | tuple[str, Verd
     except Error as error:
         return Verdict("failed", "; ".join(each.message for each in (error.diagnostic, *error.notes)))
     text = str(module)
+    reordered = {step.function_name.path[-1] for step in module.walk(FunctionRewrite)}
     remove_schedule(module)
     program = cache(lambda: tilery.compile(module, auto=False))
 
     def difference(reference: Reference) -> str | None:
+        if reference.name in reordered:
+            raise Unsupported("the schedule asks for another signature, so only its callers can be compared")
         interpreted = reference.difference_in(module)
         return interpreted or reference.difference(observe(program()[reference.name], reference.args), module)
 

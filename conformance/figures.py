@@ -1,4 +1,4 @@
-"""A measured share, its target, and the cases that count against it."""
+"""A measured share, and the cases that count against it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ PASSED = Verdict("passed")
 @dataclass
 class Figure:
     title: str
-    target: float
+    floor: float  # a smaller share is a regression, and fails the run
     cases: list[tuple[str, Verdict]] = field(default_factory=list)
 
     def add(self, name: str, verdict: Verdict | Crash) -> None:
@@ -38,17 +38,17 @@ class Figure:
 
     @property
     def share(self) -> float:
-        """Measuring nothing meets no target."""
+        """Measuring nothing reaches no floor."""
         return self.count("passed") / max(self.judged, 1)
 
     @property
-    def is_met(self) -> bool:
-        return self.share >= self.target
+    def holds(self) -> bool:
+        return self.share >= self.floor
 
     def summary(self) -> str:
-        measured = f"{self.count('passed')} of {self.judged}, {self.share:.1%} (target {self.target:.0%})"
+        measured = f"{self.count('passed')} of {self.judged}, {self.share:.1%}"
         skipped = f", {self.count('skipped')} skipped" if self.count("skipped") else ""
-        return f"{'ok  ' if self.is_met else 'MISS'} {self.title}: {measured}{skipped}"
+        return f"{'ok  ' if self.holds else 'FAIL'} {self.title}: {measured}{skipped}"
 
     def details(self, status: str, examples: int) -> str:
         """The cases with that status, grouped by reasons that differ only in numbers, types and names."""

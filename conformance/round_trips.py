@@ -12,7 +12,7 @@ from tilery.ir import Error
 
 
 def measure(chunks: Sequence[Chunk]) -> list[Figure]:
-    figure = Figure("chunks that round-trip", 0.99)
+    figure = Figure("chunks that round-trip", 0.995)
     printed = run_each(_reprint, chunks)
     expected = oracle.generic_forms([chunk.text for chunk in chunks])
     actual = oracle.generic_forms([text if isinstance(text, str) else "" for text in printed])

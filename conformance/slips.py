@@ -33,7 +33,7 @@ def measure(chunks: Sequence[Chunk], per_chunk: int, seed: int) -> list[Figure]:
     slips = [slip for chunk in chunks for i in range(per_chunk) if (slip := with_slip(chunk, f"{seed} {i}"))]
     forms = oracle.generic_forms([slip.text for slip in slips])
     refused = [slip for slip, form in zip(slips, forms) if form == ""]
-    figure = Figure("slips refused, of those that MLIR refuses", 0.97)
+    figure = Figure("slips refused, of those that MLIR refuses", 0.99)
     for slip, answer in zip(refused, run_each(_is_refused, refused)):
         if isinstance(answer, Crash):
             figure.add(slip.name, answer)

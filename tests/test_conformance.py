@@ -23,7 +23,7 @@ def python(*arguments):
 
 
 @needs_mlir
-def test_a_figure_below_its_target_fails_the_run(tmp_path):
+def test_a_figure_that_has_fallen_fails_the_run(tmp_path):
     chunks = [FUNCTION + SCHEDULE.replace("NAME", name) for name in ("linalg.exp", "func.return")]
     (tmp_path / "a.mlir").write_text("// -----\n".join(chunks))
     (tmp_path / "index.tsv").write_text(
@@ -32,7 +32,7 @@ def test_a_figure_below_its_target_fails_the_run(tmp_path):
     done = python("-m", "conformance", tmp_path, "--part", "schedules", "--part", "round-trips")
     assert done.returncode == 1, done.stderr
     assert "ok   chunks that round-trip: 2 of 2" in done.stdout
-    assert "MLIR then accepts: 1 of 2, 50.0% (target 90%)" in done.stdout
+    assert "FAIL core schedules that apply and that MLIR then accepts: 1 of 2, 50.0%\n" in done.stdout
     assert "failed: a.mlir#1: 'transform.structured.tile_using_for'" in done.stdout
 
 
