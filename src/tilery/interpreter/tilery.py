@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tilery.dialects import tilery
+from tilery.interpreter import tm_tensor
 from tilery.interpreter.machine import Machine, evaluates
 from tilery.interpreter.memory import Allocation, MemRef
 from tilery.interpreter.overlap import steps_overlap
@@ -22,6 +23,10 @@ _PREDICATES: dict[str, Callable[[int, int], bool]] = {
     "ult": lambda first, second: first % 2**64 < second % 2**64,
     "mul": lambda first, second: -(2**63) <= first * second < 2**63,
 }
+
+
+evaluates(tilery.Accumulate)(tm_tensor.accumulate)
+evaluates(tilery.Argsort)(tm_tensor.argsort)
 
 
 @evaluates(tilery.Guard)

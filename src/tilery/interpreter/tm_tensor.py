@@ -10,6 +10,7 @@ import numpy as np
 from tilery import ir
 from tilery.arrays.dtypes import Array
 from tilery.dialects import tm_tensor
+from tilery.dialects.tilery import Accumulate, Argsort
 from tilery.interpreter.lanes import runs_on_lanes
 from tilery.interpreter.machine import Fault, Machine, check_indices, evaluates
 
@@ -42,6 +43,16 @@ def scan(op: tm_tensor.Scan, m: Machine) -> list[Array]:
     return [output, last]
 
 
+def accumulate(op: Accumulate, m: Machine) -> Array:
+    source, output = _operands(op, m)
+    elements, totals = (np.moveaxis(array, op.dimension, 0) for array in (source, output))
+    totals[:1] = elements[:1]
+    for lane in [()] if runs_on_lanes(op.body) and source.size else np.ndindex(totals.shape[1:]):
+        for i in range(1, len(totals)):
+            totals[i, *lane] = _apply(op, m, totals[i - 1, *lane], elements[i, *lane])
+    return output
+
+
 @evaluates(tm_tensor.Sort)
 def sort(op: tm_tensor.Sort, m: Machine) -> list[Array]:
     def in_order(rows: list[Array], i: int, j: int) -> int:
@@ -58,6 +69,18 @@ def sort(op: tm_tensor.Sort, m: Machine) -> list[Array]:
         for row in rows:
             row[:] = row[order]
     return results
+
+
+def argsort(op: Argsort, m: Machine) -> Array:
+    source, positions = _operands(op, m)
+    if positions.shape[1] > source.shape[1]:
+        raise Fault("can't take more elements than a row has")
+    if runs_on_lanes(op.body) and source.size:
+        keys = np.broadcast_to(_apply(op, m, source), source.shape)
+    else:
+        keys = np.reshape([_apply(op, m, element) for element in source.flat], source.shape)
+    positions[...] = np.argsort(keys, kind="stable")[:, : positions.shape[1]]
+    return positions
 
 
 @evaluates(tm_tensor.Topk)

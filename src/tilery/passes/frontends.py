@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tilery.ir import Operation
 from tilery.passes import register_pass
+from tilery.passes.context import Context
 
 
 def has_tosa(root: Operation) -> bool:
@@ -12,11 +13,16 @@ def has_tosa(root: Operation) -> bool:
 
 
 @register_pass("tilery-lower-tm-tensor")
-def lower_tm_tensor(root: Operation) -> None:
-    """Turns tm_tensor ops into loops and structured ops, as compiling does."""
+def lower_tm_tensor(root: Operation, context: Context) -> None:
+    """Turns tm_tensor ops, `tilery.accumulate` and `tilery.argsort` into loops and structured ops."""
+    from tilery.dialects.tm_tensor import TensorOp
     from tilery.lowering import tm_tensor
 
-    tm_tensor.lower_tm_tensor(root)
+    if root.walk(TensorOp):
+        from tilery import runtime
+
+        target, threads = context.target or runtime.host_target(), context.threads or runtime.available_cpus()
+        tm_tensor.lower_tm_tensor(root, target.vector_bytes, threads)
 
 
 @register_pass("tilery-lower-ml-program")

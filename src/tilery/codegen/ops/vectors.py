@@ -23,6 +23,8 @@ from tilery.codegen.writer import Code
 from tilery.dialects import vector
 from tilery.ir import I64, INDEX, DenseElements, Index, Op, Type, Value, VectorType, row_major_strides
 
+_MOST_SHUFFLED_LANES = 64  # of the sources of one instruction
+
 
 def _as_vector(f: Function, value: Value) -> Vec:
     held = f[value]
@@ -158,9 +160,14 @@ def emit_shuffle(f: Function, op: vector.Shuffle) -> Held:
     )
     for part, row in ((first, 0), (second, first.shape[0])):
         both = views.inserted(both, part, (Offset(row), *[ZERO] * (type.rank - 1)))
+    is_one_instruction = first.shape == second.shape and 1 < first.shape[0] <= _MOST_SHUFFLED_LANES
     table = DenseElements.of(picks, VectorType((len(picks),), I64))
 
     def compute(code: Code, at: Point, axis: int, count: int) -> str:
+        if count > 1 and not at[0].terms and type.rank == 1 and is_one_instruction:
+            a, b = (each.fetch(code, (ZERO,), 0, first.shape[0]) for each in (first, second))
+            run = picks[at[0].constant : at[0].constant + count]
+            return lanes.shuffle(code, lanes.llvm_type(type.element, first.shape[0]), a, b, run)
         if count > 1 and axis == 0:
             return result.fetch_by_lane(code, at, axis, count)
         if at[0].terms:
@@ -169,7 +176,8 @@ def emit_shuffle(f: Function, op: vector.Shuffle) -> Held:
             row = Offset(picks[at[0].constant])
         return both.fetch(code, (row, *at[1:]), axis, count)
 
-    result = Vec(type.shape, type.element, [SCATTERED, *both.costs[1:]], compute, [both])
+    costs = [CONTIGUOUS if type.rank == 1 and is_one_instruction else SCATTERED, *both.costs[1:]]
+    result = Vec(type.shape, type.element, costs, compute, [both])
     return result
 
 

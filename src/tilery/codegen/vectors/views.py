@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tilery.codegen import lanes, offsets
 from tilery.codegen.offsets import ZERO, Offset, Point
-from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, UNIFORM, Vec
+from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, UNIFORM, Vec, lane_axis
 from tilery.codegen.writer import Code
 from tilery.ir import Type, row_major_strides
 
@@ -93,8 +93,11 @@ def reshaped(source: Vec, shape: Sequence[int]) -> Vec:
 
 def inserted(dest: Vec, piece: Vec, origin: Point) -> Vec:
     """`dest` with `piece`, of the same rank, put in at `origin`."""
+    row_axis = lane_axis(piece.shape)
 
     def compute(code: Code, at: Point, axis: int, count: int) -> str:
+        if count > 1 and piece.shape[axis] == 1 and piece.shape[row_axis] == dest.shape[row_axis] > 1:
+            return result.fetch_across(code, at, axis, count, row_axis)  # a stack of rows, read by columns
         inside, local = "true", []
         for i, (position, start, size) in enumerate(zip(at, origin, piece.shape)):
             relative = position.minus(start)

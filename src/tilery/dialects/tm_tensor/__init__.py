@@ -46,6 +46,8 @@ class Yield(Op, name="tm_tensor.yield"):
         "tm_tensor.scatter",
         "tm_tensor.sort",
         "tm_tensor.topk",
+        "tilery.accumulate",
+        "tilery.argsort",
     )
     format = "attr-dict ($values^ `:` type($values))?"
 

@@ -5,15 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tilery.dialects import tm_tensor
-from tilery.frontends.tensors.creation import iota
-from tilery.frontends.tensors.dtypes import accumulation_dtype, element_type, is_float
-from tilery.frontends.tensors.elementwise import isnan
+from tilery.dialects.tilery import Accumulate, Argsort
+from tilery.frontends.tensors.dtypes import (
+    I32,
+    I64,
+    accumulation_dtype,
+    element_type,
+    highest,
+    is_float,
+    is_unsigned,
+    lowest,
+)
+from tilery.frontends.tensors.elementwise import bitcast, isnan, where
 from tilery.frontends.tensors.emission import Emitter
+from tilery.frontends.tensors.indexing import gather, positions_along
 from tilery.frontends.tensors.nodes import ScalarFunction
-from tilery.frontends.tensors.parts import narrow
-from tilery.frontends.tensors.sizes import Size
+from tilery.frontends.tensors.sizes import Size, volume
 from tilery.frontends.tensors.tensor import Tensor, opaque, spec_of, trace_scalars
-from tilery.frontends.tensors.views import normalized_axis
+from tilery.frontends.tensors.views import normalized_axis, reshape, swap_axes
 from tilery.ir import Block, Value
 
 
@@ -31,9 +40,8 @@ def scan(x: Tensor, axis: int, combine: Callable[[Tensor, Tensor], Tensor]) -> T
     body = trace_scalars(lambda total, term: [combine(total, term)], [wide.dtype] * 2)
 
     def build(emitter: Emitter) -> Sequence[Value]:
-        inits = [emitter.empty(x.shape, wide), emitter.empty(x.shape[:axis] + x.shape[axis + 1 :], wide)]
-        op = tm_tensor.Scan([emitter.tensor(wide)], inits, axis, _body(emitter, body), True)
-        return emitter.rewriter.insert(op).results[:1]
+        op = Accumulate([emitter.tensor(wide)], [emitter.empty(x.shape, wide)], axis, _body(emitter, body))
+        return emitter.rewriter.insert(op).results
 
     return opaque("scan", [wide, *body.captured], [spec_of(wide)], build)[0].cast(x.dtype)
 
@@ -65,15 +73,35 @@ def is_ordered_before(left: Tensor, right: Tensor) -> Tensor:
 
 def sort(x: Tensor, axis: int, descending: bool = False) -> tuple[Tensor, Tensor]:
     """The elements in order and their positions as int64. NaN is the largest, and ties keep their order."""
-
-    def precedes(left: Tensor, right: Tensor, *_: Tensor) -> Tensor:
-        return is_ordered_before(right, left) if descending else is_ordered_before(left, right)
-
-    values, positions = sort_together([x, iota(x.shape, axis)], axis, precedes)
-    return values, positions
+    return top_k(x, x.shape[normalized_axis(axis, x.rank)], axis, largest=descending)
 
 
 def top_k(x: Tensor, count: Size, axis: int, largest: bool = True) -> tuple[Tensor, Tensor]:
     """The start of what `sort` gives."""
-    values, positions = sort(x, axis, descending=largest)
-    return narrow(values, axis, 0, count), narrow(positions, axis, 0, count)
+    turned = swap_axes(x, axis, -1)
+    *others, length = turned.shape
+    rows = reshape(turned, [volume(others), length])
+    body = trace_scalars(lambda element: [_key(element, largest)], [x.dtype])
+
+    def build(emitter: Emitter) -> Sequence[Value]:
+        init = emitter.empty(order.shape, order)
+        return emitter.rewriter.insert(Argsort([emitter.tensor(rows)], [init], _body(emitter, body))).results
+
+    (order,) = opaque("argsort", [rows, *body.captured], [((rows.shape[0], count), I32)], build)
+    values = gather(rows, positions_along(order, 1))
+    values, positions = (swap_axes(reshape(y, [*others, count]), axis, -1) for y in (values, order.cast(I64)))
+    return values, positions
+
+
+def _key(x: Tensor, descending: bool) -> Tensor:
+    """A signed integer that is in the order of the elements. The two zeros tie, as do all NaNs."""
+    integer = I64 if x.dtype.itemsize == 8 else I32
+    if not is_float(x.dtype):
+        is_wrapped = is_unsigned(x.dtype) and x.dtype.itemsize == integer.itemsize
+        key = x.cast(integer) ^ lowest(integer) if is_wrapped else x.cast(integer)
+        return ~key if descending else key
+    wide = x.cast(accumulation_dtype(x.dtype))
+    bits = bitcast(wide, integer)
+    magnitude = bits & highest(integer)
+    key = where(bits >= 0 if descending else bits < 0, -magnitude, magnitude)
+    return where(isnan(wide), -highest(integer) if descending else highest(integer), key)

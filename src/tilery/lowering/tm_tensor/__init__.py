@@ -1,4 +1,4 @@
-"""tm_tensor ops become loops and structured ops on tensors, with checks on their sizes and indices."""
+"""tm_tensor ops, and Tilery's own of their kind, become loops and structured ops with checks."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilery.dialects import tm_tensor
+from tilery.dialects.tilery import Accumulate, Argsort
 from tilery.ir import Operation, Value
-from tilery.lowering.tm_tensor import attention, sequences
+from tilery.lowering.tm_tensor import attention, orders, scans, sequences
 from tilery.lowering.tm_tensor.builder import Builder
 from tilery.rewrite import Rewriter
 
 _LOWERINGS: dict[type[Operation], Callable[[Builder, Any], Sequence[Value]]] = {
+    Accumulate: scans.accumulate,
+    Argsort: orders.argsort,
     tm_tensor.Attention: attention.attention,
     tm_tensor.Scan: sequences.scan,
     tm_tensor.Scatter: sequences.scatter,
@@ -20,10 +23,11 @@ _LOWERINGS: dict[type[Operation], Callable[[Builder, Any], Sequence[Value]]] = {
 }
 
 
-def lower_tm_tensor(root: Operation, rewriter: Rewriter | None = None) -> None:
-    rewriter = rewriter or Rewriter()
+def lower_tm_tensor(root: Operation, vector_bytes: int, threads: int) -> None:
+    """Scans and sorts are made for vectors of this size and so many threads, and are right on any."""
+    rewriter = Rewriter()
     for op in root.walk(tm_tensor.TensorOp, post_order=True):
-        b = Builder(rewriter.before(op), op)
+        b = Builder(rewriter.before(op), op, vector_bytes, threads)
         for (first, first_dim), (second, dim) in op.equal_axes():
             sizes = b.sizes(op.operands[first])[first_dim], b.sizes(op.operands[second])[dim]
             b.require(

@@ -47,7 +47,7 @@ def attention(b: Builder, op: tm_tensor.Attention) -> list[Value]:
             [init],
             maps,
             iterators,
-            lambda inside, args: [formula(Builder(inside, op), *args[:used])],
+            lambda inside, args: [formula(b.at(inside), *args[:used])],
         )
         return generic.result, letters
 

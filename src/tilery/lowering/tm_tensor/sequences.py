@@ -1,13 +1,14 @@
-"""The ops that visit their elements in order."""
+"""The tm_tensor ops that visit their elements in order. Saved schedules depend on just these loops."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
 
-from tilery.dialects import affine, arith, math, tensor, tm_tensor
-from tilery.ir import F64, I32, I64, INDEX, Index, Type, Value
+from tilery.dialects import affine, arith, tensor, tm_tensor
+from tilery.ir import F64, I32, INDEX, Index, Type, Value
 from tilery.lowering.tm_tensor.builder import Builder
+from tilery.lowering.tm_tensor.merging import passes_to_merge
 from tilery.transforms.sums.other_reductions import widen_combiner
 from tilery.transforms.sums.policy import wants_accurate_sums
 from tilery.transforms.sums.widening import resized
@@ -76,8 +77,6 @@ def sort(b: Builder, op: tm_tensor.Sort) -> list[Value]:
     sizes = b.sizes(op.inits[0])
     length = sizes[op.dimension]
     last = b(arith.MaxSI, affine.sub(b.rewriter, length, 1), 0)
-    zeros = b(math.CountLeadingZeros, b(partial(arith.IndexCast, result=I64), last))
-    passes = b(arith.SubI, 64, b(partial(arith.IndexCast, result=INDEX), zeros))
 
     def merge_runs(b: Builder, level: list[Value], sources: list[Value]) -> list[Value]:
         width = b(arith.ShLI, 1, level[0])
@@ -110,7 +109,7 @@ def sort(b: Builder, op: tm_tensor.Sort) -> list[Value]:
         blanks = [tensor.cast(b.rewriter, blank, source.type) for blank, source in zip(blanks, sources)]
         return b.nest(_moved(op, sizes, b(arith.CeilDivUI, length, span)), blanks, merge_pair)
 
-    return b.loop((0, passes, 1), op.inits, merge_runs)
+    return b.loop((0, passes_to_merge(b, length), 1), op.inits, merge_runs)
 
 
 def topk(b: Builder, op: tm_tensor.Topk) -> list[Value]:
