@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tilery.dialects import arith, cf, scf
 from tilery.ir import I64, Block, Op, Operation, Region, Trait, Value, types_of
+from tilery.lowering.shared_memory.races import hide_other_insertions
 from tilery.rewrite import Rewriter
 from tilery.transforms.loops.convert import to_nested_fors
 from tilery.transforms.loops.whiles import advance, require_positive_step
@@ -15,8 +16,10 @@ def lower_to_branches(rewriter: Rewriter, op: Operation) -> None:
     """Outer ops must go first: the region around `op` has to allow several blocks."""
     if op.traits & Trait.TERMINATOR:
         return
-    if not _allows_blocks(op):
+    if not allows_blocks(op):
         raise op.refusal("the region around it can have only one block")
+    if isinstance(op, scf.Forall):
+        hide_other_insertions(rewriter, op)
     if isinstance(op, scf.Forall | scf.Parallel):
         for loop in to_nested_fors(rewriter, op):
             _lower_for(rewriter.before(loop), loop)
@@ -28,7 +31,7 @@ def lower_to_branches(rewriter: Rewriter, op: Operation) -> None:
         _lower_choice(rewriter, op)
 
 
-def _allows_blocks(op: Operation) -> bool:
+def allows_blocks(op: Operation) -> bool:
     holder = op.parent_op
     if not isinstance(holder, Op) or holder.traits & Trait.GRAPH_REGIONS:
         return False

@@ -58,11 +58,13 @@ def lower_to_loops(root: Operation) -> None:
     """Turns the structured ops and the affine loops and branches that are left into scf."""
     from tilery.transforms.linalg_to_loops import linalg_to_loops
     from tilery.transforms.loops.from_affine import lower_affine_control
+    from tilery.transforms.loops.vector_rows import unroll_loops_over_vectors
     from tilery.transforms.structured.long_sums import add_in_blocks
 
     add_in_blocks(root)
     linalg_to_loops(root)
     lower_affine_control(root)
+    unroll_loops_over_vectors(root)
 
 
 @register_stage("tilery-share-equal-kernels")

@@ -143,6 +143,31 @@ def test_coalescing_carries_values():
     assert_refused(hashing([0, 9, 1]), convert("coalesce"), "perfect nest")
 
 
+@pytest.mark.parametrize("unsigned", ["", "unsigned"])
+def test_coalescing_loops_that_count_in_narrow_integers(unsigned):
+    text = f"""func.func @f(%low: i8, %high: i8, %step: i8, %n: i32) -> i32 {{
+      %k = arith.constant 31 : i32
+      %r = scf.for {unsigned} %i = %low to %high step %step iter_args(%a = %k) -> i32 : i8 {{
+        %inner = scf.for %j = %k to %n step %k iter_args(%b = %a) -> i32 : i32 {{
+          %wide = arith.extsi %i : i8 to i32
+          %scaled = arith.muli %b, %j : i32
+          %sum = arith.addi %scaled, %wide : i32
+          scf.yield %sum : i32
+        }}
+        scf.yield %inner : i32
+      }} {{it}}
+      return %r : i32
+    }}"""
+    for args in [(-128, 127, 50, 100), (100, -3, 60, 70), (5, 5, 1, 99), (0, 9, 2, -7), (-9, -1, 3, 64)]:
+        assert len(preserved(text, convert("coalesce"), *args).walk(scf.For)) == 1
+
+
+def test_a_handle_type_can_keep_a_coalesced_loop_affine():
+    steps = match("l") + f'%r = transform.loop.coalesce %l : ({ANY}) -> !transform.op<"affine.for">'
+    module = preserved(nest(), steps, np.arange(81).reshape(9, 9), 8)
+    assert (len(module.walk(affine.For)), len(module.walk(scf.For))) == (1, 0)
+
+
 def siblings(index):
     return f"""func.func @f(%m: memref<9xindex>) -> index {{
       %c0 = arith.constant 0 : index

@@ -13,6 +13,7 @@ from tilery.rewrite import Patterns
 from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import Outcome, applies_to_each, pattern_set
 from tilery.transforms.loops import convert
+from tilery.transforms.loops.affine import normalize
 from tilery.transforms.loops.coalesce import coalesce
 from tilery.transforms.loops.extremes import simplify_extremes
 from tilery.transforms.loops.fuse_sibling import fuse_sibling
@@ -56,6 +57,8 @@ def pipeline_loop(step: transform.LoopPipeline, target: scf.For, state: State) -
 
 @applies_to_each(transform.LoopCoalesce, _For)
 def coalesce_nest(step: transform.Step, target: _For, state: State) -> Outcome:
+    if isinstance(target, affine.For) and step.results[0].type is transform.OperationType(target.name):
+        return normalize.coalesce(state.rewriter, target)
     return convert.as_scf_for(state.rewriter, target, coalesce)
 
 

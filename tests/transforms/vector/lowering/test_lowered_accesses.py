@@ -1,16 +1,19 @@
 """Transfers and gathers."""
 
 import random
+import re
 
 import numpy as np
 import pytest
 from helpers.oracle import mlir_opt, needs_mlir
 from helpers.running import assert_same_results, outcome
-from helpers.scheduling import assert_refused, scheduled
+from helpers.scheduling import assert_compiles, assert_refused, preserved_by, scheduled
 from helpers.vector_lowering import counts, function, lowered, random_transfer, steps_for, types_of_op, vec
 
 import tilery
-from tilery.dialects import vector
+from tilery.dialects import memref, scf, vector
+from tilery.driver.pipeline import passes_for, run_passes
+from tilery.passes.context import Context
 
 SPLIT = 'split_transfer_full_partial split_transfer_strategy = "{}"'
 PIPELINES = [
@@ -39,6 +42,41 @@ def test_random_transfers(sets):
         if "transfer_to_scf" in sets[0]:
             assert all(op.vector_type.rank <= 1 + ("2" in sets[0]) for op in module.walk(vector.Transfer))
     assert changed
+
+
+def test_a_mask_made_from_sizes_needs_no_buffer():
+    tried = 0
+    for seed in range(40):
+        text, args = transfer_for(seed, ["transfer_to_scf"])
+        if not re.search(r"%d\b(?!:)", text):
+            continue
+        rng, shape = random.Random(seed), args[3].shape
+        sizes = "".join(
+            f"%n{i} = arith.addi %e, %{'efg'[rng.randrange(len(args) - 4)]} : index\n"
+            for i in range(len(shape))
+        )
+        box = f"%box = vector.create_mask {', '.join(f'%n{i}' for i in range(len(shape)))} : {vec(shape, 'i1')}\n"
+        header, _, body = re.sub(r"%d\b(?!:)", "%box", text).partition("{\n")
+        module = lowered(f"{header}{{\n{sizes}{box}{body}", "transfer_to_scf", args=args)
+        assert not any("i1" in str(op.result.type) for op in module.walk(memref.Alloca))
+        tried += 1
+    assert tried > 15
+
+
+def test_loops_of_transfers_leave_a_register_tile_in_registers():
+    a, b, c = "tensor<8x6xf32>", "tensor<6x16xf32>", "tensor<8x16xf32>"
+    text = function([a, b, c], c, f"%r = linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}")
+
+    def write(s):
+        s.match("linalg.matmul").tile(4, 8, 2).vectorize()
+        s.match("func.func").hoist_vectors().apply_patterns("vector.transfer_to_scf")
+
+    module = preserved_by(text, write)
+    assert all(op.permutation_map.is_minor_identity for op in module.walk(vector.Transfer))
+    assert len(module.walk(scf.For)) > 3
+    run_passes(module, passes_for(auto=False), Context(schedule=False))
+    assert len(module.walk(scf.For)) == 3
+    assert_compiles(text, write, auto=False)
 
 
 @pytest.mark.parametrize("sets", [PIPELINES[0], PIPELINES[3], PIPELINES[-1]], ids=" ".join)

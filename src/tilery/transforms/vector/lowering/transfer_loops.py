@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from tilery.dialects import affine, arith, memref, scf, tensor, vector
 from tilery.dialects.vector import positions, windows
@@ -11,6 +12,7 @@ from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.builders.conditions import guarded
 from tilery.transforms.vector.lowering.accesses import has_contiguous_rows, load_element
 from tilery.transforms.vector.lowering.pieces import assemble, check_unrolling
+from tilery.transforms.vector.patterns.transfers import read_in_order, write_in_order
 
 Body = Callable[[Rewriter, Sequence[Index], Sequence[Value]], Sequence[Value]]
 """From a position and the values carried so far, builds the values to carry on."""
@@ -26,10 +28,18 @@ def transfer_loop_patterns(max_rank: int, *, unroll: bool) -> Patterns:
             depth = rank - max(max_rank, 1)
         else:
             depth = rank if max_rank < 1 or (max_rank == 1 and not has_contiguous_rows(op)) else 0
-        if depth > 0 and windows.is_plain(op):
-            dims = vector.extents(op.vector_type)[:depth]
-            check_unrolling(op, dims if unroll else [(1, scalable) for _, scalable in dims])
-            rewriter.replace(op.outer, _Pieces(rewriter.before(op.outer), op, depth, unroll).transfer())
+        if depth <= 0 or not windows.is_plain(op):
+            return
+        # Cut as it stands, a transposed row would go lane by lane, and a broadcast one be read many times.
+        if op.mask_dims != list(range(rank)) and (op.mask_dims or op.active_mask is None):
+            if isinstance(op, vector.TransferRead):
+                read_in_order(op, rewriter)
+            elif isinstance(op, vector.TransferWrite):
+                write_in_order(op, rewriter)
+            return
+        dims = vector.extents(op.vector_type)[:depth]
+        check_unrolling(op, dims if unroll else [(1, scalable) for _, scalable in dims])
+        rewriter.replace(op.outer, _Pieces(rewriter.before(op.outer), op, depth, unroll).transfer())
 
     return patterns
 
@@ -39,6 +49,19 @@ def scratch_buffer(rewriter: Rewriter, op: Operation, shape: Sequence[int], elem
     while isinstance(op.parent_op, scf.For | scf.If | affine.For | affine.If | vector.Mask):
         op = op.parent_op
     return rewriter.before(op).value(memref.Alloca(result=MemRefType(tuple(shape), element)))
+
+
+def _part_of_box(box: vector.CreateMask, rewriter: Rewriter, at: Sequence[Index]) -> Value:
+    """The part of the mask at a position, from its sizes, so that the mask needs no buffer."""
+    tests = (arith.compare(rewriter, "slt", index, size) for index, size in zip(at, box.sizes))
+    is_inside = arith.all_of(rewriter, tests)
+    if is_inside is None or len(at) == len(box.sizes):
+        return is_inside or box.result
+    first, *others = box.sizes[len(at) :]
+    length = rewriter.value(arith.Select(is_inside, first, arith.constant(rewriter, 0)))
+    return rewriter.value(
+        vector.CreateMask([length, *others], result=vector.part_type(box.result.type, len(at)))
+    )
 
 
 class _Pieces:
@@ -51,8 +74,11 @@ class _Pieces:
         dims = op.mask_dims
         self.mask_cuts = [d for d in dims if d < depth]
         order = [dims.index(d) for d in sorted(dims, key=lambda d: d >= depth)]
-        self.mask_at = None
-        if op.active_mask is not None:
+        self.mask_at: Callable[[Rewriter, Sequence[Index]], Value] | None = None
+        box = op.active_mask and op.active_mask.defined_by(vector.CreateMask)
+        if box and dims and order == sorted(order) and not unroll:
+            self.mask_at = partial(_part_of_box, box)
+        elif op.active_mask is not None:
             mask = vector.transpose(rewriter, op.active_mask, order)
             self.mask_at = self._indexable(mask, len(self.mask_cuts))
 
