@@ -92,7 +92,7 @@ def as_tensor(operand: Operand, dtype: DType) -> Tensor:
             index = arith.as_value(emitter.rewriter, emitter.size(operand))
             return [emitter.rewriter.value(arith.IndexCast(index, result=ir.I64))]
 
-        return opaque("size", [], [((), I64)], build)[0].cast(dtype)
+        return opaque("size", [], [((), I64)], build, size=operand)[0].cast(dtype)
     element_type(dtype)
     if is_float(dtype):
         return Tensor(Literal(float(operand)), (), dtype)
