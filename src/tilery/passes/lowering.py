@@ -30,8 +30,10 @@ def bufferize(root: Operation, context: Context) -> None:
 @register_stage("tilery-add-unmasked-versions")
 def add_unmasked_versions(root: Operation) -> None:
     """Gives each innermost loop under masks a version without them, for the tiles that are full."""
+    from tilery.transforms.loops.vector_rows import unroll_loops_over_vectors
     from tilery.transforms.vector import full_tiles
 
+    unroll_loops_over_vectors(root)
     full_tiles.add_unmasked_versions(root)
 
 
@@ -58,13 +60,11 @@ def lower_to_loops(root: Operation) -> None:
     """Turns the structured ops and the affine loops and branches that are left into scf."""
     from tilery.transforms.linalg_to_loops import linalg_to_loops
     from tilery.transforms.loops.from_affine import lower_affine_control
-    from tilery.transforms.loops.vector_rows import unroll_loops_over_vectors
     from tilery.transforms.structured.long_sums import add_in_blocks
 
     add_in_blocks(root)
     linalg_to_loops(root)
     lower_affine_control(root)
-    unroll_loops_over_vectors(root)
 
 
 @register_stage("tilery-share-equal-kernels")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from tilery.dialects import affine, arith, memref, scf, tensor, vector
 from tilery.dialects.vector import positions, windows
@@ -51,19 +50,6 @@ def scratch_buffer(rewriter: Rewriter, op: Operation, shape: Sequence[int], elem
     return rewriter.before(op).value(memref.Alloca(result=MemRefType(tuple(shape), element)))
 
 
-def _part_of_box(box: vector.CreateMask, rewriter: Rewriter, at: Sequence[Index]) -> Value:
-    """The part of the mask at a position, from its sizes, so that the mask needs no buffer."""
-    tests = (arith.compare(rewriter, "slt", index, size) for index, size in zip(at, box.sizes))
-    is_inside = arith.all_of(rewriter, tests)
-    if is_inside is None or len(at) == len(box.sizes):
-        return is_inside or box.result
-    first, *others = box.sizes[len(at) :]
-    length = rewriter.value(arith.Select(is_inside, first, arith.constant(rewriter, 0)))
-    return rewriter.value(
-        vector.CreateMask([length, *others], result=vector.part_type(box.result.type, len(at)))
-    )
-
-
 class _Pieces:
     """A transfer, cut along its first `depth` dimensions into smaller vectors or scalars."""
 
@@ -74,11 +60,13 @@ class _Pieces:
         dims = op.mask_dims
         self.mask_cuts = [d for d in dims if d < depth]
         order = [dims.index(d) for d in sorted(dims, key=lambda d: d >= depth)]
-        self.mask_at: Callable[[Rewriter, Sequence[Index]], Value] | None = None
+        self.mask_at = None
         box = op.active_mask and op.active_mask.defined_by(vector.CreateMask)
-        if box and dims and order == sorted(order) and not unroll:
-            self.mask_at = partial(_part_of_box, box)
-        elif op.active_mask is not None:
+        # A mask that is made from sizes needs no buffer: a loop compares its counter with the size.
+        self.mask_sizes = (
+            box.sizes if box and dims == list(range(op.vector_type.rank)) and not unroll else None
+        )
+        if self.mask_sizes is None and op.active_mask is not None:
             mask = vector.transpose(rewriter, op.active_mask, order)
             self.mask_at = self._indexable(mask, len(self.mask_cuts))
 
@@ -116,6 +104,11 @@ class _Pieces:
                     condition = arith.all_of(
                         here, [condition, here.folded(arith.CmpI("ult", indices[dim], size))]
                     )
+        if self.mask_sizes is not None:
+            tests = [arith.compare(here, "slt", *pair) for pair in zip(at, self.mask_sizes)]
+            rest = self.mask_sizes[self.depth :]
+            row = vector.create_mask(here, rest, self.type) if rest else None
+            return indices, row, arith.all_of(here, [condition, *tests])
         if self.mask_at is None:
             return indices, None, condition
         mask = self.mask_at(here, [at[d] for d in self.mask_cuts] if op.mask_dims else [0])
