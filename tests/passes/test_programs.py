@@ -6,9 +6,11 @@ A comment `// PASSES => 2 text; 0 other text` counts texts in the result. `=> un
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers.oracle import needs_mlir
 from helpers.passes import after, assert_passes_preserve
+from helpers.running import run
 
 from conformance.oracle import generic_forms
 from tilery.dialects.reader import read_module
@@ -51,3 +53,17 @@ def test_every_pass_has_a_program():
 def test_mlir_accepts_what_the_passes_leave():
     forms = generic_forms([str(after(*case.values[:2])) for case in CASES])
     assert not [case.id for case, form in zip(CASES, forms) if not form]
+
+
+@pytest.mark.parametrize("source", ["tensor<3x?xf32>", "tensor<*xf32>"])
+def test_the_size_of_a_tosa_transpose_is_its_inputs(source):
+    text = f"""func.func @f(%a: tensor<3x?xf32>) -> index {{
+      %c0 = arith.constant 0 : index
+      %b = tensor.cast %a : tensor<3x?xf32> to {source}
+      %t = tosa.transpose %b {{perms = array<i32: 1, 0>}} : ({source}) -> tensor<?x3xf32>
+      %n = tensor.dim %t, %c0 : tensor<?x3xf32>
+      return %n : index
+    }}"""
+    module = after(text, "resolve-ranked-shaped-type-result-dims")
+    assert "tosa" not in str(module)
+    assert run(module, np.zeros((3, 7), np.float32)) == 7

@@ -38,6 +38,7 @@ unit
 "tab\t quote\" \C3\A9 \00"
 @outer::@"inner name"
 [1, 2.0, 3 : i8, [], {}]
+[123456789.0, 1234567.0 : f32]
 {b, a = {"c d" = false}}
 array<i1: true, false>
 array<f32: 1.5, -0.0>
@@ -152,3 +153,22 @@ def test_the_results_of_extended_arithmetic_are_named():
     }"""
     printed = str(read_module(text))
     assert "%sum, %overflow =" in printed and "%low, %high =" in printed
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.000000e-01 : f32",
+        "3.332520e-01 : f16",
+        "0.797884583 : f32",
+        "1234567.75 : f32",
+        "1.2345679E-4 : f32",
+        "3.40282347E+38 : f32",
+        "0x4B800000 : f32",
+        "3.1415926535897931 : f64",
+        "0.0012345678000000001 : f64",
+        "1.234567E+10 : f64",
+    ],
+)
+def test_floats_are_spelled_as_by_mlir(text):
+    assert text in str(read_module(holding(text)))

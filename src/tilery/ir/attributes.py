@@ -40,12 +40,26 @@ def _integer_value(value: int, type: Type) -> int:
 
 
 def _float_text(bits: int, type: FloatType) -> str:
+    """As MLIR prints it: in six digits, or else in all that the type may need, or else as its bits."""
     value = type.format.decode(bits)
     if math.isfinite(value):
-        for text in (f"{value:.6e}", *(f"{value:#.{digits}g}".upper() for digits in (9, 17))):
-            if type.format.encode(float(text)) == bits:
-                return text
+        short = f"{value:.5e}".replace("e", "0e")
+        if type.format.encode(float(short)) == bits:
+            return short
+        text = _in_digits(value, min(17, 2 + (type.format.fraction_bits + 1) * 59 // 196))
+        if "." in text and type.format.encode(float(text)) == bits:
+            return text
     return f"0x{bits:0{(type.bits + 3) // 4}X}"
+
+
+def _in_digits(value: float, digits: int) -> str:
+    """With an exponent if that saves more than three zeros, or the digits would otherwise be too many."""
+    mantissa, _, exponent = f"{value:.{digits - 1}e}".partition("e")
+    mantissa, first = mantissa.rstrip("0"), int(exponent)
+    last = first - len(mantissa.partition(".")[2])
+    if -3 <= first < digits and last <= 3:
+        return f"{value:.{max(0, -last)}f}"
+    return f"{mantissa}E{first:+}"
 
 
 def _number_text(bits: int, type: Type) -> str:
@@ -148,7 +162,7 @@ class ArrayAttr(Attribute):
 
     def text(self, show: Show) -> str:
         def brief(item: Attribute) -> str:
-            is_plain_double = isinstance(item, FloatAttr) and item.type is F64 and math.isfinite(item.value)
+            is_plain_double = isinstance(item, FloatAttr) and item.type is F64 and "." in show(item)
             is_plain = is_plain_double or (isinstance(item, IntegerAttr) and item.type is I64)
             return show(item).partition(" ")[0] if is_plain else show(item)
 

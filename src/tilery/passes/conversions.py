@@ -56,7 +56,14 @@ _register(
 
 
 @register_pass("convert-to-llvm")
-def convert_to_llvm(root: Operation, context: Context, *, filter_dialects: tuple[str, ...] = ()) -> None:
+def convert_to_llvm(
+    root: Operation,
+    context: Context,
+    *,
+    filter_dialects: tuple[str, ...] = (),
+    dynamic: bool = False,
+    allow_pattern_rollback: bool = True,
+) -> None:
     """Left to the code generator."""
     context.leave_to_code_generator("convert-to-llvm")
 
@@ -166,7 +173,7 @@ def reconcile_unrealized_casts(root: Operation) -> None:
 
 
 @register_pass("test-lower-to-llvm")
-def lower_to_llvm(root: Operation, context: Context) -> None:
+def lower_to_llvm(root: Operation, context: Context, *, reassociate_fp_reductions: bool = False) -> None:
     """The pipeline of MLIR's integration tests: lowers to cf, and leaves the rest to the code generator."""
     from tilery.passes.runner import run_items
 

@@ -10,9 +10,11 @@ from tilery.passes.attempts import try_each
 @register_pass("linalg-generalize-named-ops")
 def _generalize_named_ops(root: Operation) -> None:
     """Turns every named structured op into a linalg.generic."""
+    from tilery.rewrite import apply_patterns
     from tilery.transforms.structured.loop_order import generalize_named_ops
 
     generalize_named_ops(root)
+    apply_patterns(root, [])
 
 
 @register_pass("linalg-specialize-generic-ops")
@@ -26,8 +28,11 @@ def _specialize_generic_ops(root: Operation) -> None:
 @register_pass("linalg-fuse-elementwise-ops")
 def _fuse_elementwise_ops(root: Operation) -> None:
     """Fuses each elementwise linalg.generic into the one linalg.generic that reads it."""
+    from tilery.rewrite import apply_patterns
     from tilery.transforms.structured.elementwise import fuse_elementwise_ops
+    from tilery.transforms.structured.forms import TRANSPOSED_CONSTANTS
 
+    apply_patterns(root, [TRANSPOSED_CONSTANTS])
     fuse_elementwise_ops(root)
 
 
@@ -108,7 +113,7 @@ def _block_pack_matmul(
 ) -> None:
     """Packs the operands of matrix products on tensors into blocks, and unpacks the results."""
     from tilery.dialects import linalg
-    from tilery.rewrite import Rewriter
+    from tilery.rewrite import Rewriter, apply_patterns
     from tilery.transforms.structured.block_matmul import Layout, block_pack, is_matrix_product
 
     if len(block_factors) != 3 or len(mnk_padded_multiples) not in (0, 3) or sorted(mnk_order) != [0, 1, 2]:
@@ -126,6 +131,7 @@ def _block_pack_matmul(
         block_pack(rewriter, op, block_factors, layouts, allow_padding=allow_padding, **choices)
 
     try_each(filter(is_matrix_product, root.walk(linalg.StructuredOp)), pack)
+    apply_patterns(root, [])
 
 
 @register_pass("fold-tensor-subset-ops")

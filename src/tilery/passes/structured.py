@@ -21,20 +21,24 @@ def _convert_linalg_to_loops(root: Operation, *, carry_accumulators: bool = Fals
 def _convert_linalg_to_affine_loops(root: Operation) -> None:
     """Turns structured ops on memrefs into nests of affine.for."""
     from tilery.dialects import linalg
+    from tilery.rewrite import apply_patterns
     from tilery.transforms.structured.other_loops import convert_to_affine_loops
 
     _keep_sums_accurate(root)
     try_each(root.walk(linalg.StructuredOp, post_order=True), convert_to_affine_loops)
+    apply_patterns(root, [])
 
 
 @register_pass("convert-linalg-to-parallel-loops")
 def _convert_linalg_to_parallel_loops(root: Operation) -> None:
     """Turns structured ops on memrefs into scf.parallel, and scf.for where they reduce."""
     from tilery.dialects import linalg
+    from tilery.rewrite import apply_patterns
     from tilery.transforms.structured.other_loops import convert_to_parallel_loops
 
     _keep_sums_accurate(root)
     try_each(root.walk(linalg.StructuredOp, post_order=True), convert_to_parallel_loops)
+    apply_patterns(root, [])
 
 
 def _keep_sums_accurate(root: Operation) -> None:

@@ -36,15 +36,16 @@ class Naming:
         results = op.results
         if not results:
             return
-        if self._use_hints and isinstance(op, Op) and (hint := op.result_name(results[0])):
-            self.values[results[0]] = self._unique(hint)
-            for result in results[1:]:
-                self.values[result] = self._unique(op.result_name(result) or "result")
-        elif len(results) == 1:
-            self.values[results[0]] = self._numbered()
-        else:
-            name = self._numbered()
-            self.values.update((result, f"{name}#{result.index}") for result in results)
+        # A result without a name joins the group of the one before it: %loops:2.
+        groups: list[tuple[str, list[Value]]] = []
+        for result in results:
+            hint = op.result_name(result) if self._use_hints and isinstance(op, Op) else None
+            if hint or not groups:
+                groups.append((self._unique(hint) if hint else self._numbered(), []))
+            groups[-1][1].append(result)
+        for name, group in groups:
+            for position, result in enumerate(group):
+                self.values[result] = name if len(group) == 1 else f"{name}#{position}"
 
     def _name_region(self, region: Region) -> None:
         saved = (self._next_result, self._next_argument, self._next_suffix, len(self._taken))

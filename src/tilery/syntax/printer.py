@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from tilery import ir
 from tilery.ir import Op, Operation
 from tilery.ir.attributes import dictionary_text, quoted
@@ -35,10 +37,8 @@ class Printer(OpPrinter):
 
     def operation(self, op: Operation) -> None:
         if op.results:
-            name = self.value(op.results[0])
-            if len(op.results) > 1:
-                name = f"{name[:-2]}:{len(op.results)}" if name.endswith("#0") else self.values(op.results)
-            self.write(f"{name} = ")
+            names = self.value(op.results[0]) if len(op.results) == 1 else self._result_groups(op)
+            self.write(f"{names} = ")
         assert isinstance(op, Op)
         syntax = formats.syntax_of(type(op))
         if self._generic or not syntax.is_custom:
@@ -49,6 +49,10 @@ class Printer(OpPrinter):
             syntax.print(op, self)
         if self._debug_info:
             self.write(f" loc({_location_text(op.loc)})")
+
+    def _result_groups(self, op: Operation) -> str:
+        counts = Counter(self.value(result).partition("#")[0] for result in op.results)
+        return ", ".join(name if count == 1 else f"{name}:{count}" for name, count in counts.items())
 
     def _generic_form(self, op: Op) -> None:
         self.write(f"{quoted(op.name)}({self.values(op.operands)})")

@@ -137,3 +137,11 @@ func.func private @twice(%a: memref<1xf32, strided<[?], offset: ?>>) {
   affine.store %y, %a[0] : memref<1xf32, strided<[?], offset: ?>>
   return
 }
+
+// -----
+// linalg-fuse-elementwise-ops => 0 linalg.transpose; 1 dense<[[[1, 7], [4, 10]], [[2, 8], [5, 11]], [[3, 9], [6, 12]]]>
+func.func @f(%b: tensor<3x2x2xi16>) -> tensor<3x2x2xi16> {
+  %a = arith.constant dense<[[[1, 2, 3], [4, 5, 6]], [[7, 8, 9], [10, 11, 12]]]> : tensor<2x2x3xi16>
+  %t = linalg.transpose ins(%a : tensor<2x2x3xi16>) outs(%b : tensor<3x2x2xi16>) permutation = [2, 1, 0]
+  return %t : tensor<3x2x2xi16>
+}

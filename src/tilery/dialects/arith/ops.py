@@ -134,6 +134,12 @@ class SubI(Overflowing, name="arith.subi"):
 class MulI(Overflowing, Commutative, name="arith.muli"):
     """Multiplies integers."""
 
+    def result_name(self, result: Value) -> str | None:
+        for scale, factor in (self.operands, reversed(self.operands)):
+            if scale.op and scale.op.name == "vector.vscale" and (n := ir.constant_int(factor)) is not None:
+                return f"c{n}_vscale"
+        return None
+
 
 class DivSI(Division, MaybeExact, name="arith.divsi"):
     """Divides signed integers, rounding toward zero."""

@@ -82,6 +82,9 @@ class ExpandShape(shaped.ExpandLike, name="tensor.expand_shape"):
     src = Operand(TENSOR)
     result = Result(TENSOR)
 
+    def result_name(self, result: Value) -> str:
+        return "expanded"
+
 
 class Reshape(shaped.ReshapeLike, name="tensor.reshape"):
     """The same elements in row-major order, with the sizes that another tensor holds."""

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from operator import mul
 
 from tilery.affine import is_permutation
+from tilery.dialects import arith, tensor
+from tilery.dialects.interfaces import ReifiesSizes, SizeOf
 from tilery.dialects.quantized import storage_type
 from tilery.dialects.tosa.base import (
     INTEGERS,
@@ -19,7 +21,8 @@ from tilery.dialects.tosa.base import (
     ranked,
     sizes_of,
 )
-from tilery.ir import DYNAMIC, Attr, IntegerType, Operand, Operands, Value
+from tilery.ir import DYNAMIC, Attr, Index, IntegerType, Operand, Operands, Value
+from tilery.rewrite import Rewriter
 from tilery.syntax import kinds
 
 INFERRED = -1
@@ -132,7 +135,7 @@ class Tile(Move, name="tosa.tile"):
         return [computed(mul, *pair) for pair in zip(sizes_of(self.input, len(counts)), counts)]
 
 
-class Transpose(Move, name="tosa.transpose"):
+class Transpose(Move, ReifiesSizes, name="tosa.transpose"):
     """Axis i of the result is axis `perms[i]`."""
 
     perms = Attr(kinds.I32_ARRAY)
@@ -142,6 +145,11 @@ class Transpose(Move, name="tosa.transpose"):
         if not is_permutation(self.perms) or len(shape) != len(self.perms):
             raise self.error(f"needs an order of the axes of {self.input.type}, but has {list(self.perms)}")
         return [shape[axis] for axis in self.perms]
+
+    def result_size(self, rewriter: Rewriter, dim: int, size_of: SizeOf) -> Index:
+        if not self.input.type.has_rank:
+            return rewriter.value(tensor.Dim(self.input, arith.constant(rewriter, self.perms[dim])))
+        return size_of(self.input, self.perms[dim])
 
 
 class Gather(Move, name="tosa.gather"):

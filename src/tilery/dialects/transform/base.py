@@ -43,6 +43,11 @@ class Step(Op):
     def consumed_operands(self) -> list[int]:
         return [field.locate(self).start for field in self.schema.operands if isinstance(field, Consumed)]
 
+    def result_name(self, result: Value) -> str | None:
+        fields = self.schema.results
+        starts = (field.name for field in fields if result in field.items(self)[:1])
+        return next(starts, None) if len(fields) > 1 else None
+
     def check_permutation(self, what: str, order: Sequence[int]) -> None:
         if not is_permutation(order):
             raise self.error(f"needs '{what}' to be a permutation, but it is {list(order)}")

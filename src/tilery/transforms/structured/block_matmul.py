@@ -61,4 +61,5 @@ def block_pack(
         if is_outer_transposed != layout.outer:
             outer[-2:] = reversed(outer[-2:])
         inner = [1, 0] if is_inner_transposed != layout.inner else [0, 1]
-        packed = pack_transpose(rewriter, packing, packed, outer, inner).op
+        packed, repacking, _ = pack_transpose(rewriter, packing, packed, outer, inner)
+        repacking.outer_dims_perm = repacking.outer_order  # stated even if it is the identity

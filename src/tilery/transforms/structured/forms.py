@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from tilery.affine import AffineMap
-from tilery.dialects import linalg, tensor
-from tilery.ir import Operation
+from tilery.dialects import arith, linalg, tensor
+from tilery.ir import DenseElements, Operation, row_major_strides
+from tilery.ir.attributes import storage_bytes
 from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.builders.views import collapsed, expanded_like
+from tilery.transforms.structured.layout.absorb import transposition
 
+TRANSPOSED_CONSTANTS = Patterns()
 REARRANGEMENTS_INTO_ELEMENTWISE = Patterns()
 
 
@@ -32,6 +35,23 @@ def read_before_a_rearrangement(op: linalg.Elementwise, rewriter: Rewriter) -> N
             )
             rewriter.replace(op, op.copy_with(inputs=inputs, given_maps=maps))
             return
+
+
+@TRANSPOSED_CONSTANTS.on(linalg.Transpose, linalg.Generic)
+def transpose_a_constant(op: linalg.StructuredOp, rewriter: Rewriter) -> None:
+    if (found := transposition(op)) is None or not isinstance(constant := found[0].constant, DenseElements):
+        return
+    source, permutation = found
+    type, data = op.result.type, constant.data
+    if not source.has_one_use or type.shape != tuple(constant.type.shape[axis] for axis in permutation):
+        return  # a second copy of a large constant costs more than it saves
+    if not constant.is_splat:
+        width, strides = storage_bytes(type.element), row_major_strides(constant.type.shape)
+        starts = [0]
+        for size, axis in zip(type.shape, permutation):
+            starts = [start + i * strides[axis] * width for start in starts for i in range(size)]
+        data = b"".join([data[start : start + width] for start in starts])
+    rewriter.replace(op, arith.Constant(DenseElements(data, type)))
 
 
 def drop_channel_multiplier(rewriter: Rewriter, op: Operation) -> None:

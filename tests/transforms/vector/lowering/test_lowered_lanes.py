@@ -206,3 +206,11 @@ def test_the_sets_work_together(seed):
 def test_mlir_accepts_the_results():
     modules = [scheduled(text, steps_for(*sets.split())) for text, sets, *_ in CASES]
     mlir_opt("\n// -----\n".join(map(str, modules)), "--split-input-file")
+
+
+@pytest.mark.parametrize("condition", [False, True])
+def test_a_choice_of_uniform_masks_is_a_broadcast(condition):
+    mask = vec([3], "i1")
+    constants = f"%t = arith.constant dense<true> : {mask}\n%f = arith.constant dense<false> : {mask}"
+    text = function(["i1"], mask, f"{constants}\n%r = arith.select %a, %t, %f : {mask}")
+    assert "arith.select" not in str(lowered(text, "materialize_masks", args=[condition]))

@@ -54,7 +54,7 @@ def unpack_no_more_than_the_slice(op: tensor.ExtractSlice, rewriter: Rewriter) -
         )
 
 
-def _transposition(op: Operation | None) -> tuple[Value, Sequence[int]] | None:
+def transposition(op: Operation | None) -> tuple[Value, Sequence[int]] | None:
     """The source and the permutation, if the op is a transpose or a linalg.generic that spells one."""
     if isinstance(op, linalg.Transpose):
         return op.input, op.permutation
@@ -88,7 +88,7 @@ def with_layout(
 
 @INTO_RELAYOUTS.on(linalg.Relayout)
 def absorb_an_earlier_transpose(op: linalg.Relayout, rewriter: Rewriter) -> None:
-    if found := _transposition(op.source.op):
+    if found := transposition(op.source.op):
         source, permutation = found
         if isinstance(op, linalg.Pack):
             layout = _with_plain_dims(op, permutation)
@@ -100,7 +100,7 @@ def absorb_an_earlier_transpose(op: linalg.Relayout, rewriter: Rewriter) -> None
 @INTO_RELAYOUTS.on(linalg.Transpose, linalg.Generic)
 def absorb_a_later_transpose(op: linalg.StructuredOp, rewriter: Rewriter) -> None:
     relayout = op.inputs[0].defined_by(linalg.Relayout) if len(op.inputs) == 1 else None
-    if relayout and (found := _transposition(op)):
+    if relayout and (found := transposition(op)):
         if isinstance(relayout, linalg.Pack):
             layout = permuted_layout(relayout, found[1])
         else:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from functools import cache
 
 from tilery.dialects import affine, arith, bounds, tensor, vector
 from tilery.dialects.vector import Position, windows
-from tilery.ir import INDEX, DenseElements, Index, Value
+from tilery.ir import FALSE, INDEX, TRUE, DenseElements, Index, Value, VectorType, scalar_of
 from tilery.rewrite import Patterns, Rewriter
-from tilery.transforms.vector.lowering.pieces import check_unrolling, replace_in_pieces
+from tilery.transforms.vector.lowering.pieces import MOST_PIECES, check_unrolling, replace_in_pieces
 
 MASKS_TO_ROWS = Patterns()
 MASKS_TO_COMPARISONS = Patterns()
@@ -26,10 +27,11 @@ def select_rows(op: vector.CreateMask, rewriter: Rewriter) -> None:
         return inside, arith.constant(rewriter, False, type)
 
     def row(at: Position) -> Value:
-        is_inside = arith.compare(rewriter, "slt", at[0], op.sizes[0])
-        return rewriter.value(arith.Select(is_inside, *choices()))
+        inside, outside = choices()
+        is_inside = arith.compare(rewriter, "sgt", op.sizes[0], at[0])
+        return rewriter.value(arith.Select(is_inside, inside, outside))
 
-    replace_in_pieces(rewriter, op, 1, row)
+    replace_in_pieces(rewriter, op, 1, row, on_zeros=True)
 
 
 @MASKS_TO_ROWS.on(vector.ConstantMask)
@@ -37,12 +39,12 @@ def spell_out_rows(op: vector.ConstantMask, rewriter: Rewriter) -> None:
     """Masks that are all true or all false have been folded already."""
     type, (count, *others) = op.result.type, op.mask_dim_sizes
     check_unrolling(op, vector.extents(type)[:1])
-    if not others:
-        lanes = DenseElements.of([i < count for i in range(type.num_elements)], type)
-        return rewriter.replace(op, arith.Constant(lanes))
+    if not others or (not vector.type_of(op.result).scalable and type.num_elements <= MOST_PIECES):
+        lanes = [all(map(operator.lt, at, op.mask_dim_sizes)) for at in vector.positions(type.shape)]
+        return rewriter.replace(op, arith.Constant(DenseElements.of(lanes, type)))
     inside = rewriter.value(vector.ConstantMask(others, result=vector.part_type(type, 1)))
     outside = arith.constant(rewriter, False, inside.type)
-    replace_in_pieces(rewriter, op, 1, lambda at: inside if at[0] < count else outside)
+    replace_in_pieces(rewriter, op, 1, lambda at: inside if at[0] < count else outside, on_zeros=True)
 
 
 @MASKS_TO_COMPARISONS.on(vector.CreateMask)
@@ -53,6 +55,14 @@ def compare_lane_numbers(op: vector.CreateMask, rewriter: Rewriter) -> None:
     numbers = type.with_element(INDEX)
     lanes = rewriter.value(vector.Step(result=numbers)) if type.rank else arith.constant(rewriter, 0, numbers)
     rewriter.replace(op, arith.CmpI("slt", lanes, vector.broadcast(rewriter, op.sizes[0], numbers)))
+
+
+@MASKS_TO_COMPARISONS.on(arith.Select)
+def broadcast_the_condition(op: arith.Select, rewriter: Rewriter) -> None:
+    """A choice between a mask that is all true and one that is all false."""
+    type, (condition, *choices) = op.result.type, op.operands
+    if isinstance(type, VectorType) and [scalar_of(each.constant) for each in choices] == [TRUE, FALSE]:
+        rewriter.replace(op, vector.broadcast(rewriter, condition, type))
 
 
 @MASKS_TO_COMPARISONS.on(vector.Transfer)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from tilery.dialects import ub, vector
+from tilery.dialects import arith, ub, vector
 from tilery.dialects.vector import Extent, Position, part_type, positions
 from tilery.ir import Operation, Type, Value, VectorType
 from tilery.rewrite import Rewriter
@@ -38,11 +38,16 @@ def inserted_parts(value: Value, depth: int) -> dict[Position, Value]:
     return found
 
 
-def assemble(rewriter: Rewriter, type: Type, depth: int, piece: Callable[[Position], Value]) -> Value:
-    """The value that has `piece(position)` at each position in its first `depth` dimensions."""
+def assemble(
+    rewriter: Rewriter, type: Type, depth: int, piece: Callable[[Position], Value], *, on_zeros: bool = False
+) -> Value:
+    """The value that has `piece(position)` at each position in its first `depth` dimensions.
+
+    The pieces overwrite poison or zeros, whichever MLIR's pattern for the op starts from.
+    """
     if not depth:
         return vector.broadcast(rewriter, piece(()), type)
-    whole = rewriter.value(ub.Poison(result=type))
+    whole = arith.constant(rewriter, 0, type) if on_zeros else rewriter.value(ub.Poison(result=type))
     for position in positions(type.shape[:depth]):
         whole = rewriter.value(vector.Insert(piece(position), whole, (), position))
     return whole
@@ -59,11 +64,17 @@ def replace_with_assembled(rewriter: Rewriter, op: Operation, whole: Value, dept
 
 
 def replace_in_pieces(
-    rewriter: Rewriter, op: Operation, depth: int, piece: Callable[[Position], Value]
+    rewriter: Rewriter,
+    op: Operation,
+    depth: int,
+    piece: Callable[[Position], Value],
+    *,
+    on_zeros: bool = False,
 ) -> None:
     """Replaces an op of one result with what `assemble` builds."""
     check_unrolling(op, vector.extents(op.result.type)[:depth])
-    replace_with_assembled(rewriter, op, assemble(rewriter, op.result.type, depth, piece), depth)
+    whole = assemble(rewriter, op.result.type, depth, piece, on_zeros=on_zeros)
+    replace_with_assembled(rewriter, op, whole, depth)
 
 
 def without_dims(type: Type, dropped: Sequence[int]) -> VectorType:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from tilery.affine import invert_permutation
@@ -55,7 +56,7 @@ def multiply_row_by_row(op: vector.OuterProduct, rewriter: Rewriter) -> None:
         mask = op.region_mask and part(here, op.region_mask, at)
         return _multiply_into(here, op.kind, lhs, rhs, known.get(at) or part(here, op.acc, at), mask)
 
-    replace_with_assembled(rewriter, op.outer, assemble(here, type, depth, row), depth)
+    replace_with_assembled(rewriter, op.outer, assemble(here, type, depth, row, on_zeros=True), depth)
 
 
 class _Space(NamedTuple):
@@ -130,29 +131,27 @@ def _lower_contraction(rewriter: Rewriter, op: vector.Contraction, strategy: str
     check_unrolling(op, [extents[d] for d in across + along])
 
     here = rewriter.before(op.outer)
-    wide = [
-        here.value(widening(x, result=x.type.with_element(element))) if widening else x
-        for x in (op.lhs, op.rhs)
-    ]
-    lhs, rhs = (Sliced(here, x, dims, across + along, inner) for x, dims in zip(wide, (left, right)))
+    lhs, rhs = (
+        Sliced(here, x, dims, across + along, inner) for x, dims in zip((op.lhs, op.rhs), (left, right))
+    )
     mask = op.region_mask and Sliced(here, op.region_mask, sorted(extents), across + along, inner)
     acc = Sliced(here, op.acc, kept, across, inner)
     is_outer_product = strategy == "outerproduct" and space.is_outer_product(inner)
 
-    def spread(factor: Sliced, point: Position) -> Value:
-        if not inner:
-            return factor.at(point)
-        return vector.spread(
-            here, factor.at(point), [*map(inner.index, factor.dims)], [extents[d] for d in inner]
-        )
+    @cache
+    def widened(x: Value) -> Value:
+        return here.value(widening(x, result=x.type.with_element(element))) if widening else x
+
+    def spread(x: Value, dims: Sequence[int]) -> Value:
+        return vector.spread(here, x, [*map(inner.index, dims)], [extents[d] for d in inner]) if inner else x
 
     def step(point: Position, total: Value) -> Value:
+        first, second = (rhs, lhs) if is_outer_product and inner[0] not in left else (lhs, rhs)
+        a, b = map(widened, (first.at(point), second.at(point)))
         enabled = mask.at(point) if mask else None
         if is_outer_product:
-            first, second = (lhs, rhs) if inner[0] in left else (rhs, lhs)
-            product = vector.OuterProduct(first.at(point), second.at(point), total, op.kind)
-            return vector.masked(here, product, enabled).result
-        factors = spread(lhs, point), spread(rhs, point)
+            return vector.masked(here, vector.OuterProduct(a, b, total, op.kind), enabled).result
+        factors = spread(a, first.dims), spread(b, second.dims)
         if acc.dims == inner:
             return _multiply_into(here, op.kind, *factors, total, enabled)
         reduction = vector.Reduction(op.kind, vector.combine(here, "mul", *factors), total)
@@ -164,6 +163,6 @@ def _lower_contraction(rewriter: Rewriter, op: vector.Contraction, strategy: str
             total = step(at + rest, total)
         return total
 
-    whole = assemble(here, acc.value.type, len(across), piece)
+    whole = assemble(here, acc.value.type, len(across), piece, on_zeros=True)
     order = invert_permutation([kept.index(d) for d in across + acc.dims])
     rewriter.replace(op.outer, vector.transpose(here, whole, order))

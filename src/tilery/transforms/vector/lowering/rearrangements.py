@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from functools import cache
+from itertools import takewhile
 
 from tilery.affine import invert_permutation
-from tilery.dialects import ub, vector
+from tilery.dialects import arith, ub, vector
 from tilery.dialects.vector import Position, offset_of, positions
-from tilery.ir import F32, Operation, Type, Value, VectorType
+from tilery.ir import F32, Operation, Value, VectorType
 from tilery.rewrite import Patterns, Rewriter
 from tilery.transforms.vector.lowering.pieces import (
     assemble,
@@ -156,21 +157,23 @@ def _cast_rows(rewriter: Rewriter, op: vector.ShapeCast) -> None:
 @BIT_CASTS.on(vector.BitCast)
 @INTERLEAVES.on(vector.Interleave, vector.Deinterleave)
 def row_by_row(op: Operation, rewriter: Rewriter) -> None:
-    """Unrolls an op that treats each innermost row apart from the others."""
-    depth = op.results[0].type.rank - 1
-    if depth < 1:
+    """Unrolls an op that treats each innermost row apart from the others, up to a scalable dimension."""
+    leading = vector.extents(op.results[0].type)[:-1]
+    fixed = list(takewhile(lambda extent: not extent[1], leading))
+    if not fixed:
         return
-    check_unrolling(op, vector.extents(op.results[0].type)[:depth])
-    types = [vector.part_type(result.type, depth) for result in op.results]
-
-    @cache
-    def row(at: Position) -> Operation:
-        return rewriter.insert(op.create([part(rewriter, x, at) for x in op.operands], types, dict(op.attrs)))
-
-    def whole(index: int, type: Type) -> Value:
-        return assemble(rewriter, type, depth, lambda at: row(at).results[index])
-
-    rewriter.replace(op, [whole(result.index, result.type) for result in op.results])
+    check_unrolling(op, fixed)
+    types = [vector.part_type(result.type, len(fixed)) for result in op.results]
+    wholes = [
+        rewriter.value(ub.Poison(result=result.type))
+        if isinstance(op, vector.BitCast)
+        else arith.constant(rewriter, 0, result.type)
+        for result in op.results
+    ]
+    for at in positions([size for size, _ in fixed]):
+        row = rewriter.insert(op.create([part(rewriter, x, at) for x in op.operands], types, dict(op.attrs)))
+        wholes = [rewriter.value(vector.Insert(*pair, (), at)) for pair in zip(row.results, wholes)]
+    rewriter.replace(op, wholes)
 
 
 @INTERLEAVES_TO_SHUFFLES.on(vector.Interleave)

@@ -31,9 +31,8 @@ def _sliced(
     """The source and the mask."""
     dims = vector.extents(op.source.type)
     check_unrolling(op, [dims[d] for d in outer])
-    source = Sliced(rewriter, op.source, range(len(dims)), outer, inner)
-    mask = op.region_mask
-    return source, None if mask is None else Sliced(rewriter, mask, range(len(dims)), outer, inner)
+    mask = Sliced(rewriter, op.region_mask, range(len(dims)), outer, inner) if op.region_mask else None
+    return Sliced(rewriter, op.source, range(len(dims)), outer, inner), mask
 
 
 @INNER_PARALLEL.on(vector.MultiDimReduction)
@@ -70,7 +69,7 @@ def reduce_rows(op: vector.MultiDimReduction, rewriter: Rewriter) -> None:
         reduction = vector.Reduction(op.kind, flat(source.at(at)), part(here, op.acc, at))
         return vector.masked(here, reduction, flat(mask.at(at)) if mask else None).result
 
-    rewriter.replace(op.outer, assemble(here, op.result.type, len(kept), lane))
+    rewriter.replace(op.outer, assemble(here, op.result.type, len(kept), lane, on_zeros=True))
 
 
 @SCANS.on(vector.Scan)

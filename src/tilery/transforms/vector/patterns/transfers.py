@@ -56,6 +56,12 @@ def write_in_order(op: vector.TransferWrite, rewriter: Rewriter) -> None:
 
 
 @MASKS_AS_OPERANDS.on(vector.Mask)
+def drop_an_empty_mask(op: vector.Mask, rewriter: Rewriter) -> None:
+    if op.masked_op is None and op.passthru is None:
+        rewriter.replace(op, rewriter.inline_body(op.body.block, ()))
+
+
+@MASKS_AS_OPERANDS.on(vector.Mask)
 def take_the_mask_as_an_operand(op: vector.Mask, rewriter: Rewriter) -> None:
     inner = op.masked_op
     if not isinstance(inner, vector.Transfer | vector.Gather) or inner.base.type.element.rank:
