@@ -3,9 +3,11 @@
 import numpy as np
 
 import tilery
+from tilery.driver.pipeline import PIPELINE, run_passes
 from tilery.frontends import tensors
 from tilery.passes.context import Context
 from tilery.passes.runner import parse_pass, run_pass
+from tilery.target.processor import AVX512
 from tilery.transforms.sums.policy import require_accurate_sums
 
 
@@ -54,6 +56,15 @@ def after(module, *passes):
     require_accurate_sums(module)
     for name in passes:
         run_pass(module, parse_pass(name), Context(threads=2))
+    return tilery.parse(module)
+
+
+def with_kernels(module, target=AVX512):
+    """A copy that has been through the pipeline, until its kernels are built."""
+    module = module.clone()
+    run_passes(
+        module, PIPELINE[: PIPELINE.index("tilery-build-kernels") + 1], Context(target=target, threads=2)
+    )
     return tilery.parse(module)
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import cached_property
 
+from tilery.analysis.lookups import lookups_of
 from tilery.autoschedule.planning import plan_kernel
 from tilery.autoschedule.splitting import split_factor
+from tilery.autoschedule.stencils import stencil_tile
 from tilery.autoschedule.workload import Workload
 from tilery.transforms.structured.kernel import Plan
 
@@ -26,7 +28,8 @@ class Choices:
         return proposed
 
     def plan(self, workload: Workload, threads: int) -> Plan:
-        key = (workload.features, threads)
+        tile = stencil_tile(workload)
+        key = (workload.features, lookups_of(workload.op), tile, threads)
         if key not in self._plans:
-            self._plans[key] = plan_kernel(workload, threads)
+            self._plans[key] = plan_kernel(workload, threads, tile)
         return self._plans[key]

@@ -173,6 +173,8 @@ def _why_too_few_loops(root: Workload, producer: Workload, loops: LoopMap, threa
     """With the producer, the group's tiles could be cut only along these loops."""
     if any(each.contiguous in loops.values() and len(each.loops) > len(loops) for each in producer.inputs):
         return "the tiles would cut across the rows that it reads"
+    if not producer.reduced and root.outputs[0].contiguous in loops:
+        return "the tiles would cut across the rows of the result"
     if not keeps_threads_busy(root.volume(loops), threads):
         return "too few tiles would be left for the threads"
     return None

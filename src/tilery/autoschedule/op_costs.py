@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilery.dialects import arith, linalg, tensor
+from tilery.dialects import arith, linalg
 from tilery.ir import BF16, F16, Operation
 from tilery.target.costs import OpCosts
 
@@ -25,8 +25,6 @@ def _op_cost(op: Operation, costs: OpCosts) -> float:
         return costs.widen
     if isinstance(op, arith.Division):
         return costs.integer_divide
-    if isinstance(op, tensor.Extract):
-        return costs.gather
     match op.name:
         case "arith.maximumf" | "arith.minimumf" | "arith.maxnumf" | "arith.minnumf":
             return costs.float_min_max

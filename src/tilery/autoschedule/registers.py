@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tilery.analysis.lookups import Lookup, lookups_of
 from tilery.autoschedule.sizes import ceil_div
 from tilery.autoschedule.tile_costs import estimate_cycles
 from tilery.autoschedule.workload import Workload
@@ -28,8 +30,30 @@ def choose_tile(workload: Workload) -> RegisterTile:
 
 
 def ranked_tiles(workload: Workload) -> list[RegisterTile]:
-    tiles = (RegisterTile(*each, estimate_cycles(workload, *each)) for each in _candidates(workload))
+    lookups = lookups_of(workload.op)
+    tiles = (
+        RegisterTile(*each, estimate_cycles(workload, *each) + _gathering_cycles(workload, lookups, *each))
+        for each in _candidates(workload)
+    )
     return sorted(tiles, key=lambda tile: tile.cycles)
+
+
+def _gathering_cycles(
+    workload: Workload, lookups: Sequence[Lookup], lanes: int, sizes: tuple[int, ...]
+) -> float:
+    """Beyond those of plain loads, which do for one element or for a run of them."""
+    costs, spanned = workload.target.op_costs, {loop for loop, size in enumerate(sizes) if size > 1}
+    additions = 0.0  # for each element
+    for lookup in lookups:
+        rows, columns = lookup.rows & spanned, lookup.columns & spanned
+        if not rows and columns <= {lanes} & {lookup.run}:
+            continue
+        if columns == {lanes} and lanes not in rows:
+            sharing = math.prod(sizes[loop] for loop in rows)
+            additions += (1 + costs.permutation / sharing) / min(sizes[lanes], workload.vector_width)
+        else:
+            additions += costs.gathered_lane
+    return additions * workload.volume(range(len(sizes))) / workload.target.core.vector_pipes
 
 
 def why_scalar(workload: Workload) -> str:

@@ -23,6 +23,7 @@ from tilery.transforms.vector.vectorize import vectorize
 _OP, _PARAMETER = "!transform.any_op", "!transform.any_param"
 _NUMBERING_PASSES = (
     "tilery-simplify-graph",
+    "tilery-unroll-windows",
     "tilery-prepare",
     "tilery-make-versions",
     "tilery-fuse-groups",

@@ -6,8 +6,11 @@ import math
 
 from tilery.analysis.windows import windows_of
 from tilery.autoschedule.chains import find_chains, open_ops
+from tilery.autoschedule.planning import plan_kernel
 from tilery.autoschedule.script import Script
 from tilery.autoschedule.sizes import ceil_div
+from tilery.autoschedule.stencils import stencil_tile
+from tilery.autoschedule.workload import Workload, is_on_one_thread
 from tilery.dialects import linalg, tensor
 from tilery.ir import DYNAMIC, UNIT, Operation, Refusal
 from tilery.ir.remarks import Missed, remark
@@ -15,8 +18,9 @@ from tilery.passes.context import Context
 from tilery.target.processor import Target
 from tilery.transforms.graph.chains import CHAIN, CHAIN_TILE
 from tilery.transforms.graph.winograd import POINTS, RESULTS, TAPS, WINOGRAD, as_convolution
+from tilery.transforms.structured.kernel import PLAN, Plan, obstacle
+from tilery.transforms.structured.padded_inputs import absorbing_readers
 from tilery.transforms.structured.schedule_attributes import NUMBER, SIZES
-from tilery.transforms.structured.unrolled_windows import MOST_TAPS, can_unroll_window
 
 _ASSUMED_SIDE = 28  # of an image whose sizes are dynamic
 _LEAST_GAIN = 1.25  # times as fast, for which Winograd's algorithm is worth its code and its larger weights
@@ -48,8 +52,37 @@ def schedule_windows(script: Script, target: Target, threads: int) -> None:
         script.run_pass("tilery-fuse-chains")
     if chained.intersection(convolutions):
         script.run_pass("tilery-use-winograd", Context(target=target))
-    if any(can_unroll_window(op, MOST_TAPS) for op in module.walk(linalg.StructuredOp)):
-        script.run_pass("tilery-unroll-windows")
+    script.run_pass("tilery-unroll-windows")
+    if target.has_masked_loads:
+        _absorb_pads(script, target, threads)
+
+
+def _absorb_pads(script: Script, target: Target, threads: int) -> None:
+    """The readers are planned first, while their maps still show what they read."""
+    plans: dict[linalg.StructuredOp, Plan] = {}
+    for pad in script.module.walk(tensor.Pad):
+        if _is_written_in_place(pad):
+            continue
+        workloads = [Workload(op, target, strict=False) for op in absorbing_readers(pad)]
+        tiles = [stencil_tile(workload, is_padded=True) for workload in workloads]
+        planned = {
+            each.op: plan_kernel(each, 1 if is_on_one_thread(each.op) else threads, tile)
+            for each, tile in zip(workloads, tiles)
+            if tile and PLAN not in each.op.attrs
+        }
+        if len(planned) == len(workloads) and not any(obstacle(*pair) for pair in planned.items()):
+            plans |= planned
+    for op, plan in plans.items():
+        script.annotate(op, PLAN, plan.attribute())
+    if plans:
+        script.run_pass("tilery-absorb-pads")
+
+
+def _is_written_in_place(pad: tensor.Pad) -> bool:
+    """Whether the op that computes the source can write it between the padding."""
+    producer = pad.source.defined_by(linalg.StructuredOp)
+    users = [user for user in pad.source.users if not isinstance(user, tensor.Dim)]
+    return producer is not None and producer.parent is pad.parent and users == [pad]
 
 
 def _may_overlap(op: Operation) -> bool:

@@ -36,6 +36,7 @@ Groups = Sequence[Sequence[int]]
 
 CAST_FORMAT = "$source attr-dict `:` type($source) `to` type($result)"
 INDEX_OR_INTEGER = constraints.SIGNLESS | constraints.INDEX
+ALONG_ROW = "tilery.along_row"  # marks a gather whose lanes are all enabled, and stay in the row of its start
 CHECKED = "tilery.checked"  # marks an access to a memref whose indices must be checked at run time
 
 

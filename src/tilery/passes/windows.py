@@ -48,6 +48,18 @@ def use_winograd(root: Operation, context: Context) -> None:
 @register_pass("tilery-unroll-windows")
 def unroll_windows(root: Operation, *, most_taps: int = 25) -> None:
     """Makes elementwise each pooling, depthwise convolution or stencil with at most `most-taps` taps."""
+    from tilery.transforms.graph import preparation
     from tilery.transforms.structured import unrolled_windows
+    from tilery.transforms.structured.schedule_attributes import number_ops
 
-    unrolled_windows.unroll_small_windows(root, most_taps)
+    for op in unrolled_windows.unroll_small_windows(root, most_taps):
+        preparation.fuse_into_reader(op)
+    number_ops(root)
+
+
+@register_pass("tilery-absorb-pads")
+def absorb_pads(root: Operation) -> None:
+    """Lets elementwise ops that have their plans look up the source of a pad, which is then never made."""
+    from tilery.transforms.structured import padded_inputs
+
+    padded_inputs.absorb_pads(root)

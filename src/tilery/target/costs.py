@@ -40,7 +40,8 @@ class OpCosts:
     square_root: float = 10
     reciprocal_square_root: float = 18
     math_function: float = 20  # exp, tanh and the like
-    gather: float = 30
+    permutation: float = 8  # to check a vector of indices into a row, and make it ready to permute the row
+    gathered_lane: float = 3  # for each lane of a vector that is looked up by itself
     integer_divide: float = 60
     power: float = 115
 

@@ -43,6 +43,11 @@ class Target:
     memory: Memory = field(default_factory=Memory)
     prefetcher: Prefetcher = field(default_factory=Prefetcher)
 
+    @property
+    def has_masked_loads(self) -> bool:
+        """Whether leaving out some lanes of a load costs next to nothing, as it does from AVX on."""
+        return self.vector_bytes >= 32
+
 
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 

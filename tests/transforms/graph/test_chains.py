@@ -54,14 +54,14 @@ def test_tiles_pad_their_own_parts():
 
 def test_shifted_slices_share_one_tile_of_their_source():
     def blur(net):
-        x = net.argument(18, 16) * 3
+        x = tensors.exp(net.argument(18, 16))
         return tensors.narrow(x, 0, 0, 16) + tensors.narrow(x, 0, 1, 16) + tensors.narrow(x, 0, 2, 16)
 
     module, arguments = built(blur)
     fused = chained(module, lambda root: [4, 0])
     assert [op.results[0].type.shape for op in fused.walk(linalg.Generic)] == [(6, 16), (4, 16)]
-    x = arguments[0] * 3
-    assert np.array_equal(tilery.interpret(fused).main(*arguments), x[:-2] + x[1:-1] + x[2:])
+    x = np.exp(arguments[0])
+    assert_same_answers(x[:-2] + x[1:-1] + x[2:], tilery.interpret(fused).main(*arguments))
 
 
 def test_a_reduced_loop_is_not_cut():

@@ -12,13 +12,13 @@ from tilery.codegen.cells import Held
 from tilery.codegen.function import Function, emits
 from tilery.codegen.lanes import Unsupported
 from tilery.codegen.offsets import ONE, ZERO, Offset, Point
-from tilery.codegen.vectors import views
-from tilery.codegen.vectors.recipe import SCATTERED, Vec, pieces, uniform
+from tilery.codegen.vectors import shuffles, views
+from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, Vec, pieces, uniform
 from tilery.codegen.vectors.storage import evaluated, overwrite, scratch_window, settle
 from tilery.codegen.vectors.window import Window, address
 from tilery.codegen.writer import Code
 from tilery.dialects import memref, vector
-from tilery.dialects.shaped import CHECKED
+from tilery.dialects.shaped import ALONG_ROW, CHECKED
 from tilery.ir import I64, Type, Value
 
 
@@ -69,9 +69,10 @@ def emit_transfer_read(f: Function, op: vector.TransferRead) -> Held:
 def emit_transfer_write(f: Function, op: vector.TransferWrite) -> None:
     value = f.vector(op.operands[0])
     window, axes = _transfer_window(f, op, value.shape)
-    overwrite(
-        f.code, window, views.view(value, window.shape, [axes.index(i) for i in range(len(window.shape))])
-    )
+    value = views.view(value, window.shape, [axes.index(i) for i in range(len(window.shape))])
+    if axes and axes[-1] == len(axes) - 2:  # its own lanes run along that axis
+        window, value = shuffles.interleaved(f.code, window, value)
+    overwrite(f.code, window, value)
 
 
 def _trailing_window(f: Function, op: Any, type: Type) -> Window:
@@ -152,6 +153,8 @@ def emit_gather(f: Function, op: vector.Gather) -> Held:
     mask = _mask(f, op.mask)
     other = f.vector(op.pass_thru)
     assert mask is not None
+    if ALONG_ROW in op.attrs and CHECKED not in op.attrs and indices.element.bits == 64:
+        return _gather_along_row(f.code, buffer, origin, indices)
 
     def compute(code: Code, at: Point, axis: int, count: int) -> str:
         if count > 1:
@@ -165,6 +168,25 @@ def emit_gather(f: Function, op: vector.Gather) -> Held:
     result = Vec(other.shape, element, costs, compute, [indices, mask, other], reads_memory=True)
     # Each lane is checked as it is read, whether or not anything uses it.
     return evaluated(f.code, result) if CHECKED in op.attrs else result
+
+
+def _gather_along_row(code: Code, buffer: Buffer, origin: Point, indices: Vec) -> Vec:
+    row, element, stride = buffer.address(code, origin), buffer.element, buffer.strides[-1]
+    can_permute = code.target.has_masked_loads and stride == ONE and element.bits in (32, 64)
+
+    def compute(code: Code, at: Point, axis: int, count: int) -> str:
+        if count == 1:
+            offset = offsets.multiply(code, Offset.of(indices.fetch(code, at)), stride)
+            return lanes.load(code, element, 1, address(code, row, element, offset))
+        if not can_permute or count != lanes.native_count(code, element):
+            return result.fetch_by_lane(code, at, axis, count)
+        length, run = buffer.sizes[-1].minus(origin[-1]), indices.fetch(code, at, axis, count)
+        return shuffles.gathered_from_row(code, row, length, element, run, count)
+
+    result = Vec(
+        indices.shape, element, [CONTIGUOUS] * len(indices.shape), compute, [indices], reads_memory=True
+    )
+    return result
 
 
 @emits(vector.Scatter)

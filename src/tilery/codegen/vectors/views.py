@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tilery.codegen import lanes, offsets
-from tilery.codegen.offsets import ZERO, Offset, Point
+from tilery.codegen.offsets import ZERO, Offset, Point, moved
 from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, UNIFORM, Vec, lane_axis
 from tilery.codegen.writer import Code
 from tilery.ir import Type, row_major_strides
+
+MOST_INTERLEAVED = 8  # rows whose lanes take turns in memory, for which shuffles beat single accesses
 
 
 def view(source: Vec, shape: Sequence[int], axes: Sequence[int | None], origin: Point | None = None) -> Vec:
@@ -77,7 +79,8 @@ def reshaped(source: Vec, shape: Sequence[int]) -> Vec:
                 rest, inner[i] = offsets.divide(code, rest, source.shape[i])
         along = by_stride.get(strides[axis]) if count > 1 else 0
         if along is None:
-            return result.fetch_by_lane(code, at, axis, count)
+            spaced = _every_nth(code, source, tuple(inner), strides[axis], count)
+            return spaced or result.fetch_by_lane(code, at, axis, count)
         if count > 1:
             position, size = inner[along], source.shape[along]
             if position.terms and (position.divisor % count or size % count):
@@ -88,6 +91,29 @@ def reshaped(source: Vec, shape: Sequence[int]) -> Vec:
 
     costs = [max(source.costs[by_stride[s]], CONTIGUOUS) if s in by_stride else SCATTERED for s in strides]
     result = Vec(shape, source.element, costs, compute, [source], is_view=True)
+    return result
+
+
+def _every_nth(code: Code, source: Vec, at: Point, step: int, count: int) -> str | None:
+    """Lanes a small `step` apart in the source's last axis: picked from whole runs of one row."""
+    axis, first = len(at) - 1, at[-1].constant % step
+    is_within = at[-1].static is not None and at[-1].constant - first + step * count <= source.shape[axis]
+    if step > MOST_INTERLEAVED or source.costs[axis] >= SCATTERED or not is_within:
+        return None
+    runs = [source.fetch(code, moved(at, axis, i * count - first), axis, count) for i in range(step)]
+    return picked(code, source.element, runs, count, range(first, step * count, step))
+
+
+def picked(code: Code, element: Type, runs: Sequence[str], count: int, places: Sequence[int]) -> str:
+    """The lanes at those places in the runs, which have `count` each and are numbered through."""
+    type, result = lanes.llvm_type(element, count), runs[0]
+    picks: list[int | None] = [place if place < count else None for place in places]
+    for number, run in enumerate(runs[1:], 1):
+        picks = [
+            count + place % count if place // count == number else pick for place, pick in zip(places, picks)
+        ]
+        result = lanes.shuffle(code, type, result, run, picks)
+        picks = [None if pick is None else lane for lane, pick in enumerate(picks)]
     return result
 
 

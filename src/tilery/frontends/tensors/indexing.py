@@ -13,7 +13,7 @@ from tilery.frontends.tensors.elementwise import where
 from tilery.frontends.tensors.emission import Emitter
 from tilery.frontends.tensors.nodes import View
 from tilery.frontends.tensors.scalars import as_index
-from tilery.frontends.tensors.sizes import Shape, Size
+from tilery.frontends.tensors.sizes import Shape, Size, volume
 from tilery.frontends.tensors.tensor import (
     Tensor,
     alike,
@@ -30,6 +30,8 @@ from tilery.rewrite import Rewriter
 Combine = Callable[[Tensor, Tensor], Tensor]
 """Takes the old element and the new one."""
 
+_FEW = 4  # for a table this many times as large as what is read, scattered reads beat transposing it
+
 
 def wrap_negative(positions: Tensor, size: Size) -> Tensor:
     """As int64. Negative ones count from the end."""
@@ -41,6 +43,8 @@ def gather(x: Tensor, positions: Sequence[Tensor]) -> Tensor:
     """`x[p0, p1, ...]`, with a tensor of positions for each axis. They broadcast to the result's shape."""
     if not positions:
         return x
+    if (source := _transposed_source(x, positions)) is not None:
+        return gather(*source)
 
     def compute(rewriter: Rewriter, *values: Value) -> Value:
         *elements, table = values
@@ -48,6 +52,20 @@ def gather(x: Tensor, positions: Sequence[Tensor]) -> Tensor:
         return rewriter.value(tensor.Extract(table, indices))
 
     return pointwise("gather", positions, x.dtype, compute, [x])
+
+
+def _transposed_source(x: Tensor, positions: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]] | None:
+    """What `x` is a transposition of, and the positions in that; None if a transposed copy pays."""
+    view = x.node
+    if not isinstance(view, View) or not isinstance(view.source, Tensor) or view.source.rank != x.rank:
+        return None
+    order = [each.value for each in view.subscripts if each.is_dim]
+    if sorted(order) != list(range(x.rank)) or view.source.shape != tuple(x.shape[axis] for axis in order):
+        return None
+    read, whole = volume(broadcast_shapes(*(each.shape for each in positions))), volume(x.shape)
+    if order[-1] != x.rank - 1 and isinstance(read, int) and isinstance(whole, int) and read * _FEW > whole:
+        return None
+    return view.source, [positions[axis] for axis in order]
 
 
 def _positions_for_all_axes(x: Tensor, positions: Sequence[Tensor | None]) -> tuple[list[Tensor], Shape]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilery.analysis.graph_roles import free_ops
 from tilery.analysis.loop_roles import writes_each_element_once
-from tilery.dialects import arith, linalg
+from tilery.dialects import arith, linalg, tensor
 from tilery.ir import Operation, Refusal
 from tilery.ir.remarks import Missed, remark, retract_remarks
 from tilery.rewrite import Rewriter, canonicalize
@@ -62,6 +62,14 @@ def _fuse_elementwise_ops(root: Operation) -> None:
     for op in reversed(root.walk(linalg.StructuredOp)):
         if op.parent is not None and op.on_tensors:
             _absorb_producers(Rewriter(), op)
+
+
+def fuse_into_reader(op: linalg.StructuredOp) -> None:
+    """If just one elementwise op reads the op, and that pays."""
+    readers = {user for result in op.results for user in result.users if not isinstance(user, tensor.Dim)}
+    reader = readers.pop() if len(readers) == 1 else None
+    if isinstance(reader, linalg.StructuredOp) and writes_each_element_once(reader):
+        _absorb_producers(Rewriter(), reader)
 
 
 def _absorb_producers(rewriter: Rewriter, op: linalg.StructuredOp) -> None:

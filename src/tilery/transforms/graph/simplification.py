@@ -8,6 +8,7 @@ from tilery.rewrite import Rewriter, canonicalize
 from tilery.transforms.graph.constant_arrays import fold_rearranged_constants
 from tilery.transforms.graph.layouts import choose_layouts
 from tilery.transforms.graph.preparation import fold_and_fuse
+from tilery.transforms.graph.stages import merge_stages
 from tilery.transforms.structured.schedule_attributes import number_ops
 from tilery.transforms.structured.unit_dims import drop_from_pad
 
@@ -18,6 +19,7 @@ def simplify_graph(root: Operation, *, layouts: bool = True) -> None:
     for op in root.walk(tensor.Pad):
         drop_from_pad(Rewriter().before(op), op, via_slices=False)
     fold_and_fuse(root)
+    merge_stages(root)
     fold_rearranged_constants(root)
     canonicalize(root)
     number_ops(root)

@@ -18,8 +18,6 @@ from tilery.transforms.structured.loop_order import fitted_to_loops, index_at, n
 from tilery.transforms.sums.policy import wants_accurate_sums
 from tilery.transforms.sums.widening import accumulations_to_widen
 
-MOST_TAPS = 25  # by default
-
 
 def can_unroll_window(op: linalg.StructuredOp, most_taps: int) -> bool:
     """Whether the op reduces over nothing but a window of at most so many taps."""
@@ -30,13 +28,13 @@ def can_unroll_window(op: linalg.StructuredOp, most_taps: int) -> bool:
     return writes_all and op.init_maps[0].used_dims() == op.parallel_dims and not accumulations_to_widen(op)
 
 
-def unroll_small_windows(root: Operation, most_taps: int) -> None:
-    for op in root.walk(linalg.StructuredOp):
-        if can_unroll_window(op, most_taps):
-            _unroll(Rewriter().before(op), op)
+def unroll_small_windows(root: Operation, most_taps: int) -> list[linalg.Generic]:
+    """Returns the new ops."""
+    ops = [op for op in root.walk(linalg.StructuredOp) if can_unroll_window(op, most_taps)]
+    return [_unroll(Rewriter().before(op), op) for op in ops]
 
 
-def _unroll(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
+def _unroll(rewriter: Rewriter, op: linalg.StructuredOp) -> linalg.Generic:
     kept, taps, sizes = op.parallel_dims, op.reduction_dims, op.static_loop_sizes
     points: list[list[Expr]] = [
         [const(tap[taps.index(d)]) if d in taps else dim(kept.index(d)) for d in range(op.num_loops)]
@@ -79,3 +77,4 @@ def _unroll(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
     sources = [value.op for value in op.operands]
     rewriter.replace(op, new)
     rewriter.erase_if_dead(*sources)
+    return new

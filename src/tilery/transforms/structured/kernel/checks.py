@@ -5,20 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tilery.analysis.aliasing.overlaps import find_overlap
-from tilery.analysis.linear_forms.subscripts import even_steps
 from tilery.analysis.loop_roles import revisiting_loops
 from tilery.analysis.reductions.accumulations import accumulations_of
 from tilery.dialects import linalg
 from tilery.ir import Diagnostic, Operation, Refusal
 from tilery.transforms.structured.kernel.plan import PLAN, Plan
-from tilery.transforms.vector.vectorize.accesses import axes_of, check_inputs
+from tilery.transforms.vector.vectorize.accesses import check_inputs
 from tilery.transforms.vector.vectorize.body import check_body
-from tilery.transforms.vector.vectorize.gathers import can_gather
 
 
 def check_kernel(op: linalg.StructuredOp) -> None:
     """Refuses an op that no plan suits."""
-    check_body(op)
+    check_body(op, in_tiles=True)
     if not op.num_loops or not op.inits:
         raise op.refusal("the op has no loops, or no outputs")
     for map in op.init_maps:
@@ -31,9 +29,7 @@ def check_kernel(op: linalg.StructuredOp) -> None:
 
 def check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
     check_kernel(op)
-    check_inputs(op, [(size, False) for size in plan.registers])
-    if plan.threads or plan.cache:
-        _check_tiles_of_inputs(op, plan)
+    check_inputs(op, [(size, False) for size in plan.registers], in_tiles=True)
     reduced = revisiting_loops(op, 0)
     nested = [loop for loop in plan.order if loop in reduced]
     blocked = [loop for loop in reduced[1:] if plan.cache and plan.cache[loop]]
@@ -45,17 +41,6 @@ def check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
     for position in plan.packed:
         if plan.lanes not in op.indexing_maps[position].used_dims() or not op.reads(position):
             raise op.refusal(f"input #{position} is packed, but isn't read along the lanes")
-
-
-def _check_tiles_of_inputs(op: linalg.StructuredOp, plan: Plan) -> None:
-    """A tile looks up what no slice follows, and has to gather it unless the lanes are neighbours."""
-    for operand, map in zip(op.inputs, op.input_maps):
-        if not can_gather(operand):
-            every = [even_steps(expr) for expr in map.results]
-            can_slice = all(steps is not None and min(steps.values(), default=1) > 0 for steps in every)
-            axes = axes_of(map, [(size, False) for size in plan.registers]) or ()
-            if not can_slice and any(axis.stride != 1 for axis in axes):
-                raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")
 
 
 def obstacle(op: linalg.StructuredOp, plan: Plan) -> str | None:

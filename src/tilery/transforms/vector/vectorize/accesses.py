@@ -65,14 +65,14 @@ def axes_of(map: AffineMap, lanes: Sequence[Extent]) -> list[Axis] | None:
     )
 
 
-def check_inputs(op: linalg.StructuredOp, lanes: Sequence[Extent]) -> None:
+def check_inputs(op: linalg.StructuredOp, lanes: Sequence[Extent], *, in_tiles: bool = False) -> None:
     """Refuses inputs that `Body.read` can't read in a space of those lanes."""
     for i, (operand, map) in enumerate(zip(op.inputs, op.input_maps)):
         if not op.reads(i):
             continue
         if not all(has_constant_divisors(expr) for expr in map.results):
             raise op.refusal(f"the map {map} divides by something other than a positive constant")
-        if not gathers.can_gather(operand) and axes_of(map, lanes) is None:
+        if not in_tiles and not gathers.can_gather(operand) and axes_of(map, lanes) is None:
             raise op.refusal(f"the map {map} needs a gather, but {operand.type} is not row-major")
 
 
@@ -118,7 +118,7 @@ class Access:
         assert access is not None, map
         return access
 
-    def read(self, loops: Sequence[int] | None = None) -> Value:
+    def read(self, loops: Sequence[int] | None = None, padding: Value | None = None) -> Value:
         """A vector over `loops`, which by default are all, and which repeats along those it doesn't use."""
         if any(axis.stride > 1 for axis in self.axes):
             assert loops is None
@@ -126,7 +126,7 @@ class Access:
         loops = self.space.dims if loops is None else loops
         type, mask = self.space.type(self.base.type.element, loops), self._mask()
         return vector.transfer_read(
-            self.space.rewriter, self.base, type, self.start, map=self._map(loops), mask=mask
+            self.space.rewriter, self.base, type, self.start, map=self._map(loops), mask=mask, padding=padding
         )
 
     def read_accumulator(self) -> Value:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 
 from tilery.affine import Expr, Kind
 from tilery.dialects import arith, memref, tensor, vector
-from tilery.ir import INDEX, MemRefType, Value, constant_int
+from tilery.dialects.shaped import ALONG_ROW
+from tilery.ir import I1, INDEX, UNIT, MemRefType, Value, VectorType, constant_int
 from tilery.transforms.vector.vectorize.space import Space
 
 _ARITHMETIC = {
@@ -69,11 +71,13 @@ def gather(
     padding: Value | None = None,
     checked: bool = False,
 ) -> Value:
-    """The element at each lane's indices, from a tensor, or from a row-major memref or a tile of one.
+    """The element at each lane's indices.
 
     With `checked`, an index outside its own dimension is a fault even if the offset falls inside the whole.
     """
     rewriter = space.rewriter
+    if not can_gather(base):
+        return _read_one_by_one(space, base, indices, mask or space.lanes_in_use(), padding)
     inside = in_bounds(space, base, indices) if checked and (len(indices) > 1 or _is_tile(base)) else None
     while _is_tile(base):
         assert isinstance(base.op, memref.SubView)
@@ -90,3 +94,45 @@ def gather(
     others = space.splat(padding) if padding else arith.constant(rewriter, 0, space.type(base.type.element))
     start = [arith.constant(rewriter, 0)] * len(indices)
     return rewriter.value(vector.Gather(base, start, offsets, mask or space.lanes_in_use(), others))
+
+
+def gather_along_rows(
+    space: Space, base: Value, indices: Sequence[Value], across: Sequence[int], padding: Value | None
+) -> Value:
+    """For a space in which only the last index moves along the last loop, and the others along `across`."""
+    rewriter, last, (*outer, columns) = space.rewriter, space.dims[-1], indices
+    type = space.type(base.type.element, [last])
+    columns = vector.extract(rewriter, columns, [0] * last)
+    if (mask := space.mask([last])) is not None:
+        first = vector.broadcast(rewriter, vector.extract(rewriter, columns, [0]), columns.type)
+        columns = rewriter.value(arith.Select(mask, columns, first))
+    every, others = (
+        arith.constant(rewriter, 1, type.with_element(I1)),
+        padding or arith.constant(rewriter, 0, type.element),
+    )
+    rows, others = (
+        vector.broadcast(rewriter, others, space.type(type.element, d)) for d in ([*across, last], [last])
+    )
+    for place in product(*(range(space.lanes[d][0]) for d in across)):
+        lane = [place[across.index(d)] if d in across else 0 for d in space.dims]
+        start = [*(vector.extract(rewriter, index, lane) for index in outer), arith.constant(rewriter, 0)]
+        row = rewriter.insert(vector.Gather(base, start, columns, every, others))
+        row.attrs[ALONG_ROW] = UNIT
+        rows = vector.insert(rewriter, row.result, rows, place) if across else row.result
+    return vector.spread(rewriter, rows, [*across, last], space.lanes)
+
+
+def _read_one_by_one(
+    space: Space, base: Value, indices: Sequence[Value], mask: Value, padding: Value | None
+) -> Value:
+    """A gather's offsets can't follow a layout."""
+    rewriter, element, vectors = space.rewriter, base.type.element, [*map(space.splat, indices), mask]
+    padding, elements = padding or arith.constant(rewriter, 0, element), []
+    for lane in product(*(range(count) for count, _ in space.lanes)):
+        *place, is_enabled = (vector.extract(rewriter, each, lane) for each in vectors)
+        enabled = vector.broadcast(rewriter, is_enabled, VectorType((1,), I1))
+        read = vector.transfer_read(
+            rewriter, base, VectorType((1,), element), place, padding=padding, mask=enabled
+        )
+        elements.append(vector.extract(rewriter, read, [0]))
+    return rewriter.value(vector.FromElements(elements, result=space.type(element)))

@@ -44,6 +44,13 @@ def lane_count(rewriter: Rewriter, extent: Extent) -> Index:
     return rewriter.value(arith.MulI(rewriter.value(vector.VectorScale()), arith.constant(rewriter, size)))
 
 
+class Ramp(NamedTuple):
+    """A value that is `first` in the first lane, and grows by `steps[d]` from lane to lane of dimension d."""
+
+    first: Value
+    steps: dict[int, int]
+
+
 class Request(NamedTuple):
     """The vector sizes that a schedule asked for; none if they are to be inferred."""
 
