@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -22,6 +23,10 @@ declarations."""
 FIELDS = """Names follow `transform.`. The fields are those of a handle's
 [`apply`](../schedules/python.md#any-other-step): the operands after the first, the attributes, and after the
 arrow the results, where there are several."""
+CLASSES = """The [classes](ir.md#ops) are in `tilery.dialects`. Each has its operands, attributes and regions,
+in the order of its constructor, and after the arrow its results. Where an op's name stands for its class, use
+`lookup_op`."""
+PUBLIC_DIALECTS = "affine arith bufferization cf func linalg math memref scf tensor vector".split()
 
 
 def reference() -> str:
@@ -50,9 +55,11 @@ def reference() -> str:
         "## Passes",
         table(("Flag", "Job", "Options"), (pass_row(definition) for _, definition in passes)),
         "## Ops",
+        CLASSES,
     ]
     for dialect, members in sorted(ops.items()):
-        parts += [f"### {dialect}", table(("Op", "Meaning"), op_rows(members))]
+        heads = ("Op", "Meaning", "In Python") if dialect in PUBLIC_DIALECTS else ("Op", "Meaning")
+        parts += [f"### {dialect}", table(heads, (row[: len(heads)] for row in op_rows(members)))]
     return "\n\n".join(parts) + "\n"
 
 
@@ -82,10 +89,23 @@ def pass_row(definition: Pass) -> Sequence[str]:
 
 def op_rows(ops: Sequence[type[Op]]) -> Iterable[Sequence[str]]:
     """Ops with the same summary share a row."""
+    groups: dict[str, list[type[Op]]] = {}
+    for op in ops:
+        groups.setdefault(summary(op.name, op.__doc__), []).append(op)
+    for text, members in groups.items():
+        yield names(op.name.partition(".")[2] for op in members), text, constructors(members)
+
+
+def constructors(ops: Sequence[type[Op]]) -> str:
+    """Classes with the same fields share them."""
     groups: dict[str, list[str]] = {}
     for op in ops:
-        groups.setdefault(summary(op.name, op.__doc__), []).append(op.name.partition(".")[2])
-    return ((names(members), text) for text, members in groups.items())
+        package = sys.modules.get(f"tilery.dialects.{op.name.partition('.')[0]}")
+        results = ", ".join(field.name for field in op.schema.results)
+        fields = f"({', '.join(op.schema.positional)})" + (f" → {results}" if results else "")
+        is_exported = getattr(package, op.__name__, None) is op
+        groups.setdefault(fields, []).append(op.__name__ if is_exported else f'"{op.name}"')
+    return "; ".join(f"{names(classes)}: `{fields}`" for fields, classes in groups.items())
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tilery.api import IMPORTERS as _IMPORTERS
-from tilery.api import compile, interpret, load, parse
+from tilery.api import compile, interpret, load, parse, run_passes
 from tilery.dialects.builtin import Module
 from tilery.ir import Error
 from tilery.version import __version__
@@ -49,4 +49,5 @@ __all__ = [
     "interpret",
     "load",
     "parse",
+    "run_passes",
 ]

@@ -78,6 +78,22 @@ def parse(source: SourceLike) -> Module:
     return read_module(_as_source(source))
 
 
+@limits.deep_nesting
+def run_passes(source: SourceLike, *passes: str) -> Module:
+    """A new module: the source after passes such as "cse" or "func.func(canonicalize{top-down=false})"."""
+    from tilery.passes.runner import Pipeline, parse_items, run_pipeline
+
+    if not all(isinstance(text, str) for text in passes):
+        raise Error(f"expected each pass to be a str, but got {passes!r}")
+    items = [item for text in passes for item in parse_items(text)]
+    # As for --pass-pipeline, a lone builtin.module(...) means the top module.
+    if len(items) == 1 and isinstance(items[0], Pipeline) and items[0].anchor == Module.name:
+        items = list(items[0].items)
+    module = parse(source).clone() if isinstance(source, Module) else parse(source)
+    run_pipeline(module, Pipeline("any", items))
+    return module
+
+
 def _as_source(source: object) -> Source:
     if isinstance(source, os.PathLike):
         source = read_source(source)

@@ -180,6 +180,9 @@ def _flatten(group: Sequence[Segment], named: dict[str, Any], attrs: dict[str, A
         elif isinstance(value, _SINGLE):
             flat.append(value)
             sizes.append(1)
+        elif not hasattr(value, "__iter__"):
+            wanted = {"operands": "values", "results": "types", "successors": "blocks"}[field.sort]
+            raise TypeError(f"the field {field.name} takes {wanted}, but got {value!r}")
         else:
             before = len(flat)
             flat += value

@@ -254,10 +254,13 @@ class Operation:
 
     def erase(self) -> None:
         """Removes the op and all that is nested in it. Its results must have no uses left."""
+        for result in self.results:
+            for user in result.users:
+                if not self.contains(user):
+                    raise self.error("can't be erased while it is in use").note("it is used here", user.loc)
         for op in self.walk() if self.regions else (self,):
             op.set_operands(())
             op.detach()
-        assert self.is_unused, f"{self.name} was erased while in use"
 
     def clone(self, mapping: dict[Value, Value] | None = None) -> Self:
         """A copy in no block. `mapping` replaces operands, and learns the copy of each value."""

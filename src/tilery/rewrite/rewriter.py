@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from tilery.ir import Block, Location, Operation, Value, is_dead
+from tilery.ir import Block, Location, Operation, Value, is_dead, plural
 from tilery.rewrite.rules import IN_PLACE, fold
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -140,9 +140,11 @@ class Rewriter:
                 self.before(op).insert(new)
             new = new.results
         values = (new,) if isinstance(new, Value) else new
+        if len(values) != len(op.results):
+            raise op.error(f"has {plural(len(op.results), 'result')}, but {len(values)} would replace them")
         for listener in self.listeners:
             listener.replaced(op, values)
-        for result, value in zip(op.results, values, strict=True):
+        for result, value in zip(op.results, values):
             self.replace_uses(result, value)
         self.erase(op)
 

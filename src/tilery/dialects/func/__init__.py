@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
+from tilery.dialects.builtin import Module
 from tilery.dialects.checks import check_types
 from tilery.dialects.functions import FunctionLike
 from tilery.ir import (
     Attr,
+    Block,
     FunctionType,
     Op,
     Operand,
     Operands,
+    Operation,
     OptionalAttr,
     Result,
     Results,
     Trait,
+    Type,
     Value,
     lookup_symbol,
+    symbol_name,
+    types_of,
+    verify,
 )
+from tilery.ir.callers import location_outside
 from tilery.ir.constraints import instance_of
+from tilery.rewrite import Listener, Rewriter
 from tilery.syntax import kinds
 
 _FUNCTION = instance_of("a function", FunctionType)
@@ -110,3 +121,39 @@ class Constant(Op, name="func.constant"):
             raise self.error(
                 f"has the type {self.result.type}, but @{self.value} is {self.function.function_type}"
             )
+
+
+class _PythonLocations(Listener):
+    def inserted(self, op: Operation) -> None:
+        here = location_outside("tilery")
+        for each in op.walk():
+            each.loc = each.loc or here
+
+
+def define(
+    module: Module,
+    name: str,
+    inputs: Sequence[Type],
+    body: Callable[[Rewriter, list[Value]], Sequence[Value]],
+) -> Func:
+    """Adds a verified function that returns `body(rewriter, arguments)`, or leaves the module as it was.
+
+    Each op gets the place in Python that inserted it.
+    """
+    block, rewriter = Block(inputs), Rewriter([_PythonLocations()])
+    function = rewriter.at_end(module.body.block).insert(
+        Func(name, FunctionType(tuple(inputs), ()), body=block)
+    )
+    try:
+        if any(symbol_name(op) == name for op in module.body.block if op is not function):
+            raise function.error(f"can't be named @{name}, as the module has that symbol already")
+        results = body(rewriter.at_end(block), list(block.args))
+        if not isinstance(results, Sequence) or not all(isinstance(result, Value) for result in results):
+            raise function.error(f"needs its body to return a list of values, but got {results!r}")
+        rewriter.at_end(block).insert(Return(results))
+        function.function_type = FunctionType(tuple(inputs), types_of(results))
+        verify(function)
+    except BaseException:
+        function.erase()
+        raise
+    return function
