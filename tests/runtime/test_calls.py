@@ -213,7 +213,7 @@ def test_each_thread_has_its_own_stack_limit():
 
 def test_code_dies_with_its_callable_and_results_outlive_it():
     copy = copier()
-    library = weakref.ref(copy.__self__[1]._referents[0].storage[0])
+    library = weakref.ref(copy.__self__[1].shared.storage[0])
     result = copy([1, 2], [3])
     del copy
     assert library() is None and result.tolist() == [1, 2]

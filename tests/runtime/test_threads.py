@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from helpers.compiling import compiled, generated
 from runtime.native_programs import parallel_loop
 
 from tilery import runtime
@@ -119,3 +120,24 @@ def test_a_child_forked_during_a_call_gets_a_pool_of_its_own():
     release.set()
     caller.join()
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_threads_buffers_need_no_block():
+    text = """
+    func.func @f(%out: memref<8xf32>) {
+      scf.forall (%i) in (8) {
+        %own = memref.alloc() : memref<100000xf32>
+        %number = arith.index_cast %i : index to i32
+        %x = arith.sitofp %number : i32 to f32
+        linalg.fill ins(%x : f32) outs(%own : memref<100000xf32>)
+        %total = memref.subview %out[%i] [1] [1] : memref<8xf32> to memref<f32, strided<[], offset: ?>>
+        linalg.reduce { arith.addf } ins(%own : memref<100000xf32>)
+          outs(%total : memref<f32, strided<[], offset: ?>>) dimensions = [0]
+        memref.dealloc %own : memref<100000xf32>
+      }
+      return
+    }"""
+    llvm = generated(text).native.llvm
+    assert "call i32 @tilery_parallel" in llvm and "call ptr @tilery_alloc" not in llvm
+    compiled(text).f(out := np.zeros(8, np.float32))
+    assert out.tolist() == list(range(0, 800_000, 100_000))

@@ -11,6 +11,7 @@ from tilery.ir import Location
 from tilery.target.processor import Target
 
 _STACK_BUDGET = 128 * 1024  # bytes of scratch memory in one frame; the rest goes on the heap
+THREAD_BUFFERS = 1024 * 1024  # more bytes for the frame of a parallel body that calls nothing
 _ALWAYS_ON_STACK = 256  # bytes: so little is not worth an allocation, even past the budget
 
 
@@ -46,8 +47,9 @@ class Unit:
 class Code:
     """A function that takes `ptr %ctx` first, and returns 0, or 1 after a fault."""
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, buffer_room: int = 0) -> None:
         self.unit, self.target = unit, unit.target
+        self.buffer_room = buffer_room  # the bytes that are left for `large_scratch`
         self.location: Location | None = None  # where a fault would be reported
         self.known: dict[Hashable, Any] = {}  # results that dominate the place being written
         self._lines: list[str] = []
@@ -192,6 +194,13 @@ class Code:
         else:
             self._stack_bytes += size
             self._allocas.append(f"  {name} = alloca [{max(size, 1)} x i8], align {64 if size >= 32 else 16}")
+        return name
+
+    def large_scratch(self, size: int) -> str:
+        """Stack memory out of `buffer_room`."""
+        name = self.name()
+        self.buffer_room -= size
+        self._allocas.append(f"  {name} = alloca [{size} x i8], align 64")
         return name
 
     def scratch_for(self, llvm_type: str) -> str:

@@ -41,8 +41,9 @@ PIPELINE = (
     "tilery-share-planned-kernels",
     "tilery-build-kernels",
     "tilery-lower-to-loops",
-    # Less work for LLVM.
+    # Less work for LLVM, and less memory.
     "tilery-share-equal-kernels",
+    "tilery-plan-arenas",
     "tilery-cut-long-blocks",
 )
 

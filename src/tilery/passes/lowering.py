@@ -76,6 +76,14 @@ def share_equal_kernels(root: Operation, context: Context) -> None:
     context.watcher.after_lowering()
 
 
+@register_stage("tilery-plan-arenas")
+def plan_arenas(root: Operation) -> None:
+    """Gives intermediate buffers of static sizes places in one allocation, unless that takes more memory."""
+    from tilery.transforms.graph import arena
+
+    arena.plan_arenas(root)
+
+
 @register_stage("tilery-cut-long-blocks")
 def cut_long_blocks(root: Operation) -> None:
     """Cuts long blocks into functions, since LLVM's time grows faster than a function's length."""

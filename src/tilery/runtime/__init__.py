@@ -7,7 +7,7 @@ platforms.require_supported()  # elsewhere, the imports below may fail in any wa
 # ruff: noqa: E402
 from tilery.runtime.compiler import assembly, compile_object
 from tilery.runtime.host import available_cpus, host_target
-from tilery.runtime.loader import load, place_constants
+from tilery.runtime.loader import load, place_constants, use_openmp
 from tilery.runtime.support import live_blocks
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "live_blocks",
     "load",
     "place_constants",
+    "use_openmp",
 ]

@@ -77,6 +77,12 @@ def load(
     return functions
 
 
+def use_openmp(function: Any, library: ctypes.CDLL) -> None:
+    """Runs the parallel loops of the function's program on the threads of that library's OpenMP runtime."""
+    entries = library.GOMP_parallel, library.omp_get_thread_num
+    function.__self__[1].shared.openmp[:] = [ctypes.cast(each, ctypes.c_void_p).value for each in entries]
+
+
 def place_constants(module: NativeModule) -> None:
     """Moves those that never change into one allocation, for which NumPy asks for huge pages.
 

@@ -27,11 +27,23 @@ MAX_THREADS = 512
 _WORKER_STACK = 64 * MIB
 _SPIN_NANOSECONDS = 200_000
 _SIGNAL_CHECK_NANOSECONDS = 200_000_000  # each check may wait 5 ms for the GIL
-_LEAST_STACK = 2 * MIB  # with less than this left, a call moves to a spare stack
+_LEAST_STACK = 3 * MIB  # with less than this left, a call moves to a spare stack
 _SPARE_STACK = 8 * MIB
 _IDLE_LIMIT = 16 * MIB
 _SWEEP_SECONDS = 2
-_CORE_FILES = ("prelude", "memory", "idle", "threads", "faults", "polls", "turns", "stacks", "forks", "quota")
+_CORE_FILES = (
+    "prelude",
+    "memory",
+    "idle",
+    "threads",
+    "guests",
+    "faults",
+    "polls",
+    "turns",
+    "stacks",
+    "forks",
+    "quota",
+)
 _PYTHON_FILES = ("host", "values", "results", "trampoline")
 _LINUX = {"SIGILL": 4, "SIGBUS": 7, "SIGFPE": 8, "SIGSEGV": 11, "SIG_SETMASK": 2, "CLOCK_MONOTONIC": 1}
 _HALF_HELPER = re.compile(rb"__(?:trunc[sd]fhf2|extendhf[sd]f2)")

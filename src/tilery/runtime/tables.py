@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NoReturn
 
@@ -31,6 +31,7 @@ class Shared:
     host: Callable[[int, int], object]
     raise_fault: Callable[[int, int, int, int], NoReturn]
     storage: object  # the code and the constants, kept alive
+    openmp: ctypes.Array[ctypes.c_void_p] = field(default_factory=ctypes.c_void_p * 2)  # native/guests.ll
 
 
 class FunctionTable:
@@ -42,7 +43,8 @@ class FunctionTable:
     def __init__(
         self, shared: Shared, address: int, signature: Signature, converter: Callable[..., Any] | None
     ) -> None:
-        self._referents: list[object] = [shared]
+        self.shared = shared
+        self._referents: list[object] = []
         self._checked = converter is None
         arguments, results = signature.parameters, signature.results
         frame = frame_of(signature)
@@ -53,7 +55,8 @@ class FunctionTable:
         ]
         words = [address, shared.constants, shared.threads]
         words += map(self._object, (shared.host, shared.raise_fault, converter))
-        words += [self._frame_slots, len(arguments), len(results), _overlap_check(arguments), *chain(*values)]
+        words += [self._frame_slots, len(arguments), len(results), _overlap_check(arguments)]
+        words += [ctypes.addressof(shared.openmp), *chain(*values)]
         self.data = struct.pack(f"{len(words)}q", *words)
 
     def _argument(self, parameter: Parameter, slot: int) -> list[int]:

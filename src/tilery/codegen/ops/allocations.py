@@ -53,6 +53,9 @@ def emit_allocation(f: Function, op: memref.Alloc | memref.Alloca) -> Held:
     most = _most_bytes(op, shape) if is_local else None
     if most is not None and most <= _LARGEST_ON_STACK:
         return buffers.dense(code, type.element, "null", code.scratch(most), sizes).refined(type)
+    # On its own stack, a thread takes no lock, and finds the memory in its own cache the next time.
+    if most is not None and most <= code.buffer_room:
+        return buffers.dense(code, type.element, "null", code.large_scratch(most), sizes).refined(type)
     # Threads would contend for the pool, and a loop would pay for it each time around.
     repeats = f.is_threaded or any(isinstance(outer, scf.Loop | scf.While) for outer in op.ancestors())
     may_be_small = is_local and repeats and any(each.terms for each in shape)

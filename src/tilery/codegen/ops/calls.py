@@ -10,10 +10,11 @@ from tilery.codegen.externals import call_python
 from tilery.codegen.function import Function, emits
 from tilery.codegen.host_calls import VECTOR_PRINT
 from tilery.codegen.lanes import Unsupported
+from tilery.codegen.writer import THREAD_BUFFERS
 from tilery.dialects import func, vector
 from tilery.ir import types_of
 
-_STACK_RESERVE = 256 * 1024  # more than one frame takes
+_STACK_RESERVE = 256 * 1024 + THREAD_BUFFERS  # more than one frame takes, with a parallel loop's on top
 
 
 @emits(func.Constant)

@@ -11,7 +11,7 @@ from tilery.codegen.function import Function, emits
 from tilery.codegen.offsets import ZERO, Offset, Point, register
 from tilery.codegen.ops.control import STEP_FAULT, stepping
 from tilery.codegen.work import Pace
-from tilery.codegen.writer import Code
+from tilery.codegen.writer import THREAD_BUFFERS, Code
 from tilery.dialects import func, scf, vector
 from tilery.ir import INDEX, Operation, Trait, Value, captured_values, types_of
 
@@ -35,7 +35,8 @@ def emit_parallel(f: Function, op: scf.Forall | scf.Parallel) -> list[Held]:
     environment = Record(f.code, [*types_of(passed), *[INDEX] * len(shape)])
     environment.store([*f.all(passed), *(register(f.code, field) for field in shape)])
 
-    body = Function(f.symbols, Code(f.code.unit), is_threaded=True)
+    is_last_frame = not any(isinstance(nested, func.Call | func.CallIndirect) for nested in op.walk())
+    body = Function(f.symbols, Code(f.code.unit, THREAD_BUFFERS if is_last_frame else 0), is_threaded=True)
     received = Record(body.code, environment.types, "%environment").load()
     body.bind(passed, received[: len(passed)])
     for value in captured:

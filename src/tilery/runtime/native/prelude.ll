@@ -18,7 +18,8 @@
   i64,        ; 3 non-zero once there is a fault
   [4 x i64],  ; 4 the fault: site, a, b, c
   [3 x ptr],  ; 5 or Python's exception: type, value, traceback
-  ptr         ; 6 the %Turn that the call has, or null
+  ptr,        ; 6 the %Turn that the call has, or null
+  ptr         ; 7 its program's %OpenMP, or null
 }
 
 declare i32 @sched_yield()

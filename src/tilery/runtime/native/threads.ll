@@ -132,6 +132,22 @@ done:
   ret void
 }
 
+; Works on the job, from the seat whose number is `%seat`.
+define internal i32 @join_job(ptr %ctx, ptr %seat) {
+  %index = ptrtoint ptr %seat to i64
+  %constants = load ptr, ptr getelementptr (%Job, ptr @job, i32 0, i32 2)
+  store ptr %constants, ptr %ctx
+  %call = load ptr, ptr getelementptr (%Job, ptr @job, i32 0, i32 3)
+  %call_field = getelementptr %Context, ptr %ctx, i32 0, i32 2
+  store ptr %call, ptr %call_field
+  %spare_records = getelementptr %Context, ptr %ctx, i32 0, i32 6
+  store ptr null, ptr %spare_records
+  %mode = load i64, ptr getelementptr (%Job, ptr @job, i32 0, i32 7)
+  call void @set_float_mode(i64 %mode)
+  call void @drain_shares(ptr %ctx, i64 %index)
+  ret i32 0
+}
+
 define internal ptr @worker(ptr %argument) {
 entry:
   %ctx = alloca %Context
@@ -169,16 +185,7 @@ accept:
   %won = extractvalue {i64, i1} %exchange, 1
   br i1 %won, label %work, label %idle
 work:
-  %constants = load ptr, ptr getelementptr (%Job, ptr @job, i32 0, i32 2)
-  store ptr %constants, ptr %ctx
-  %call = load ptr, ptr getelementptr (%Job, ptr @job, i32 0, i32 3)
-  %call_field = getelementptr %Context, ptr %ctx, i32 0, i32 2
-  store ptr %call, ptr %call_field
-  %spare_records = getelementptr %Context, ptr %ctx, i32 0, i32 6
-  store ptr null, ptr %spare_records
-  %mode = load i64, ptr getelementptr (%Job, ptr @job, i32 0, i32 7)
-  call void @set_float_mode(i64 %mode)
-  call void @drain_shares(ptr %ctx, i64 %index)
+  call i32 @join_job(ptr %ctx, ptr %argument)
   store atomic i64 0, ptr %seat release, align 8
   br label %idle
 }
@@ -252,12 +259,19 @@ size:
 take_pool:
   %exchange = cmpxchg ptr @pool_taken, i64 0, i64 1 acquire monotonic
   %won = extractvalue {i64, i1} %exchange, 1
-  br i1 %won, label %describe, label %inline
+  br i1 %won, label %find_threads, label %inline
 inline:
   %outcome = call i32 %body(ptr %ctx, ptr %env, i64 0, i64 %count)
   ret i32 %outcome
+find_threads:
+  %openmp = call ptr @openmp_of(ptr %call)
+  %are_ours = icmp eq ptr %openmp, null
+  br i1 %are_ours, label %start_workers, label %describe
+start_workers:
+  %filled = call i64 @fill_seats(i64 %wanted)
+  br label %describe
 describe:
-  %seats = call i64 @fill_seats(i64 %wanted)
+  %seats = phi i64 [%wanted, %find_threads], [%filled, %start_workers]
   %share = udiv i64 %count, %seats
   %spare = urem i64 %count, %seats
   %sixteenth = lshr i64 %share, 4
@@ -287,9 +301,14 @@ deal:
   store i64 %end, ptr %end_field
   %next_index = add i64 %index, 1
   %dealt = icmp eq i64 %next_index, %seats
-  br i1 %dealt, label %fork, label %deal
+  br i1 %dealt, label %choose, label %deal
+choose:
+  br i1 %are_ours, label %fork, label %borrow
+borrow:
+  call void @run_on_openmp(ptr %openmp, ptr %ctx)
+  br label %done
 fork:
-  %invited = phi i64 [1, %deal], [%next_invited, %invite]
+  %invited = phi i64 [1, %choose], [%next_invited, %invite]
   %all_invited = icmp eq i64 %invited, %seats
   br i1 %all_invited, label %work, label %invite
 invite:
@@ -324,5 +343,6 @@ define internal void @reset_threads() {
   store i32 1, ptr getelementptr (%Job, ptr @job, i32 0, i32 6)
   store i64 0, ptr @workers
   store i64 0, ptr @pool_taken
+  store i1 true, ptr @has_forked
   ret void
 }

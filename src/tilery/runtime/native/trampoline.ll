@@ -12,7 +12,8 @@
   i64,  ; 7 arguments
   i64,  ; 8 results
   i64,  ; 9 the overlaps that Python must see: 0 none, 1 of a tensor and a memref, 2 of two memrefs too
-  [0 x %Value]  ; 10 the arguments, then the results
+  ptr,  ; 10 the program's %OpenMP
+  [0 x %Value]  ; 11 the arguments, then the results
 }
 
 @tilery_stack_key = global i64 0          ; a pthread key for each thread's stack limit
@@ -99,7 +100,7 @@ done:
 define internal i1 @read_arguments(ptr %function, ptr %args, i64 %count, ptr %frame) {
 entry:
   %extents = alloca [2 x i64], i64 %count
-  %values = getelementptr %Function, ptr %function, i32 0, i32 10
+  %values = getelementptr %Function, ptr %function, i32 0, i32 11
   br label %loop
 loop:
   %index = phi i64 [0, %entry], [%next, %advance]
@@ -225,7 +226,9 @@ run:
   %no_site = insertvalue %Call zeroinitializer, i64 $UNEXPLAINED, 4, 0
   %with_threads = insertvalue %Call %no_site, i64 %threads, 1
   %with_host = insertvalue %Call %with_threads, ptr %host, 2
-  store %Call %with_host, ptr %call
+  %openmp = call ptr @pointer(ptr %function, i64 10)
+  %with_openmp = insertvalue %Call %with_host, ptr %openmp, 7
+  store %Call %with_openmp, ptr %call
   %limit = and i64 %marked_limit, -2
   %with_constants = insertvalue %Context zeroinitializer, ptr %constants, 0
   %with_limit = insertvalue %Context %with_constants, i64 %limit, 1
@@ -246,7 +249,7 @@ run:
   %fine = icmp eq i64 %trouble, 0
   br i1 %fine, label %succeed, label %fail
 succeed:
-  %results = getelementptr %Function, ptr %function, i32 0, i32 10, i64 %count
+  %results = getelementptr %Function, ptr %function, i32 0, i32 11, i64 %count
   %result_count = call i64 @word(ptr %function, i64 8)
   %made = call ptr @make_results(ptr %results, i64 %result_count, ptr %frame)
   br label %done
