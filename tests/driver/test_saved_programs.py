@@ -85,7 +85,11 @@ def test_globals_prints_faults_and_refusals_survive(path, compilations, capsys):
     assert capsys.readouterr().out == "41\n41\n42\n41\n"
     assert list(first) == list(program) and len(compilations) == 1
     for call in (lambda p: p.at([1, 2], 2), lambda p: p.broken()):
-        messages = [str(pytest.raises(tilery.Error, call, each).value) for each in (program, first)]
+        messages = []
+        for each in (program, first):
+            with pytest.raises(tilery.Error) as raised:
+                call(each)
+            messages.append(str(raised.value))
         assert messages[0] == messages[1] and "<string>:" in messages[0]
 
 

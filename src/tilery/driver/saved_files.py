@@ -12,10 +12,10 @@ import json
 import mmap
 import os
 import struct
+import threading
 import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -104,7 +104,9 @@ class Reader:
             raise Error(f"can't read {path}: {getattr(error, 'strerror', None) or error}") from None
         end = _PREFIX.size + self._header_size
         self._first_section = end + len(_padding(end))
-        self._checksums = struct.unpack(f"<{-(-self._size // _PIECE)}I", self._view[self._size :])
+        self._checksums: tuple[int, ...] = struct.unpack(
+            f"<{-(-self._size // _PIECE)}I", self._view[self._size :]
+        )
 
     def _current_stamp(self) -> tuple[int, ...]:
         status = os.fstat(self._descriptor)
@@ -131,26 +133,37 @@ class Reader:
     @contextmanager
     def checking(self) -> Iterator[None]:
         """Other threads compare the checksums meanwhile. Nothing of the file may be used before the end."""
-        body, starts = self._view[: self._size], range(0, self._size, _PIECE)
-        with ThreadPoolExecutor(_CHECKING_THREADS) as pool:
-            found = pool.map(zlib.crc32, (body[start : start + _PIECE] for start in starts))
-            yield
-            for start, expected, checksum in zip(starts, self._checksums, found):
-                if checksum != expected:
-                    end = min(start + _PIECE, self._size)
-                    raise self.damage(f"bytes {start} to {end} don't match their checksum")
+        pieces, damaged = iter(range(len(self._checksums))), list[int]()
+
+        def check() -> None:
+            damaged.extend(filter(self._is_damaged, pieces))
+
+        # Not an executor: if a fork waits for the import of those, their hooks for forks run only in part.
+        helpers = [threading.Thread(target=check) for _ in self._checksums[1:_CHECKING_THREADS]]
+        for helper in helpers:
+            helper.start()
+        yield
+        check()
+        for helper in helpers:
+            helper.join()
+        if damaged:
+            start = min(damaged) * _PIECE
+            raise self.damage(
+                f"bytes {start} to {min(start + _PIECE, self._size)} don't match their checksum"
+            )
         self._view.obj.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]  # much of it is never used
 
     def check_unchanged(self) -> None:
         """Writing into the file, as `cp` does, changes what is mapped. Replacing or deleting it doesn't."""
         stamp = self._current_stamp()
-        if stamp != self._stamp and not (stamp[0] == self._stamp[0] and self._is_intact()):
+        if stamp == self._stamp:
+            return
+        if stamp[0] != self._stamp[0] or any(map(self._is_damaged, range(len(self._checksums)))):
             raise Error(f"{self._path} has been overwritten since it was loaded; load it again")
         self._stamp = stamp
 
-    def _is_intact(self) -> bool:
-        body = self._view[: self._size]
-        return all(zlib.crc32(body[i * _PIECE :][:_PIECE]) == each for i, each in enumerate(self._checksums))
+    def _is_damaged(self, piece: int) -> bool:
+        return zlib.crc32(self._view[: self._size][piece * _PIECE :][:_PIECE]) != self._checksums[piece]
 
     def guarded_call(self, function: Callable[..., Any], *args: Any) -> Any:
         self.check_unchanged()
