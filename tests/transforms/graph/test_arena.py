@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
-from helpers.compiling import assert_agrees, generated
+from helpers.compiling import assert_agrees
 from helpers.running import assert_preserves
 
 import tilery
 from tilery.dialects import memref
+from tilery.driver.pipeline import passes_for, run_passes
+from tilery.passes.context import Context
 from tilery.transforms.graph.arena import plan_arenas
 
 UNIT = 10_000  # elements of f32: too many for the stack
@@ -60,7 +62,9 @@ def test_a_result_stays_outside():
     text = program([(0, 4), (1, 2), (0,), (2, 3), (1,), (3, 1), (2,)])
     assert units_allocated(assert_preserves(text, plan_arenas, args=[np.zeros((), np.float32)])) == [6, 1]
     assert_agrees(text, [np.zeros((), np.float32)], auto=True)
-    assert generated(text, auto=True).native.llvm.count("call ptr @tilery_alloc") == 2
+    module = tilery.parse(text)
+    run_passes(module, passes_for(), Context())
+    assert units_allocated(module) == [6, 1]
 
 
 def test_there_is_none_where_the_result_can_take_an_intermediates_block():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 
 import torch
 
-from tilery import api
+from tilery import api, runtime
 from tilery.arrays.dtypes import Array
 from tilery.frontends.recording import note_call
 from tilery.frontends.torch.arrays import as_tensor, borrower, shared_array, with_traced_strides
@@ -126,6 +127,8 @@ def _compile_part(
             module = part.module(constants)
             # As text, it is found in the disk cache.
             functions[key] = api.compile(module if constants else str(module), **options)["main"]
+            if torch.backends.openmp.is_available():
+                runtime.use_openmp(functions[key], ctypes.CDLL(torch._C.__file__))
     except Error as error:
         names = ", ".join(dict.fromkeys(step.name for step in part.steps))
         _warn(f"these ops run in PyTorch, since compiling them failed ({error.message}): {names}")
