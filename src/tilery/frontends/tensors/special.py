@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from fractions import Fraction
-from functools import reduce, wraps
+from functools import reduce as fold
+from functools import wraps
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def _in_f64(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
 def _polynomial(x: Tensor, coefficients: Iterable[float | Fraction]) -> Tensor:
     """From the constant term on."""
     *lower, highest = map(float, coefficients)
-    return reduce(lambda total, each: total * x + each, reversed(lower), as_tensor(highest, x.dtype))
+    return fold(lambda total, each: total * x + each, reversed(lower), as_tensor(highest, x.dtype))
 
 
 def _is_pole(x: Tensor) -> Tensor:
@@ -70,7 +71,7 @@ def lgamma(x: Tensor) -> Tensor:
     is_small = size < _ASYMPTOTIC
     z = where(is_small, size + _ASYMPTOTIC, size)
     series = _polynomial(1 / (z * z), (b / (2 * n * (2 * n - 1)) for n, b in _BERNOULLI.items())) / z
-    skipped = reduce(lambda product, k: product * (size + k), range(1, _ASYMPTOTIC), size)
+    skipped = fold(lambda product, k: product * (size + k), range(1, _ASYMPTOTIC), size)
     stirling = (z - 0.5) * (log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + series
     of_size = where(equal(size, 1) | equal(size, 2), 0, stirling - log(where(is_small, skipped, 1)))
     mirrored = -log(absolute(sin(math.pi * (x - round_to_even(x)))) / math.pi) - log(size) - of_size
@@ -82,7 +83,7 @@ def digamma(x: Tensor) -> Tensor:
     positive = where(x < 0, 1 - x, x)
     z = positive + _ASYMPTOTIC
     series = _polynomial(1 / (z * z), [0, *(b / (2 * n) for n, b in _BERNOULLI.items())])
-    skipped = reduce(lambda total, k: total + 1 / (positive + k), range(1, _ASYMPTOTIC), 1 / positive)
+    skipped = fold(lambda total, k: total + 1 / (positive + k), range(1, _ASYMPTOTIC), 1 / positive)
     result = log(z) - 0.5 / z - series - skipped
     mirrored = where(_is_pole(x), math.nan, result - math.pi / tan(math.pi * (x - round_to_even(x))))
     return where(x < 0, mirrored, result)
@@ -93,14 +94,14 @@ def _hurwitz_zeta(order: int, x: Tensor) -> Tensor:
 
     def term(base: Tensor) -> Tensor:
         inverse = 1 / base
-        return reduce(Tensor.__mul__, [inverse] * order) if order <= 6 else power(inverse, order)
+        return fold(Tensor.__mul__, [inverse] * order) if order <= 6 else power(inverse, order)
 
     z = x + _ASYMPTOTIC
     weights = (
         b * math.perm(order + 2 * n - 2, 2 * n - 1) / math.factorial(2 * n) for n, b in _BERNOULLI.items()
     )
     rest = term(z) * (z / (order - 1) + 0.5 + _polynomial(1 / (z * z), weights) / z)
-    return reduce(lambda total, k: total + term(x + k), range(_ASYMPTOTIC), where(isinf(z), 0, rest))
+    return fold(lambda total, k: total + term(x + k), range(_ASYMPTOTIC), where(isinf(z), 0, rest))
 
 
 def polygamma(order: int, x: Tensor) -> Tensor:
