@@ -14,6 +14,7 @@ _HOMES = {
     "Schedule": "schedule.builder",
     "check": "tools.checking",
     "einsum": "frontends.einsum",
+    "jit": "frontends.jit",
     "explain": "tools.report.programs",
 }
 
@@ -22,6 +23,7 @@ _IMPORTERS["torch.export.ExportedProgram"] = "tilery.frontends.torch.exported"
 
 if TYPE_CHECKING:
     from tilery.frontends.einsum import einsum
+    from tilery.frontends.jit import jit
     from tilery.schedule.builder import Schedule
     from tilery.tools.checking import check
     from tilery.tools.report.programs import explain
@@ -47,6 +49,7 @@ __all__ = [
     "einsum",
     "explain",
     "interpret",
+    "jit",
     "load",
     "parse",
     "run_passes",

@@ -1,0 +1,112 @@
+"""Reaches what NumPy's protocols don't: `np.zeros(n)[i] = x`, `np.asarray(x)` and `table[x]`.
+
+A function that needs those is traced as a copy, which sees another `numpy` among its globals. NumPy itself
+and the user's function stay as they are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from types import CellType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from tilery.frontends.jitted import Jitted
+from tilery.frontends.numpy.array import FUNCTIONS, call_row, holds_traced, traced
+from tilery.frontends.numpy.environment import contents, names_used
+from tilery.frontends.numpy.tape import active
+
+_BLANKS = (np.zeros, np.ones, np.empty, np.full, np.zeros_like, np.ones_like, np.empty_like, np.full_like)
+
+
+class Table(np.ndarray[Any, Any]):
+    """An ordinary array that traced ones can index."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return traced(self)[key] if holds_traced(key) else super().__getitem__(key)
+
+
+def _as_table(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map(_as_table, value))
+    return value.view(Table) if type(value) is np.ndarray else value
+
+
+class _NumPyFunction:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        function = self._function
+        if active.get() is None:
+            return function(*args, **kwargs)
+        if function in _BLANKS or (function in FUNCTIONS and holds_traced([*args, *kwargs.values()])):
+            return call_row(function, f"numpy.{function.__name__}", *args, **kwargs)
+        return _as_table(function(*args, **kwargs))
+
+    def __eq__(self, other: object) -> bool:
+        return other == self._function
+
+    def __hash__(self) -> int:
+        return hash(self._function)
+
+
+class _NumPy:
+    def __getattr__(self, name: str) -> Any:
+        return _Copies().of(getattr(np, name))
+
+
+class _Copies:
+    def __init__(self) -> None:
+        self._made: dict[int, tuple[Any, Any]] = {}  # each original, which keeps its id taken, and its copy
+
+    def of(self, value: Any) -> Any:
+        if id(value) not in self._made:
+            self._made[id(value)] = value, self._copy(value)
+        return self._made[id(value)][1]
+
+    def _copy(self, value: Any) -> Any:
+        if value is np:
+            return _NumPy()
+        if type(value) is np.ndarray:
+            return value.view(Table)
+        if isinstance(value, type | np.ufunc) or not callable(value):
+            return value
+        if vars(np).get(getattr(value, "__name__", ""), np) is value:
+            return _NumPyFunction(value)
+        if isinstance(value, Jitted):
+            return self.of(value.function)
+        if type(value) is MethodType:
+            return MethodType(self.of(value.__func__), value.__self__)
+        if type(value) is partial:
+            return partial(self.of(value.func), *value.args, **value.keywords)
+        return self._function(value) if type(value) is FunctionType else value
+
+    def _function(self, function: FunctionType) -> FunctionType:
+        """One that assigns to variables outside itself must keep the real ones."""
+        code = function.__code__
+        assigned = set(names_used(code, "STORE_DEREF", "DELETE_DEREF")) & set(code.co_freevars)
+        if assigned or names_used(code, "STORE_GLOBAL", "DELETE_GLOBAL"):
+            return function
+        cells = tuple(CellType() for _ in code.co_freevars)
+        copy = FunctionType(code, _Globals(function, self), None, function.__defaults__, cells)
+        copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
+        self._made[id(function)] = function, copy
+        for new, old in zip(cells, function.__closure__ or ()):
+            new.cell_contents = self.of(contents(old))
+        return copy
+
+
+class _Globals(dict[str, Any]):
+    def __init__(self, function: FunctionType, copies: _Copies) -> None:
+        self._real, self._copies = function.__globals__, copies
+        super().__init__({name: each for name, each in self._real.items() if name.startswith("__")})
+
+    def __missing__(self, name: str) -> Any:
+        return self._copies.of(self._real[name])
+
+
+def with_traced_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
+    return _Copies().of(function)  # type: ignore[no-any-return]
