@@ -33,10 +33,11 @@ from tilery.transforms.structured.rescaling.skipping import check_skipping
 from tilery.transforms.structured.schedule_attributes import NUMBER
 from tilery.transforms.structured.transposing import widening_of
 
-_QUERY_VECTORS = 8  # in a task, over which it spreads the cost of reading the keys and values
+_QUERY_VECTORS = 4  # in a task: one register tile of a product, whose operands then need no packing
 _FEWEST_QUERY_VECTORS = 2  # a product's register tile is so wide
 _FEWEST_KEYS = 64  # in a block or a part, so that rescaling the sums costs little
 _FEWEST_BLOCKS = 2  # fewer keys are taken all at once
+_BLOCKS_IN_L1 = 3  # the queries, their scores and their sums
 _MOST_SHRINKING = 0.7  # what is left of a tile, at least, when it is made to divide its loop
 _PARTS_PER_THREAD = 4
 _LEAST_WORK_TO_SPLIT = 4  # times that from which threads pay, since the parts must also be combined
@@ -277,7 +278,7 @@ def _block_size(softmax: Softmax) -> int:
     """0 to take all the keys at once."""
     scores, target, key = softmax.scores, softmax.target, softmax.found.key
     key_bytes = scores.volume(softmax.found.rows) * scores.outputs[0].item_bytes
-    room = target.l2_bytes // 2 if softmax.lanes is None else target.l1_bytes // 2
+    room = target.l2_bytes // 2 if softmax.lanes is None else target.l1_bytes // _BLOCKS_IN_L1
     most = max(room // key_bytes, _FEWEST_KEYS)
     if softmax.keys < _FEWEST_BLOCKS * most:
         return 0

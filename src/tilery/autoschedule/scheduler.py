@@ -16,7 +16,7 @@ from tilery.autoschedule.versions import versions_for
 from tilery.autoschedule.windows import schedule_windows
 from tilery.autoschedule.workload import Workload, is_on_one_thread
 from tilery.dialects import linalg
-from tilery.ir import Operation, Refusal
+from tilery.ir import DYNAMIC, UNIT, Operation, Refusal
 from tilery.ir.remarks import Missed, are_remarks_wanted, remark
 from tilery.target.processor import Target
 from tilery.transforms.graph.versions import versions_attribute
@@ -25,6 +25,7 @@ from tilery.transforms.structured.schedule_attributes import (
     ASSUMED,
     GROUP,
     GROUP_TILE,
+    GUARDED,
     NUMBER,
     SIZES,
     VERSIONS,
@@ -114,6 +115,12 @@ class _Scheduler:
         for group in groups:
             tile = self.choices.group_tile(Workload(group.root, self.target, strict=self.strict), group.tile)
             self.script.annotate(group.root, GROUP_TILE, SIZES.encode(tile))
+            if any(
+                DYNAMIC in op.static_loop_sizes
+                for op in group.producers
+                if isinstance(op, linalg.StructuredOp)
+            ):
+                self.script.annotate(group.root, GUARDED, UNIT)
             for producer in group.producers:
                 self.script.annotate(producer, GROUP, group.root.attrs[NUMBER])
         if groups:

@@ -24,7 +24,7 @@ def definition(name: str, element: str, lanes: int, target: Target) -> Definitio
     # The argument reductions are exact only with a fused multiply-add.
     if function is None or element not in FORMATS or not (target.has_fma or name == "rsqrt"):
         return None
-    body = Body(lanes)
+    body = Body(lanes, is_avx512=target.triple.startswith("x86") and target.vector_bytes == 64)
     arguments = [body.argument(parameter, element) for parameter in inspect.signature(function).parameters]
     symbol = f"tilery.{name}.{arguments[0].suffix}"
     return Definition(symbol, body.define(symbol, arguments, function(*arguments)), tuple(body.declarations))

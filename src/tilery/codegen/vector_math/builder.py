@@ -33,8 +33,8 @@ FORMATS = {"float": Format("i32", 32, 23, 127, "f"), "double": Format("i64", 64,
 class Body:
     """The instructions of one function."""
 
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
+    def __init__(self, lanes: int, *, is_avx512: bool) -> None:
+        self.lanes, self.is_avx512 = lanes, is_avx512
         self.lines = ["entry:"]
         self.declarations: dict[str, None] = {}
 
@@ -146,6 +146,22 @@ def intrinsic(name: str, first: Value, *rest: Value | float) -> Value:
 
 def fma(a: Value, b: Value | float, c: Value | float) -> Value:
     return intrinsic("fma", a, b, c)
+
+
+def has_scale(x: Value) -> bool:
+    """Whether one instruction multiplies such a vector by powers of two."""
+    return x.body.is_avx512 and x.body.lanes * x.format.width == 512
+
+
+def scale_where(condition: Value, x: Value, exponent: Value) -> Value:
+    """x 2^exponent in the lanes where the condition holds, and 0 in the others."""
+    body, bits = x.body, f"i{x.body.lanes}"
+    callee = f"{x.type} @llvm.x86.avx512.mask.scalef.p{'s' if x.element == 'float' else 'd'}.512"
+    body.declarations[f"declare {callee}({x.type}, {x.type}, {x.type}, {bits}, i32)"] = None
+    mask, usual_rounding = body.emit(bits, f"bitcast {condition} to {bits}").name, 4
+    return body.emit(
+        x.element, f"call {callee}({x}, {exponent}, {x.like(0.0)}, {bits} {mask}, i32 {usual_rounding})"
+    )
 
 
 def select(condition: Value, chosen: Value | float, otherwise: Value) -> Value:

@@ -11,9 +11,11 @@ from tilery.codegen.vector_math.builder import (
     at_least,
     at_most,
     fma,
+    has_scale,
     intrinsic,
     polynomial,
     rarely,
+    scale_where,
     select,
 )
 from tilery.codegen.vector_math.coefficients import COEFFICIENTS
@@ -37,17 +39,25 @@ def exp(x: Value) -> Value:
 def _exp(x: Value, tail: Value | None) -> Value:
     """e^(x + tail) = 2^n e^r, with |r| at most ln(2) / 2."""
     lowest, highest = EXP_RANGE[x.element]
-    x = at_most(at_least(x, lowest), highest)
+    # An underflow takes some processors hundreds of cycles, so what a mask sends to -inf must cause none.
+    shows = x.compare("uge", lowest)
+    x = at_most(x, highest)
+    if not has_scale(x):
+        x = at_least(x, -2 * x.format.bias * float(LN2))  # there, both factors below are 0
     rounder = x.format.rounder + 2 * x.format.bias
     rounded = fma(x, LOG2_E, rounder)
-    r = _subtract_multiple(x, rounded - rounder, _parts(LN2, x, 2))
+    n = rounded - rounder
+    r = _subtract_multiple(x, n, _parts(LN2, x, 2))
     if tail is not None:
         r += tail
+    growth = polynomial(r, (1.0, *COEFFICIENTS["exp", x.element]))
+    if has_scale(x):
+        return scale_where(shows, growth, n)
     # Two factors, since 2^n itself may overflow or be denormal.
     exponents = rounded.bits()
     half = exponents >> 1
     first, second = ((part << x.format.fraction_bits).as_float() for part in (half, exponents - half))
-    return polynomial(r, (1.0, *COEFFICIENTS["exp", x.element])) * first * second
+    return growth * first * second
 
 
 def tanh(x: Value) -> Value:

@@ -11,6 +11,7 @@ from tilery.rewrite import Rewriter, canonicalize
 from tilery.transforms.structured.schedule_attributes import (
     GROUP,
     GROUP_TILE,
+    GUARDED,
     NUMBER,
     SIZES,
     number_ops,
@@ -28,8 +29,16 @@ def fuse_groups(root: Operation) -> None:
         if not SIZES.accepts(sizes):
             raise Error(f"'{GROUP_TILE}' must be a list of tile sizes, but is {sizes}", op.loc)
         is_member = partial(_is_in_group, op.attrs.get(NUMBER))
+        trusts_guards = op.attrs.pop(GUARDED, None) is not None
         try:
-            tile_and_fuse(Rewriter(), op, SIZES.decode(sizes), use_forall=True, should_fuse=is_member)
+            tile_and_fuse(
+                Rewriter(),
+                op,
+                SIZES.decode(sizes),
+                use_forall=True,
+                should_fuse=is_member,
+                trusts_guards=trusts_guards,
+            )
         except Refusal as refusal:
             remark(op, Missed.GROUP, refusal.message)
     canonicalize(root)

@@ -9,6 +9,7 @@ from tilery.syntax import kinds
 NUMBER = "tilery.op"  # how a schedule names an op
 GROUP = "tilery.group"  # on a producer: the number of the op in whose tiles it is computed
 GROUP_TILE = "tilery.group_tile"  # on that op: the tile sizes
+GUARDED = "tilery.group_guarded"  # on its root: sizes that a guard finds equal give one tile of a producer
 VERSIONS = "tilery.versions"
 ASSUMED = "tilery.assumed_sizes"  # for each loop, the size to plan for if it is dynamic
 SIZES = kinds.array_of(kinds.I64)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tilery import ir
+from tilery.analysis.linear_forms.guarded import GuardedForms
 from tilery.analysis.linear_forms.indices import IndexForms
 from tilery.analysis.statements import statement_of
 from tilery.dialects import linalg, scf, tensor
@@ -39,12 +40,14 @@ def tile_and_fuse(
     use_forall: bool = False,
     through_slices: bool = False,
     should_fuse: Callable[[Operation], bool] = lambda producer: True,
+    trusts_guards: bool = False,
 ) -> Fused:
     """Tiles `op`, and computes inside the loops the tile of each producer that can be tiled, and of theirs.
 
     The producer of an init goes no deeper than the loops outside the first reduction. `through_slices` also
     reaches producers behind casts, slices and reshapes, and gives shifted slices of one a common tile.
-    A producer that is still needed elsewhere stays there too.
+    A producer that is still needed elsewhere stays there too. With `trusts_guards`, slices whose sizes a
+    guard has found equal share one tile.
     """
     stages = [tile_sizes] if use_forall else _stages(op, tile_sizes, interchange)
     loops: list[scf.For | scf.Forall] = []
@@ -61,7 +64,7 @@ def tile_and_fuse(
         op = tiled.op
         loops += tiled.loops
         if tiled.loops:
-            fused += _Fuser(rewriter, tiled.loops[0], through_slices, is_wanted).run(op)
+            fused += _Fuser(rewriter, tiled.loops[0], through_slices, is_wanted, trusts_guards).run(op)
     return Fused(op, loops, [producer for producer in fused if producer.parent is not None])
 
 
@@ -92,8 +95,10 @@ class _Fuser:
         loop: scf.For | scf.Forall,
         through_slices: bool,
         should_fuse: Callable[[Operation], bool],
+        trusts_guards: bool,
     ) -> None:
         self.rewriter, self.loop = rewriter, loop
+        self.guarded = GuardedForms(loop) if trusts_guards else None
         self.through_slices, self.should_fuse = through_slices, should_fuse
         self.pending: dict[Operation, dict[tensor.ExtractSlice, None]] = {}
         self.fused: list[Operation] = []
@@ -175,7 +180,7 @@ class _Fuser:
                     self._record(producer, plan.apply(self.rewriter))
 
     def _fuse_slices(self, producer: Operation, slices: list[tensor.ExtractSlice]) -> None:
-        forms, computed = IndexForms(), dict[object, Value]()
+        forms, computed = self.guarded or IndexForms(), dict[object, Value]()
         if self.through_slices:
             slices = merge_shifted_slices(self.rewriter, slices)
         for taken in sorted(slices, key=program_order):
