@@ -7,11 +7,14 @@ import pytest
 from helpers.attention import Attention, random_attention, spoiled
 
 import tilery
+from tilery.analysis.contractions import is_contraction
 from tilery.autoschedule import schedule_automatically
 from tilery.autoschedule.listing import joined_schedule
 from tilery.autoschedule.script import SavedScript
 from tilery.dialects import linalg, scf
 from tilery.dialects.reader import read_module
+from tilery.frontends import tensors as t
+from tilery.lowering.guards import insert_guards
 from tilery.schedule.entry import apply_schedule
 from tilery.target.processor import AVX2, AVX512
 from tilery.transforms.sums.policy import require_accurate_sums
@@ -92,3 +95,18 @@ def test_strict_mode_keeps_the_order_as_written():
     script = SavedScript(read_module(Attention(queries=300, keys=300, divides_first=True).text))
     schedule_automatically(script, AVX2, 2)
     assert not any("transform.tilery." in line for line in script.lines)
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_the_builders_grouped_heads_store_no_scores(is_dynamic):
+    """Its keys and values have sizes of their own, which only a guard finds equal."""
+    with t.Function() as function:
+        length = None if is_dynamic else 4096
+        query, key, value = (function.argument([1, heads, length, 64], t.BF16) for heads in (6, 2, 2))
+        result, _ = t.attend(query, key, value, 0.125, is_causal=True)
+    module = function.module([result])
+    insert_guards(module)
+    module = auto_scheduled(str(module)).module
+    (keys,) = module.walk(scf.For)
+    products = [op for op in module.walk(linalg.StructuredOp) if is_contraction(op)]
+    assert len(products) == 2 and all(map(keys.contains, products))

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tilery.analysis.contractions import is_contraction
 from tilery.analysis.graph_roles import only_moves_data
 from tilery.analysis.loop_roles import writes_each_element_once
 from tilery.analysis.reductions.rescalings import (
@@ -25,7 +26,8 @@ from tilery.autoschedule.sizes import ceil_div, even_tile, round_up
 from tilery.autoschedule.tasks import keeps_threads_busy
 from tilery.autoschedule.workload import Workload, is_on_one_thread
 from tilery.dialects import linalg
-from tilery.ir import Operation, Refusal, program_order
+from tilery.dialects.math import Exp
+from tilery.ir import Operation, Refusal, Value, program_order
 from tilery.ir.remarks import Missed, remark
 from tilery.target.processor import Target
 from tilery.transforms.structured.kernel import PLAN
@@ -39,6 +41,7 @@ _FEWEST_KEYS = 64  # in a block or a part, so that rescaling the sums costs litt
 _FEWEST_BLOCKS = 2  # fewer keys are taken all at once
 _BLOCKS_IN_L1 = 3  # the queries, their scores and their sums
 _MOST_SHRINKING = 0.7  # what is left of a tile, at least, when it is made to divide its loop
+_MOST_REPEATED_COPIES = 2
 _PARTS_PER_THREAD = 4
 _LEAST_WORK_TO_SPLIT = 4  # times that from which threads pay, since the parts must also be combined
 _FEWEST_READS_TO_WIDEN_ONCE = 16  # of a narrow element, from which a wide copy pays
@@ -52,7 +55,7 @@ class Softmax:
         self.scores = Workload(found.maximum, target, strict=False)
         self.sizes, self.keys = self.scores.sizes, self.scores.sizes[found.key]
         self.sums = [*found.sums, *(each.sum for each in found.divisions)]
-        self.weighted = next((op for op in self.sums if op.num_loops > len(self.sizes)), None)
+        self.weighted = found.weighted
         self.product = next((op for op in found.feeders if op.reduction_dims), None)
         self.cycles = sum(
             Workload(op, target, strict=False).cycles for op in dict.fromkeys(found.members + self.sums)
@@ -78,7 +81,7 @@ class Softmax:
 
         Then the keys and the values are read where they lie, and no maximum or sum crosses lanes.
         """
-        longest = max(self.queries, key=self.sizes.__getitem__, default=None)
+        longest = max(reversed(self.queries), key=self.sizes.__getitem__, default=None)
         if longest is None or self.product is None or self.sizes[longest] < self.scores.vector_width:
             return None
         return longest
@@ -89,6 +92,13 @@ def find_softmaxes(module: Operation, target: Target) -> Iterator[Softmax]:
     for found in find_rescalings(module):
         if not found.keeps_weights and not any(PLAN in op.attrs for op in found.loops):
             yield Softmax(found, target)
+
+
+def keep_attention(script: Script) -> None:
+    """Only `tilery-prepare` will show whether there is any."""
+    has_exponentials = any(isinstance(op, Exp | linalg.Softmax) for op in script.module.walk())
+    if has_exponentials and sum(map(is_contraction, script.module.walk(linalg.StructuredOp))) > 1:
+        script.run_pass("tilery-keep-attention")
 
 
 def ops_of_softmaxes(module: Operation, target: Target, threads: int) -> set[Operation]:
@@ -216,12 +226,13 @@ def attention_groups(module: Operation, target: Target, threads: int) -> Iterato
         if weighted is None or found.divisions:
             continue
         root, loops = _last_consumer(weighted, found.loops[weighted])
-        producers = _producers(found, root)
+        row_tile = _row_tile(softmax, threads)
+        producers = _producers(found, root, _shared_inputs(softmax, row_tile))
         if any(user.is_before(root) for user in _other_users(root, producers)):
             remark(root, Missed.GROUP, "another op needs a part of the attention before it is done")
             continue
         tile = [0] * root.num_loops
-        for axis, size in _row_tile(softmax, threads).items():
+        for axis, size in row_tile.items():
             tile[loops[axis]] = size
         if any(tile):
             yield Group(root, producers, tile)
@@ -240,7 +251,21 @@ def _last_consumer(op: linalg.StructuredOp, loops: Loops) -> tuple[linalg.Struct
     return op, loops
 
 
-def _producers(found: Rescaling, root: linalg.StructuredOp) -> list[Operation]:
+def _shared_inputs(softmax: Softmax, row_tile: dict[int, int]) -> set[Value]:
+    """Those of which many tiles read the same part, so that a copy is best made once for all."""
+    found, shared = softmax.found, set()
+    for op in found.members:
+        for value, map in zip(op.inputs, op.input_maps):
+            across = [axis for axis in row_tile if found.loops[op].get(axis) not in map.used_dims()]
+            if (
+                math.prod(ceil_div(softmax.sizes[axis], row_tile[axis]) for axis in across)
+                > _MOST_REPEATED_COPIES
+            ):
+                shared.add(value)
+    return shared
+
+
+def _producers(found: Rescaling, root: linalg.StructuredOp, shared: set[Value]) -> list[Operation]:
     """The members, what lies between them and the root, and the fills and copies that only they read."""
     taken: dict[Operation, None] = {root: None}
     waiting: list[Operation] = [root]
@@ -251,6 +276,7 @@ def _producers(found: Rescaling, root: linalg.StructuredOp) -> list[Operation]:
                 continue
             is_copy = len(op.inputs) == 1 and (only_moves_data(op) or widening_of(op.body.block.args[0]))
             is_own = is_copy and writes_each_element_once(op) and op.results[0].has_one_use
+            is_own = is_own and op.results[0] not in shared
             if op in members or op in found.dependents or is_own:
                 taken[op] = None
                 waiting.append(op)

@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Container
 
 from tilery.analysis.aliasing.overlaps import find_overlap
-from tilery.autoschedule.attention import attention_groups, ops_of_softmaxes, reshape_softmaxes, tile_keys
+from tilery.autoschedule.attention import (
+    attention_groups,
+    keep_attention,
+    ops_of_softmaxes,
+    reshape_softmaxes,
+    tile_keys,
+)
 from tilery.autoschedule.choices import Choices
 from tilery.autoschedule.groups import find_groups
 from tilery.autoschedule.planning import remark_on_plan
@@ -41,6 +47,8 @@ def schedule_automatically(
     scheduler = _Scheduler(script, target, threads, choices or Choices())
     if needs_widening(script.module):
         script.run_pass("tilery-widen-accumulators")
+    if not scheduler.strict:
+        keep_attention(script)
     schedule_windows(script, target, threads)
     script.run_pass("tilery-prepare")
     if not scheduler.strict:

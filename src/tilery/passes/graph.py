@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilery.ir import Operation
+from tilery.ir import UNIT, Operation
 from tilery.passes import register_pass
 
 
@@ -21,6 +21,14 @@ def widen_accumulators(root: Operation, *, always: bool = False) -> None:
         del root.attrs[policy.ACCURATE_SUMS]
     for op in root.walk():
         op.attrs.pop(widening.ADDED_CAST, None)
+
+
+@register_pass("tilery-keep-attention")
+def keep_attention(root: Operation) -> None:
+    """Marks the module, so that `tilery-prepare` leaves the loops of attention's ops as they are."""
+    from tilery.transforms.graph.reshapes import KEEPS_ATTENTION
+
+    root.attrs[KEEPS_ATTENTION] = UNIT
 
 
 @register_pass("tilery-prepare")

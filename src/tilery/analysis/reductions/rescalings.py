@@ -70,6 +70,12 @@ class Rescaling:
         return self.maximum.init_maps[0].positions
 
     @property
+    def weighted(self) -> linalg.StructuredOp | None:
+        """A sum that is a product with values, which makes it attention."""
+        sums = (*self.sums, *(each.sum for each in self.divisions))
+        return next((op for op in sums if op.num_loops > self.maximum.num_loops), None)
+
+    @property
     def members(self) -> list[linalg.StructuredOp]:
         return sorted([*self.feeders, self.maximum, *self.weights, *self.sums], key=program_order)
 

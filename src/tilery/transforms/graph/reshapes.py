@@ -8,6 +8,7 @@ from itertools import pairwise
 from tilery.analysis.contractions import is_contraction
 from tilery.analysis.graph_roles import free_ops, is_free, only_moves_data
 from tilery.analysis.loop_roles import batch_loops
+from tilery.analysis.reductions.rescalings import find_rescalings
 from tilery.dialects import linalg, tensor
 from tilery.dialects.shaped import Reassociating
 from tilery.ir import DYNAMIC, Operation, Refusal, Value, program_order
@@ -16,6 +17,8 @@ from tilery.rewrite import Rewriter
 from tilery.transforms.builders.views import empty_like
 from tilery.transforms.graph.regroup import can_merge, merge_loops, split_loops
 from tilery.transforms.structured.unit_dims import drop_from_pad, drop_unit_dims
+
+KEEPS_ATTENTION = "tilery.keeps_attention"  # on a module; without it, saved schedules expect other ops
 
 
 def drop_all_unit_dims(root: Operation) -> None:
@@ -45,7 +48,8 @@ def move_reshapes(root: Operation) -> bool:
 
     Says whether any op changed.
     """
-    rewriter, ops = Rewriter(), free_ops(root)
+    whole = _ops_of_attention(root)
+    rewriter, ops = Rewriter(), [op for op in free_ops(root) if op not in whole]
     retract_remarks(Missed.RESHAPING)
     for op in ops:
         try:
@@ -56,6 +60,14 @@ def move_reshapes(root: Operation) -> bool:
         except Refusal as refusal:
             remark(op, Missed.RESHAPING, refusal.message)
     return any(op.parent is None for op in ops)
+
+
+def _ops_of_attention(root: Operation) -> set[Operation]:
+    """Those with no reshape between them now. To merge a product's grouped heads would put one there."""
+    if not any(KEEPS_ATTENTION in outer.attrs for outer in (root, *root.ancestors())):
+        return set()
+    softmaxes = (found for found in find_rescalings(root) if any(map(is_contraction, found.feeders)))
+    return {op for found in softmaxes if found.weighted is not None for op in found.loops}
 
 
 def _behind_reshapes(value: Value) -> Value:
