@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without bytecode, each process spends half a second compiling Python.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-compile bench-einsum bench-examples bench-memrefs bench-models bench-opt bench-tuning
+.PHONY: demo test lint bench bench-arrays bench-compile bench-einsum bench-examples bench-memrefs bench-models bench-opt bench-tuning
 .PHONY: conformance fuzz-parser fuzz-programs golden reference test-integration clean
 
 demo: .venv/.installed
@@ -26,6 +26,9 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.race --chart docs/reference/speed.svg
+
+bench-arrays: .venv/.installed-bench
+	$(BIN)/python -m benchmarks.arrays $(ARGS)
 
 bench-compile: .venv/.installed
 	$(BIN)/python -m benchmarks.compile_time $(ARGS)
