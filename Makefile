@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench bench-arrays bench-compile bench-einsum bench-examples bench-memrefs bench-models bench-opt bench-tuning
-.PHONY: conformance fuzz-parser fuzz-programs golden reference test-integration clean
+.PHONY: bench-layers bench-pytorch conformance conformance-pytorch fuzz-parser fuzz-programs golden reference test-integration clean
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -13,10 +13,10 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest -q -n auto
 
-# These need PyTorch, torch-mlir and Dask; `make test` skips them unless those are installed.
+# These need PyTorch, JAX, ONNX or Dask; `make test` skips them unless those are installed.
 test-integration: build/integration/.installed
 	TILERY_REQUIRE_INTEGRATION=1 build/integration/bin/python -m pytest -q -p no:cacheprovider \
-		tests/frontends/test_torch.py tests/test_portable.py tests/test_released_manual.py
+		$(wildcard $(addprefix tests/frontends/,jax onnx torch)) tests/test_portable.py tests/test_released_manual.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -46,8 +46,16 @@ bench-einsum: .venv/.installed-bench
 bench-tuning: .venv/.installed
 	$(BIN)/python -m benchmarks.tuning $(ARGS)
 
+bench-layers: .venv/.installed-models
+	$(BIN)/python -m benchmarks.layers $(ARGS)
+
 bench-models: .venv/.installed-models
 	$(BIN)/python -m benchmarks.models $(ARGS)
+
+bench-pytorch: .venv/.installed-models
+	$(BIN)/python -m benchmarks.models.first_calls
+	$(BIN)/python -m benchmarks.models.decoding
+	$(BIN)/python -m benchmarks.models.training
 
 bench-opt: .venv/.installed-bench
 	$(BIN)/python benchmarks/opt_speed.py --xdsl-opt $(BIN)/xdsl-opt
@@ -67,6 +75,9 @@ golden: .venv/.installed
 CORPUS ?= ../shared/corpus
 conformance: .venv/.installed
 	$(BIN)/python -m conformance $(CORPUS)
+
+conformance-pytorch: build/integration/.installed
+	build/integration/bin/python -m conformance.pytorch $(ARGS)
 
 clean:
 	rm -rf .venv build dist
