@@ -40,8 +40,8 @@ def _samples(name: str, dtype: str, are_invalid: bool) -> list[Any]:
     operator = operators()[name]
     torch.manual_seed(0)
     if are_invalid:
-        return [each.sample_input for each in operator.error_inputs("cpu")]
-    return list(operator.sample_inputs("cpu", getattr(torch, dtype)))
+        return [each.sample_input for each in operator.error_inputs_func(operator, "cpu")]
+    return list(operator.sample_inputs_func(operator, "cpu", getattr(torch, dtype), False))
 
 
 def cases_of(

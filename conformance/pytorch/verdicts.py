@@ -92,9 +92,25 @@ def _problem(case: Case, ours: _Run, eager: _Run, exact: Callable[[], _Run]) -> 
         return f"the layouts are {_layouts(ours)}, not {_layouts(eager)}"
     if "empty" in case.operator or case.operator.startswith("resize"):
         return ""  # the elements are unspecified
+    if case.operator in ("kthvalue", "topk", "median", "nanmedian", "mode") and len(ours.results) == 2:
+        ours, eager = _with_elements_for_positions(ours, case), _with_elements_for_positions(eager, case)
     problem = _difference(ours, eager)
     # Eager mode rounds after some steps that are exact here.
     return problem if problem and _difference(ours, exact(), casts=True) else ""
+
+
+def _with_elements_for_positions(run: _Run, case: Case) -> _Run:
+    """Which of several equal elements these operators point at is unspecified."""
+    assert isinstance(run.results, list)
+    (x, *others), named = arguments_of(case)
+    place = 1 if case.operator in ("kthvalue", "topk") else 0
+    axis = others[place] if len(others) > place else named.get("dim", -1)
+    values, positions = run.results
+    found = x.gather(axis, positions if positions.dim() == x.dim() else positions.unsqueeze(axis))
+    results = [values, found.reshape(values.shape)]
+    if case.operator == "topk" and others[3:] == [False]:  # and so is the order, if it wasn't asked for
+        results = [each.sort(axis).values for each in results]
+    return _Run(run.arguments, results)
 
 
 def _layouts(run: _Run) -> list[Any]:

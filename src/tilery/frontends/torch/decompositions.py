@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
 from tilery.frontends.torch import operators  # noqa: F401 (importing it fills the table)
+from tilery.frontends.torch.lists import per_tensor_decompositions
 from tilery.frontends.torch.table import has_row
 
 aten = torch.ops.aten
@@ -32,7 +32,7 @@ def decompositions() -> dict[Any, Any]:
         aten.convolution.default: _with_fixed_geometry,
         aten._native_multi_head_attention.default: _multi_head_attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
-        aten.as_strided.default: _as_strided,
+        **per_tensor_decompositions(),
     }
 
 
@@ -82,12 +82,3 @@ def _encoder_layer(
         else:
             x = functional.layer_norm(x + layer(x), (width,), scale, shift, eps)
     return x
-
-
-def _as_strided(x: Any, sizes: Any, strides: Any, storage_offset: Any = None) -> Any:
-    """Pooling with channels last changes the strides of dimensions of size 1, which moves no element."""
-    if storage_offset is None and len(sizes) == x.dim():
-        pairs = zip(sizes, strides, x.shape, x.stride())
-        if all(statically_known_true((a == b) & ((a == 1) | (s == t))) for a, s, b, t in pairs):
-            return torch.ops.aten.alias(x)
-    return NotImplemented

@@ -20,6 +20,7 @@ _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
     "min": min_size,
     "max": max_size,
 }
+_UNDECLARED_VIEWS = ("aten._unsafe_view", "aten.unsafe_split", "aten.unsafe_split_with_sizes")
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Step:
     results: Any
     source: SourceLine | None = None
 
-    @property
+    @cached_property
     def name(self) -> str:
         is_op = isinstance(self.target, torch._ops.OpOverload)
         return str(self.target.overloadpacket) if is_op else str(self.target.__name__)
@@ -113,7 +114,7 @@ class Step:
 
     @property
     def is_view(self) -> bool:
-        return getattr(self.target, "is_view", False) or self.target is torch.ops.aten._unsafe_view.default
+        return getattr(self.target, "is_view", False) or self.name in _UNDECLARED_VIEWS
 
     @property
     def is_update(self) -> bool:

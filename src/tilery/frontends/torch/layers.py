@@ -12,7 +12,7 @@ from tilery.frontends.torch.graph import Step, Value, tensor_info
 
 _SHORTEST_LAYER = 16  # steps; a call of fewer costs more than compiling them again saves
 _LEAST_SAVING = 64  # steps that need no compiling
-_MOST_PERIODS = 8  # the commonest distances between equal steps that are tried
+_MOST_PERIODS = 16  # the commonest distances between equal steps that are tried
 _TYPICAL_SIZE = 64
 
 
@@ -54,9 +54,8 @@ def _longest_repetition(kinds: Sequence[str]) -> _Repetition | None:
     places: dict[str, list[int]] = {}
     for position, kind in enumerate(kinds):
         places.setdefault(kind, []).append(position)
-    distances = Counter(
-        b - a for each in places.values() for a, b in pairwise(each) if b - a >= _SHORTEST_LAYER
-    )
+    gaps = (b - a for each in places.values() for a, b in pairwise(each))
+    distances = Counter(gap * math.ceil(_SHORTEST_LAYER / gap) for gap in gaps)
     found = []
     for period, _ in distances.most_common(_MOST_PERIODS):
         position = 0

@@ -36,7 +36,7 @@ class Expected(NamedTuple):
         return self.shape
 
 
-_rows: dict[Any, tuple[Callable[..., Any], bool]] = {}
+_rows: dict[Any, tuple[Callable[..., Any], str | None]] = {}
 
 
 def lowers(*operators: Any) -> Callable[[Row], Row]:
@@ -44,19 +44,19 @@ def lowers(*operators: Any) -> Callable[[Row], Row]:
 
     It gets the schema's arguments in order, with defaults filled in and without those of placement. Tensors,
     dtypes and symbolic integers are the builder's, and other symbolic numbers are tensors of rank 0. If its
-    first parameter is named `out`, that gets the `Expected` result, or a list of them. Its results are cast
-    to the expected dtypes. It isn't called if they all have no elements.
+    first parameter is named `out`, that gets the `Expected` result, or a list of them; `step` gets the step.
+    Its results are cast to the expected dtypes. It isn't called if they all have no elements.
     """
 
     def register(row: Row) -> Row:
-        wants_expected = next(iter(inspect.signature(row).parameters), None) == "out"
-        _rows.update(dict.fromkeys(operators, (row, wants_expected)))
+        first_parameter = next(iter(inspect.signature(row).parameters), None)
+        _rows.update(dict.fromkeys(operators, (row, first_parameter)))
         return row
 
     return register
 
 
-def _row_of(target: Any) -> tuple[Callable[..., Any], bool] | None:
+def _row_of(target: Any) -> tuple[Callable[..., Any], str | None] | None:
     if not isinstance(target, torch._ops.OpOverload) or target._schema.is_mutable:
         return None
     return _rows.get(target) or _rows.get(target.overloadpacket)
@@ -78,14 +78,15 @@ def lower_step(step: Step, known: Mapping[Value, Any]) -> dict[Value, t.Tensor]:
         raise Unsupported("has an operand that is not a dense tensor")
     if any(isinstance(value.info, ScalarInfo) for value in step.outputs):
         raise Unsupported("has a result that is not a dense tensor")
-    row, wants_expected = found
+    row, first_parameter = found
     arguments = _arguments(step, known)
     expected = _expected(step.results, known)
     with t.located(step.source and t.python_line(*step.source)):
         if _are_empty(expected if isinstance(expected, list) else [expected]):
             infos = {value: _expected(value, known) for value in step.outputs}
             return {value: t.full(info.sizes, 0, info.dtype) for value, info in infos.items()}
-        built = row(expected, *arguments) if wants_expected else row(*arguments)
+        context = {"out": [expected], "step": [step]}.get(first_parameter or "", [])
+        built = row(*context, *arguments)
         if not isinstance(step.results, list):
             return {} if step.results is None else {step.results: _conformed(built, expected)}
         triples = zip(step.results, built, expected, strict=True)

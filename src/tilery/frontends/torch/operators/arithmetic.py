@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._inductor import inductor_prims
 
 from tilery.frontends import tensors as t
 from tilery.frontends.torch.operators.arguments import (
@@ -70,6 +71,7 @@ _FUNCTIONS: dict[Any, Function] = {
     aten.round.default: t.round_to_even,
     aten.sgn: _sign,
     aten.sign: _sign,
+    inductor_prims.fma: t.fma,  # Dynamo spells some updates with it
     aten.__lshift__: t.shift_left,
     aten.__rshift__: t.shift_right,
 }

@@ -10,6 +10,7 @@ import torch
 
 from tilery.affine import Expr
 from tilery.frontends import tensors as t
+from tilery.frontends.torch.graph import Step, tensor_info
 from tilery.frontends.torch.operators.arguments import at_least_1d, from_the_end_if_negative
 from tilery.frontends.torch.table import Expected, Unsupported, lowers
 
@@ -26,6 +27,16 @@ def unchanged(x: t.Tensor) -> t.Tensor:
 @lowers(aten.squeeze, aten.squeeze_copy, aten.unsqueeze, aten.unsqueeze_copy)
 def reshape(out: Expected, x: t.Tensor, *_: Any) -> t.Tensor:
     return t.reshape(x, out.sizes)
+
+
+@lowers(aten.as_strided)
+def restrided(step: Step, x: t.Tensor, _: Any, __: Any, offset: t.Size | None) -> t.Tensor:
+    """Pooling with channels last changes the strides of sizes of 1. PyTorch makes the other such views."""
+    old, new = tensor_info(step.args[0]), tensor_info(step.results)
+    moves = (n != 1 and (a != b or a is None) for n, a, b in zip(old.shape, old.strides, new.strides))
+    if offset is not None or old.shape != new.shape or None in old.shape or any(moves):
+        raise Unsupported("moves elements")
+    return x
 
 
 @lowers(aten.view.dtype, aten.view_copy.dtype)
