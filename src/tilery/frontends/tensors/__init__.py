@@ -6,6 +6,7 @@ from tilery.frontends.tensors.creation import *
 from tilery.frontends.tensors.dtypes import *
 from tilery.frontends.tensors.elementwise import *
 from tilery.frontends.tensors.functions import *
+from tilery.frontends.tensors.gradients import *
 from tilery.frontends.tensors.indexing import *
 from tilery.frontends.tensors.nodes import located as located
 from tilery.frontends.tensors.normalization import *

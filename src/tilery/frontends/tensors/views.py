@@ -24,6 +24,11 @@ def reindex(x: Tensor, shape: Sequence[Size], subscripts: Callable[..., Iterable
     return Tensor(View(x, own), shape, x.dtype)
 
 
+def stored(view: Tensor) -> Tensor:
+    """A copy, for a view whose reader needs its elements in this order."""
+    return opaque("copy", [view], [(view.shape, view.dtype)], lambda emitter: [emitter.tensor(view)])[0]
+
+
 def normalized_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise Error(f"axis {axis} is out of bounds for a tensor of rank {rank}")

@@ -10,14 +10,17 @@ from typing import NamedTuple
 from tilery.affine import Expr
 from tilery.frontends.tensors.creation import full
 from tilery.frontends.tensors.dtypes import DType
+from tilery.frontends.tensors.gradients import gradient_of_weights
 from tilery.frontends.tensors.indexing import flip
 from tilery.frontends.tensors.parts import concatenate, extract_slice, pad
 from tilery.frontends.tensors.products import contract
-from tilery.frontends.tensors.sizes import Size, ceildiv, max_size
-from tilery.frontends.tensors.tensor import Tensor, opaque, spec_of
-from tilery.frontends.tensors.views import reindex, reshape, squeeze, swap_axes
+from tilery.frontends.tensors.sizes import Size, ceildiv, max_size, volume
+from tilery.frontends.tensors.tensor import Tensor
+from tilery.frontends.tensors.views import reindex, reshape, squeeze, stored, swap_axes
 
 Padding = Sequence[tuple[Size, Size]]
+
+_LEAST_PLANE = 49  # taps, of a window that may be a whole image
 
 
 def sliding_windows(
@@ -59,6 +62,10 @@ def convolve(
         windows = sliding_windows(x, window, strides, dilations)
         return contract([(windows, [*own, *places, *taps]), (w, [*theirs, *taps])], [*output, *places], dtype)
 
+    shape = sliding_windows(padded, window, strides, dilations).shape[2 : images.rank]
+    if groups == 1 and _are_few(shape, window):  # a gradient, spelled as a convolution across the batch
+        swapped = swap_axes(images, 0, 1), swap_axes(weights, 0, 1)
+        return swap_axes(gradient_of_weights(*swapped, shape, dilations, padding, strides, 1, dtype), 0, 1)
     if groups == 1:
         return product(padded, "nc", weights, "fc", "nf")
     if groups == channels == results:
@@ -68,6 +75,13 @@ def convolve(
         grouped, "ngc", reshape(weights, [groups, results // groups, inputs, *window]), "gfc", "ngf"
     )
     return reshape(result, [batch, results, *result.shape[3:]])
+
+
+def _are_few(places: Sequence[Size], window: Sequence[Size]) -> bool:
+    count, taps = volume(places), volume(window)
+    return (
+        isinstance(count, int) and isinstance(taps, int) and taps >= _LEAST_PLANE and 1 < count <= taps // 2
+    )
 
 
 def convolve_transposed(
@@ -167,7 +181,7 @@ def _convolve_by_phases(
             ]
 
         windows = reindex(padded, [*padded.shape[:lead], *counts, *window], input_at)
-        picked = _stored(reindex(weights, [groups, *window, channels, *sizes, results], weight_at))
+        picked = stored(reindex(weights, [groups, *window, channels, *sizes, results], weight_at))
         factors = [
             (windows, ["batch", *group, "channel", *places, *taps]),
             (picked if group else squeeze(picked, 0), [*group, *taps, "channel", *parts, "result"]),
@@ -183,8 +197,3 @@ def _convolve_by_phases(
 
     whole = reshape(joined([]), [batch, groups * results, *(n * step for n, step in zip(counts, strides))])
     return extract_slice(whole, [0] * whole.rank, [*whole.shape[:2], *lengths])
-
-
-def _stored(view: Tensor) -> Tensor:
-    """A copy, for weights that would otherwise be looked up again for each result."""
-    return opaque("copy", [view], [spec_of(view)], lambda emitter: [emitter.tensor(view)])[0]

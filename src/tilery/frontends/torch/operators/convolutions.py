@@ -38,17 +38,10 @@ class _Geometry(NamedTuple):
 
     def of_weights(self, images: t.Tensor, gradient: t.Tensor, shape: t.Shape) -> t.Tensor:
         """The gradient of `forward`."""
-        window, wide = shape[2:], t.accumulation_dtype(images.dtype)
-        places, taps = ([f"{name}{i}" for i in range(len(window))] for name in ("place", "tap"))
-
-        def grouped(x: t.Tensor) -> t.Tensor:
-            return t.reshape(x, [x.shape[0], self.groups, x.shape[1] // self.groups, *x.shape[2:]])
-
-        padded = grouped(t.pad(images, [(0, 0), (0, 0), *((n, n) for n in self.padding)]))
-        windows = t.sliding_windows(padded, window, self.strides, self.dilations)
-        used = t.reindex(windows, [*padded.shape[:3], *gradient.shape[2:], *window], lambda *at: at)
-        factors = [(used, [*"ngc", *places, *taps]), (grouped(gradient), [*"ngf", *places])]
-        return t.reshape(t.contract(factors, [*"gfc", *taps], wide), shape)
+        padding, wide = [(n, n) for n in self.padding], t.accumulation_dtype(images.dtype)
+        return t.gradient_of_weights(
+            images, gradient, shape[2:], self.strides, padding, self.dilations, self.groups, wide
+        )
 
 
 def _geometry(weights: t.Tensor, strides: Any, padding: Any, dilations: Any, groups: Any) -> _Geometry:
