@@ -13,7 +13,7 @@ from tilery.dialects import linalg, tensor
 from tilery.ir import Operation, program_order
 from tilery.ir.remarks import Missed, remark
 
-_MOST_MEMBERS = 24  # more save little memory traffic, and make one huge function for LLVM
+MOST_MEMBERS = 24  # more save little memory traffic, and make one huge function for LLVM
 
 Members = dict[Operation, LoopMap]  # the root comes first
 
@@ -45,7 +45,7 @@ def find_groups(workloads: Mapping[Operation, Workload], threads: int) -> list[G
     return groups
 
 
-def _producers(
+def producers_of(
     root: Workload, ungrouped: Mapping[Operation, Workload], members: Collection[Operation]
 ) -> Iterator[Workload]:
     """Those of the members, the latest first. The caller adds to the members the ones that it accepts."""
@@ -74,7 +74,7 @@ def _batch_members(root: Workload, ungrouped: Mapping[Operation, Workload], thre
     members: Members = {root.op: {loop: loop for loop in root.parallel}}
 
     def alone(reason: str) -> Members:
-        for producer in _producers(root, ungrouped, [root.op]):
+        for producer in producers_of(root, ungrouped, [root.op]):
             _leave_out(root, producer, reason)
         return {}
 
@@ -84,8 +84,8 @@ def _batch_members(root: Workload, ungrouped: Mapping[Operation, Workload], thre
     if not keeps_threads_busy(root.volume(batches), threads):
         return alone("the batches can't be shared evenly between the threads")
     left_out = []
-    for producer in _producers(root, ungrouped, members):
-        loops = _common_loops(producer, members, set(root.parallel))
+    for producer in producers_of(root, ungrouped, members):
+        loops = common_loops(producer, members, set(root.parallel))
         if set(batches) <= loops.keys():
             members[producer.op] = loops
         else:
@@ -102,10 +102,10 @@ def _members(root: Workload, ungrouped: Mapping[Operation, Workload], threads: i
     members: Members = {root.op: {loop: loop for loop in root.parallel}}
     shared = set(root.parallel)  # the root's loops that all members run along
     matmul: Workload | None = None
-    for producer in _producers(root, ungrouped, members):
-        loops = _common_loops(producer, members, shared)
-        if len(members) >= _MOST_MEMBERS:
-            reason: str | None = f"a group has at most {_MOST_MEMBERS} ops"
+    for producer in producers_of(root, ungrouped, members):
+        loops = common_loops(producer, members, shared)
+        if len(members) >= MOST_MEMBERS:
+            reason: str | None = f"a group has at most {MOST_MEMBERS} ops"
         elif not loops:
             reason = _why_unaligned(producer, members)
         elif producer.is_matmul_like and matmul is not None:
@@ -114,7 +114,7 @@ def _members(root: Workload, ungrouped: Mapping[Operation, Workload], threads: i
             reason = _why_matmul_suffers(producer, loops, producer, loops)
         elif matmul is not None and not isinstance(producer.op, linalg.Fill):
             reason = _why_matmul_suffers(matmul, members[matmul.op], producer, loops)
-        elif len(loops) < len(shared):
+        elif len(loops) < len(shared) or _would_idle_threads(root, producer, loops, threads):
             reason = _why_too_few_loops(root, producer, loops, threads)
         else:
             reason = None
@@ -131,7 +131,7 @@ def _users(producer: Workload) -> Iterator[Operation]:
     return (user for each in producer.op.results for user in each.users if not isinstance(user, tensor.Dim))
 
 
-def _common_loops(producer: Workload, members: Members, shared: set[int]) -> LoopMap:
+def common_loops(producer: Workload, members: Members, shared: set[int]) -> LoopMap:
     """The root's loops on which all the uses of the producer agree: none, if one is outside the group."""
     agreed: LoopMap | None = None
     for result, written in zip(producer.op.results, producer.op.init_maps):
@@ -167,6 +167,11 @@ def _why_matmul_suffers(
     if any(matmul.sizes[loop] > 1 and loop not in tiled for loop in matmul.parallel):
         return "the product couldn't be tiled along all its parallel loops"
     return None
+
+
+def _would_idle_threads(root: Workload, producer: Workload, loops: LoopMap, threads: int) -> bool:
+    """Whether the producer alone could use threads that the group would leave without a tile."""
+    return producer.is_worth_threads and root.volume(loops) < min(threads, producer.volume(producer.parallel))
 
 
 def _why_too_few_loops(root: Workload, producer: Workload, loops: LoopMap, threads: int) -> str | None:

@@ -14,6 +14,7 @@ from tilery.autoschedule.attention import (
 )
 from tilery.autoschedule.choices import Choices
 from tilery.autoschedule.groups import find_groups
+from tilery.autoschedule.pipelines import find_pipelines
 from tilery.autoschedule.planning import remark_on_plan
 from tilery.autoschedule.relayouts import schedule_relayout
 from tilery.autoschedule.script import Script
@@ -119,7 +120,9 @@ class _Scheduler:
             for op, workload in self._workloads(without=grouped).items()
             if workload.op.on_tensors and self._threads_for(op) == self.threads
         }
-        groups += find_groups(fusable, self.threads)
+        for find in (find_pipelines, find_groups):
+            grouped = {op for group in groups for op in (group.root, *group.producers)}
+            groups += find({op: each for op, each in fusable.items() if op not in grouped}, self.threads)
         for group in groups:
             tile = self.choices.group_tile(Workload(group.root, self.target, strict=self.strict), group.tile)
             self.script.annotate(group.root, GROUP_TILE, SIZES.encode(tile))

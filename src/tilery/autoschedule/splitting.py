@@ -31,7 +31,17 @@ def split_factor(workload: Workload, threads: int) -> int:
     if reason := _obstacle(workload) or _why_it_would_not_pay(workload, threads):
         remark(workload.op, Missed.SPLIT, reason)
         return 1
-    return threads * (_MATMUL_PARTS_PER_THREAD if workload.is_matmul_like else _PARTS_PER_THREAD)
+    return threads * (
+        _MATMUL_PARTS_PER_THREAD if workload.is_matmul_like else _parts_per_thread(workload, threads)
+    )
+
+
+def _parts_per_thread(workload: Workload, threads: int) -> int:
+    """Fewer where the results give tasks too, or where the parts would be hardly longer than their number."""
+    largest = workload.largest_input
+    rows = workload.volume(workload.parallel) if largest and largest.contiguous in workload.reduced else 1
+    longest = workload.volume(workload.reduced) // (_FEWEST_TERMS_PER_THREAD * threads)
+    return max(min(_PARTS_PER_THREAD // rows, longest), 1)
 
 
 def _obstacle(workload: Workload) -> str | None:

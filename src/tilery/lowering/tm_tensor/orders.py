@@ -19,7 +19,7 @@ from tilery.transforms.tiling.interface import Box, Span, slice_of
 
 _LONGEST_ROW = 2**31 - 1024  # so that a position, even a filler's, is an i32
 _TASKS_PER_THREAD = 2
-_SHORTEST_PART = 8192
+_SHORTEST_PART = 4096
 _VECTORS_PER_STEP = 4  # of the passes over all the elements
 _GROUPS_PER_WANTED = 2  # then there are about 1.4 candidates for each
 _SHORTEST_GROUP = 4  # for the passes to pay
