@@ -90,19 +90,19 @@ def test_a_damaged_resource_is_named(runner, damage, message, saved):
 
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_progress_shows_only_on_a_terminal(is_terminal, monkeypatch):
-    screen, compile_object = io.StringIO(), runtime.compile_object
+    screen, compile_objects = io.StringIO(), runtime.compile_objects
 
     def slow_compile(*args, **how):
         deadline = time.monotonic() + (30 if is_terminal else 0.05)
         while "running LLVM" not in screen.getvalue() and time.monotonic() < deadline:
             time.sleep(0.01)
-        return compile_object(*args, **how)
+        return compile_objects(*args, **how)
 
     screen.isatty = lambda: is_terminal
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(runtime, "compile_object", slow_compile)
+    monkeypatch.setattr(runtime, "compile_objects", slow_compile)
     tilery.compile(with_weights(np.arange(2)))
     if is_terminal:
         assert "tilery: running LLVM (" in screen.getvalue() and screen.getvalue().endswith("\r\x1b[K")

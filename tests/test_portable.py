@@ -53,10 +53,16 @@ def test_a_module_pickles_as_it_was_when_given(runner):
 
 def test_a_copy_compiles_once_for_the_processor_where_it_is_called(monkeypatch):
     data = pickle.dumps(tilery.compile(TEXT, strict=True))
-    other, targets, compile_object = replace(runtime.host_target(), cpu="generic"), [], runtime.compile_object
+    other, targets, compile_objects = (
+        replace(runtime.host_target(), cpu="generic"),
+        [],
+        runtime.compile_objects,
+    )
     monkeypatch.setattr(runtime, "host_target", lambda: other)
     monkeypatch.setattr(
-        runtime, "compile_object", lambda llvm, t, **how: targets.append(t) or compile_object(llvm, t, **how)
+        runtime,
+        "compile_objects",
+        lambda llvm, t, **how: targets.append(t) or compile_objects(llvm, t, **how),
     )
     copies = [pickle.loads(data) for _ in range(3)]
     assert targets == []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from tilery.autoschedule import joined_schedule
 from tilery.autoschedule.choices import Choices
 from tilery.autoschedule.script import SavedScript
 from tilery.codegen.module import Generated, generate
+from tilery.codegen.pieces import cut_into_pieces
 from tilery.dialects import func
 from tilery.dialects.builtin import Module
 from tilery.dialects.reader import collector_paused, read_module
@@ -65,16 +67,23 @@ def lower_sources(sources: Sequence[Source | Module], options: Options) -> Gener
     generated = program_cache.restore(key, texts) if key else None
     if generated is None:
         with collector_paused():
-            stage("parsing")
-            modules = [each if isinstance(each, Module) else read_module(each) for each in sources]
-            payload, *separate = modules
-            payload = payload.clone() if payload is sources[0] else payload
-            is_repeatable = key and all(map(program_cache.is_repeatable, modules))
-            scheduled = replace(options, schedule=separate[0]) if separate else options
-            generated = lower(payload, scheduled, warner := Warner())
-        if key and is_repeatable and not warner.has_warned:
+            generated, is_repeatable = _lower_copies(sources, options)
+            gc.collect(0)  # the IR is one young cycle, which holds every weight that was folded or packed
+        if key and is_repeatable:
             program_cache.store(key, generated, texts)
     return generated
+
+
+def _lower_copies(sources: Sequence[Source | Module], options: Options) -> tuple[Generated, bool]:
+    """And whether a later compile may be skipped."""
+    stage("parsing")
+    modules = [each if isinstance(each, Module) else read_module(each) for each in sources]
+    payload, *separate = modules
+    payload = payload.clone() if payload is sources[0] else payload
+    is_repeatable = all(map(program_cache.is_repeatable, modules))
+    scheduled = replace(options, schedule=separate[0]) if separate else options
+    generated = lower(payload, scheduled, warner := Warner())
+    return generated, is_repeatable and not warner.has_warned
 
 
 def whole_schedule(
@@ -137,11 +146,12 @@ def load(
 
 def assemble(generated: Generated, options: Options, *, optimize: bool = True) -> MachineCode:
     stage("running LLVM")
-    object_code = runtime.compile_object(generated.native.llvm, options.target, optimize=optimize)
+    pieces = cut_into_pieces(generated.native.llvm, options.threads)
+    objects = runtime.compile_objects(pieces, options.target, optimize=optimize)
     stage("loading")
     runtime.place_constants(generated.native)
     native = replace(generated.native, llvm="")
-    return MachineCode(object_code, native, generated.host_calls, generated.refused, options.threads)
+    return MachineCode(objects, native, generated.host_calls, generated.refused, options.threads)
 
 
 def _signatures(module: Module) -> tuple[dict[str, Signature], dict[str, Error]]:

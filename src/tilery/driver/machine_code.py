@@ -25,7 +25,7 @@ _KEPT_AFTER_A_PLACE = 200  # characters of its line, which is as many as a messa
 
 @dataclass
 class MachineCode:
-    object_code: bytes
+    objects: list[bytes]
     native: NativeModule  # its constants are placed, and its LLVM text is gone
     host_calls: list[HostCall]
     refused: dict[str, Error]
@@ -37,7 +37,7 @@ class MachineCode:
         """A function pickles as `stand_in(name)`."""
         functions: dict[str, Callable[..., Any]] = runtime.load(
             self.native,
-            self.object_code,
+            *self.objects,
             threads=threads,
             host=partial(_serve, self.host_calls, bool(self.native.imports)),
             stand_in=stand_in,
@@ -50,10 +50,8 @@ class MachineCode:
         return {
             "runtime": support.fingerprint(),
             "threads": self.planned_threads,
-            "support": {
-                key: file.section(code) for key, code in support.objects_for(self.object_code).items()
-            },
-            "object": file.section(self.object_code),
+            "support": {key: file.section(code) for key, code in support.objects_for(self.objects).items()},
+            "objects": list(map(file.section, self.objects)),
             "constants": [file.section(_bytes_of(constant)) for constant in native.constants],
             "variables": sorted(native.variables),
             "imports": native.imports,
@@ -95,7 +93,8 @@ class MachineCode:
             for name, ((message, index), *notes) in data["refused"].items()
         }
         host_calls = list(map(HostCall.from_json, data["host_calls"]))
-        return MachineCode(bytes(file.section(data["object"])), native, host_calls, refused, data["threads"])
+        objects = [bytes(file.section(place)) for place in data["objects"]]
+        return MachineCode(objects, native, host_calls, refused, data["threads"])
 
 
 def _serve(calls: Sequence[HostCall], calls_c: bool, site: int, record: int) -> None:

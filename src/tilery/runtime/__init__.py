@@ -5,7 +5,7 @@ from tilery.runtime import platforms
 platforms.require_supported()  # elsewhere, the imports below may fail in any way
 
 # ruff: noqa: E402
-from tilery.runtime.compiler import assembly, compile_object
+from tilery.runtime.compiler import assembly, compile_object, compile_objects
 from tilery.runtime.host import available_cpus, host_target
 from tilery.runtime.loader import load, place_constants, use_openmp
 from tilery.runtime.support import live_blocks
@@ -14,6 +14,7 @@ __all__ = [
     "assembly",
     "available_cpus",
     "compile_object",
+    "compile_objects",
     "host_target",
     "live_blocks",
     "load",

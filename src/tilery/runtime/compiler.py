@@ -8,8 +8,8 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 import llvmlite
@@ -41,44 +41,64 @@ def object_key(llvm: str, target: Target, optimize: bool) -> str:
 
 def compile_object(llvm: str, target: Target, *, optimize: bool = True) -> bytes:
     """Position-independent object code. Without `optimize` it is slower code, made several times sooner."""
-    key = object_key(llvm, target, optimize)
-    code = cache.get(key)
-    if code is None:
-        is_risky = _ODD_LANES.search(llvm) or 0 < host.thread_stack()[1] < _SMALL_STACK
-        needs_child = is_risky or len(llvm) >= _LONG_TEXT
-        code = (_object_code_from_child if needs_child else _object_code)(llvm, target, optimize)
-        cache.put(key, code)
-    return code
+    return compile_objects([llvm], target, optimize=optimize)[0]
+
+
+def compile_objects(texts: Sequence[str], target: Target, *, optimize: bool = True) -> list[bytes]:
+    """Those that aren't in the cache are compiled at the same time, each by a process."""
+    keys = {text: object_key(text, target, optimize) for text in texts}
+    objects = {text: code for text, key in keys.items() if (code := cache.get(key)) is not None}
+    missing = [text for text in keys if text not in objects]
+    if len(missing) > 1 or any(map(_needs_child, missing)):
+        objects |= _objects_from_children(missing, target, optimize)
+    for text in missing:
+        if text not in objects:  # as where Python is embedded in another program, and children can't start
+            objects[text] = _object_code(text, target, optimize)
+        cache.put(keys[text], objects[text])
+    return [objects[text] for text in texts]
+
+
+def _needs_child(llvm: str) -> bool:
+    """Ctrl-C can't stop LLVM inside this process, but it can kill a child. LLVM's memory goes with it too."""
+    return (
+        len(llvm) >= _LONG_TEXT or bool(_ODD_LANES.search(llvm)) or 0 < host.thread_stack()[1] < _SMALL_STACK
+    )
 
 
 def _object_code(llvm: str, target: Target, optimize: bool) -> bytes:
     return _compile(llvm, target, optimize, lambda machine, module: bytes(machine.emit_object(module)))
 
 
-def _object_code_from_child(llvm: str, target: Target, optimize: bool) -> bytes:
-    """Ctrl-C can't stop LLVM inside this process, but it can kill a child. LLVM's memory goes with it too.
+def _objects_from_children(texts: Sequence[str], target: Target, optimize: bool) -> dict[str, bytes]:
+    """It leaves out those whose child fails."""
+    objects: dict[str, bytes] = {}
+    if not sys.executable or getattr(sys, "frozen", False):
+        return objects
+    with suppress(OSError, pickle.UnpicklingError, EOFError), ExitStack() as stack:
+        children = {text: stack.enter_context(_child()) for text in texts}
+        for text, child in children.items():
+            assert child.stdin is not None
+            with suppress(BrokenPipeError), child.stdin:
+                child.stdin.write(pickle.dumps(sys.path) + pickle.dumps((text, target, optimize)))
+        for text, child in children.items():
+            assert child.stdout is not None
+            answer = child.stdout.read()
+            if -child.wait() in (signal.SIGABRT, signal.SIGSEGV):  # here, it would end this process
+                raise Error("internal error: LLVM crashes on the generated code")
+            objects[text] = bytes(pickle.loads(answer))
+    return objects
 
-    If the child fails, as it does where Python is embedded in another program, this process does the work.
-    """
-    if sys.executable and not getattr(sys, "frozen", False):
-        request = pickle.dumps(sys.path) + pickle.dumps((llvm, target, optimize))
-        with suppress(OSError, pickle.UnpicklingError, EOFError):
-            return bytes(pickle.loads(_answer_of_child(request)))
-    return _object_code(llvm, target, optimize)
 
-
-def _answer_of_child(request: bytes) -> bytes:
+@contextmanager
+def _child() -> Iterator[subprocess.Popen[bytes]]:
     command, pipe = [sys.executable, "-P", "-c", _CHILD], subprocess.PIPE
     with forking.fork_postponed:  # or the fork would keep the child's ends of the pipes open
         child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
     with child:
         try:
-            answer = child.communicate(request)[0]
+            yield child
         finally:
             child.kill()
-    if -child.returncode in (signal.SIGABRT, signal.SIGSEGV):  # here, it would end this process
-        raise Error("internal error: LLVM crashes on the generated code")
-    return answer
 
 
 def assembly(llvm: str, target: Target) -> str:

@@ -26,6 +26,12 @@ MOST_STACK = 1024 * MIB
 libc = ctypes.CDLL(None)
 
 
+def trim_heap() -> None:
+    """glibc keeps freed memory that lies below a block in use, until it is told to give that back."""
+    if hasattr(libc, "malloc_trim"):
+        libc.malloc_trim(0)
+
+
 @functools.cache
 def host_target() -> Target:
     platforms.require_supported(binding.get_process_triple().partition("-")[0])

@@ -18,9 +18,11 @@ from tilery.runtime.compiler import initialize_llvm
 class Library:
     """Linked code, which is unmapped when this object dies."""
 
-    def __init__(self, object_code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> None:
+    def __init__(self, objects: Iterable[bytes], imports: Mapping[str, int], exports: Iterable[str]) -> None:
         _load_system_libraries()
-        builder = binding.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+        builder = binding.JITLibraryBuilder().add_current_process()
+        for object_code in objects:
+            builder.add_object_img(object_code)
         for name, address in imports.items():
             builder.import_symbol(name, address)
         names = list(exports)

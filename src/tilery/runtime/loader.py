@@ -18,11 +18,12 @@ from tilery.arrays.signature import Signature
 from tilery.codegen.abi import ALIGNMENT, RUNTIME_FAULTS, UNEXPLAINED, Fault, NativeModule
 from tilery.ir.diagnostics import Error
 from tilery.runtime import support
-from tilery.runtime.host import available_cpus
+from tilery.runtime.host import available_cpus, trim_heap
 from tilery.runtime.linker import Library
 from tilery.runtime.tables import FunctionTable, Shared
 
 _METH_FASTCALL = 0x80
+_TRIM_STEP = 8 << 20  # bytes of constants
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
 )
@@ -43,8 +44,7 @@ class CompiledFunction(tuple[object, ...]):
 
 def load(
     module: NativeModule,
-    object_code: bytes,
-    *,
+    *objects: bytes,
     threads: int,
     host: Callable[[int, int], object],
     stand_in: Callable[[str], object] | None = None,
@@ -57,7 +57,7 @@ def load(
     if not module.entries:
         return {}
     symbols = [entry.symbol for entry in module.entries.values()]
-    library = Library(object_code, support.imports_for(object_code), symbols)
+    library = Library(objects, support.imports_for(objects), symbols)
     buffers = [
         constant if module.is_placed and index not in module.variables else _aligned_copy(constant)
         for index, constant in enumerate(module.constants)
@@ -91,8 +91,14 @@ def place_constants(module: NativeModule) -> None:
     fixed = [index for index in range(len(module.constants)) if index not in module.variables]
     rooms = [-(-_as_array(module.constants[index]).nbytes // ALIGNMENT) * ALIGNMENT for index in fixed]
     storage = _aligned_bytes(sum(rooms))
+    trimmed_at = -_TRIM_STEP
     for index, start in zip(fixed, accumulate(rooms, initial=0)):
+        if len(storage) > _TRIM_STEP and start >= trimmed_at + _TRIM_STEP:
+            trim_heap()
+            trimmed_at = start
         module.constants[index] = _copied(_as_array(module.constants[index]), storage[start:])
+    if len(storage) > _TRIM_STEP:
+        trim_heap()
     module.is_placed = True
 
 

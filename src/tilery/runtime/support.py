@@ -65,9 +65,9 @@ def symbols() -> dict[str, int]:
         return _build()
 
 
-def imports_for(object_code: bytes) -> dict[str, int]:
+def imports_for(objects: Sequence[bytes]) -> dict[str, int]:
     with _building.held():
-        return _build() | (_half_helpers() if _HALF_HELPER.search(object_code) else {})
+        return _build() | (_half_helpers() if any(map(_HALF_HELPER.search, objects)) else {})
 
 
 def fingerprint() -> str:
@@ -75,9 +75,9 @@ def fingerprint() -> str:
     return _key(_main_text())
 
 
-def objects_for(object_code: bytes) -> dict[str, bytes]:
-    """The entries of OBJECTS that it needs."""
-    texts = [_main_text(), _halves_text()] if _HALF_HELPER.search(object_code) else [_main_text()]
+def objects_for(objects: Sequence[bytes]) -> dict[str, bytes]:
+    """The entries of OBJECTS that they need."""
+    texts = [_main_text(), _halves_text()] if any(map(_HALF_HELPER.search, objects)) else [_main_text()]
     return {_key(text): _object_code(text) for text in texts}
 
 
@@ -166,7 +166,7 @@ def native_text(names: Sequence[str], target: Target) -> str:
 
 def _link_for_good(text: str, imports: dict[str, int]) -> dict[str, int]:
     exports = re.findall(r"^(?:define \w+ )?@(\w+)(?:\(| = global)", text, re.MULTILINE)
-    library = Library(_object_code(text), imports, exports)
+    library = Library([_object_code(text)], imports, exports)
     # Workers and result arrays use this code until the process ends.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, _marked_stack_limit)))
     return library.addresses
