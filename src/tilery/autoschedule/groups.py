@@ -8,12 +8,14 @@ from typing import NamedTuple
 from tilery.analysis.loop_roles import batch_loops
 from tilery.autoschedule.group_tiles import LoopMap, group_tile
 from tilery.autoschedule.tasks import keeps_threads_busy
+from tilery.autoschedule.wide_rows import wide_matrix
 from tilery.autoschedule.workload import Workload
 from tilery.dialects import linalg, tensor
 from tilery.ir import Operation, program_order
 from tilery.ir.remarks import Missed, remark
 
 MOST_MEMBERS = 24  # more save little memory traffic, and make one huge function for LLVM
+_CUTS_ROWS = "the tiles would cut across the rows that it reads"
 
 Members = dict[Operation, LoopMap]  # the root comes first
 
@@ -108,6 +110,8 @@ def _members(root: Workload, ungrouped: Mapping[Operation, Workload], threads: i
             reason: str | None = f"a group has at most {MOST_MEMBERS} ops"
         elif not loops:
             reason = _why_unaligned(producer, members)
+        elif wide_matrix(producer):
+            reason = _CUTS_ROWS
         elif producer.is_matmul_like and matmul is not None:
             reason = "the group has a product already"
         elif producer.is_matmul_like:
@@ -177,7 +181,7 @@ def _would_idle_threads(root: Workload, producer: Workload, loops: LoopMap, thre
 def _why_too_few_loops(root: Workload, producer: Workload, loops: LoopMap, threads: int) -> str | None:
     """With the producer, the group's tiles could be cut only along these loops."""
     if any(each.contiguous in loops.values() and len(each.loops) > len(loops) for each in producer.inputs):
-        return "the tiles would cut across the rows that it reads"
+        return _CUTS_ROWS
     if not producer.reduced and root.outputs[0].contiguous in loops:
         return "the tiles would cut across the rows of the result"
     if not keeps_threads_busy(root.volume(loops), threads):

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tilery.dialects import arith, linalg
-from tilery.ir import BF16, F16, Operation
+from tilery.ir import BF16, F16, Operation, Trait
 from tilery.target.costs import OpCosts
 
 _LEAST_BODY_COST = 0.5  # a copy computes nothing, but isn't free
 
 
 def body_cost(op: linalg.StructuredOp, costs: OpCosts) -> float:
+    return max(cost_of(op.body.block.without_terminator(), costs), _LEAST_BODY_COST)
+
+
+def conversion_cost(ops: Iterable[Operation], costs: OpCosts) -> float:
+    """Of ops whose results are counted once for each element, and not for each of its uses."""
+    return sum(max(cost_of([op], costs), costs.convert) for op in ops if not op.has(Trait.CONSTANT))
+
+
+def cost_of(ops: Iterable[Operation], costs: OpCosts) -> float:
     total = 0.0
-    for nested in op.body.block.without_terminator():
+    for nested in ops:
         total += _op_cost(nested, costs)
         if any(result.type in (F16, BF16) for result in nested.results):
             total += costs.round_to_half
-    return max(total, _LEAST_BODY_COST)
+    return total
 
 
 def _op_cost(op: Operation, costs: OpCosts) -> float:

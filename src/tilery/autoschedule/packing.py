@@ -7,12 +7,14 @@ from collections.abc import Sequence
 
 from tilery.autoschedule.registers import RegisterTile
 from tilery.autoschedule.sizes import ceil_div, even_tile, round_up
-from tilery.autoschedule.tile_costs import must_pack
+from tilery.autoschedule.tile_costs import is_converted_first, must_pack
 from tilery.autoschedule.workload import AccessPattern, Workload
 
 _LONGEST_CLOSE_ROW = 4  # cache lines; shorter rows lie about as close as a panel's would
 _DEEPEST_PANEL = 8192  # bytes of a row that a packed block spans along the reduction
+_DEEPEST_PANEL_BESIDE_COLUMNS = 1024  # each of its rows takes a cache line of the other input
 _DEPTH_STEP, _LEAST_STEPPED_DEPTH = 16, 64  # a deep block is a round number of rows
+_COPYING_SWEEP = 2  # the cost of reading the other input's rows into strips, over that of just reading them
 _HOLDUP = 0.25  # of a task, for which a thread is taken to be late; this favours short tasks
 _WIDTHS_PER_THREAD, _HEIGHTS_PER_THREAD = 4, 2  # how many shapes of a task are compared
 
@@ -28,6 +30,8 @@ def why_not_packed(workload: Workload, operand: AccessPattern, lanes: int, tile:
         return "it isn't read along the lanes"
     if lanes in workload.reduced:
         return "the lanes run along the reduction"
+    if is_converted_first(workload, operand, lanes):
+        return None
     if operand.is_constant:
         return "the reduction doesn't move along it" if operand.loops.isdisjoint(workload.reduced) else None
     reuse_in_tile = math.prod(tile[loop] for loop in workload.parallel if loop not in operand.loops)
@@ -66,12 +70,13 @@ def packed_blocks(
     tallest = max(swept, key=lambda loop: sizes[loop] // tile.sizes[loop])
     rows_per_step = workload.volume(swept) / sizes[tallest]
     memory = workload.target.memory
-    fetching = memory.prepacked_rows if packed[0].is_constant else memory.packing_rows
+    fetching = memory.prepacked_rows if _is_prepacked(workload, packed[0], lanes) else memory.packing_rows
+    sweeping = memory.sweeping_columns * (_COPYING_SWEEP if _copies_swept_rows(workload, lanes) else 1)
     holdup = _HOLDUP if threads > 1 else 0
 
     def finish_time(shape: tuple[int, int]) -> float:
         width, height = shape
-        work = width * (height * rows_per_step + fetching) + memory.sweeping_columns * height * rows_per_step
+        work = width * (height * rows_per_step + fetching) + sweeping * height * rows_per_step
         count = batch_count * ceil_div(sizes[lanes], width) * ceil_div(sizes[tallest], height)
         return work * (ceil_div(count, threads) + holdup)
 
@@ -90,6 +95,17 @@ def packed_blocks(
     return tasks, cache
 
 
+def _is_prepacked(workload: Workload, operand: AccessPattern, lanes: int) -> bool:
+    return operand.is_constant and not is_converted_first(workload, operand, lanes)
+
+
+def _packed_bytes(workload: Workload, operand: AccessPattern, lanes: int) -> int:
+    """Of one element in a panel."""
+    if operand.conversion and is_converted_first(workload, operand, lanes):
+        return operand.conversion.item_bytes
+    return operand.item_bytes
+
+
 def _blocks_of_the_reduction(
     workload: Workload, tile: RegisterTile, operand: AccessPattern, order: Sequence[int]
 ) -> tuple[list[int], int]:
@@ -98,7 +114,9 @@ def _blocks_of_the_reduction(
     reduced = [loop for loop in order if loop in workload.reduced]
     loop = max(reduced, key=sizes.__getitem__) if workload.may_reorder else reduced[0]
     cache, depth = [0] * len(sizes), workload.volume(reduced)
-    rows = max(_DEEPEST_PANEL // operand.item_bytes * sizes[loop] // depth, 1)
+    is_transposed = any(_is_swept_across_rows(workload, each, tile.lanes) for each in workload.inputs)
+    deepest = _DEEPEST_PANEL_BESIDE_COLUMNS if is_transposed else _DEEPEST_PANEL
+    rows = max(deepest // _packed_bytes(workload, operand, tile.lanes) * sizes[loop] // depth, 1)
     if rows >= sizes[loop] and workload.is_static[loop]:
         return cache, depth
     step = math.lcm(tile.sizes[loop], _DEPTH_STEP if rows >= _LEAST_STEPPED_DEPTH else 1)
@@ -106,13 +124,35 @@ def _blocks_of_the_reduction(
     return cache, depth // sizes[loop] * cache[loop]
 
 
+def _is_swept_across_rows(workload: Workload, operand: AccessPattern, lanes: int) -> bool:
+    """As the left input is in `a.T @ b`."""
+    is_broadcast = lanes not in operand.loops and not operand.loops.isdisjoint(workload.reduced)
+    has_long_rows = operand.row_bytes > _LONGEST_CLOSE_ROW * workload.target.cache_line_bytes
+    return (
+        is_broadcast and has_long_rows and operand.contiguous in workload.parallel and not operand.is_window
+    )
+
+
+def _copies_swept_rows(workload: Workload, lanes: int) -> bool:
+    """Then it does so again for each block."""
+    return any(
+        is_converted_first(workload, operand, lanes) or _is_swept_across_rows(workload, operand, lanes)
+        for operand in workload.inputs
+        if lanes not in operand.loops
+    )
+
+
 def _widest_block(workload: Workload, tile: RegisterTile, packed: Sequence[AccessPattern], depth: int) -> int:
-    """Along the lanes: as many panels as half fill the L2 cache."""
+    """Along the lanes: as many panels as fill their share of the L2 cache."""
     target, panel_width = workload.target, tile.sizes[tile.lanes]
-    panel_bytes = depth * packed[0].item_bytes * panel_width
-    room = target.l2_bytes // 2
+    panel_bytes = depth * _packed_bytes(workload, packed[0], tile.lanes) * panel_width
+    room = int(target.l2_bytes * target.memory.panel_share)
     swept_bytes = sum(workload.footprint(operand) for operand in workload.inputs if operand not in packed)
-    if swept_bytes <= room and all(workload.is_static):
+    if (
+        swept_bytes <= target.l2_bytes / 2
+        and all(workload.is_static)
+        and not _copies_swept_rows(workload, tile.lanes)
+    ):
         # The other input stays in that cache, so the panels may as well fit the first level.
         room = min(room, target.l1_bytes)
     return max(room // panel_bytes, 1) * panel_width

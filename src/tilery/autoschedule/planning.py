@@ -5,11 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
+from tilery.autoschedule.dot_products import plan_with_dot_products
 from tilery.autoschedule.packing import packed_blocks, swept_loops, why_not_packed
 from tilery.autoschedule.registers import RegisterTile, ranked_tiles, why_scalar
 from tilery.autoschedule.sizes import round_up
+from tilery.autoschedule.streams import inputs_in_strips, prefetched_inputs, prefetches_output
 from tilery.autoschedule.tasks import TASKS_PER_THREAD, is_uneven, smallest_task, task_sizes, too_little_work
+from tilery.autoschedule.tile_costs import is_converted_first
+from tilery.autoschedule.wide_rows import plan_wide_rows, wide_matrix
 from tilery.autoschedule.workload import AccessPattern, Workload
 from tilery.ir.remarks import Missed, remark
 from tilery.transforms.structured.kernel import Plan
@@ -17,14 +22,29 @@ from tilery.transforms.structured.kernel import Plan
 _FEWEST_PAIRED_ROWS_PER_THREAD = 4  # pairing halves the number of tasks
 _LEAST_MERGED_TASK = 0.5  # of the work from which threads pay: two such tasks are just worth sharing
 _FEWEST_BLOCK_ROWS = 8  # of a cache block, so that reloading the accumulators costs little
-_FEWEST_MATMUL_BLOCK_ROWS = 64  # a product has many more accumulators
 _FEWEST_BLOCKS = 8  # a shorter reduction isn't cut
 
 
 def plan_kernel(workload: Workload, threads: int, tile: RegisterTile | None = None) -> Plan:
+    if tile is None and (plan := plan_with_dot_products(workload, partial(plan_kernel, threads=threads))):
+        return plan
     if not workload.is_worth_threads:
         threads = 1
-    tile = tile or _best_tile(workload, threads)
+    if tile is None and (matrix := wide_matrix(workload)):
+        return plan_wide_rows(workload, matrix, threads)
+    plan = _plan_loops(workload, threads, tile or _best_tile(workload, threads))
+    packed = sorted({*plan.packed, *inputs_in_strips(workload, plan)})
+    converted = [
+        operand.position
+        for operand in workload.inputs
+        if operand.position in packed and is_converted_first(workload, operand, plan.lanes)
+    ]
+    plan = replace(plan, packed=tuple(packed), converted=tuple(converted))
+    prefetched = tuple(prefetched_inputs(workload, plan))
+    return replace(plan, prefetched=prefetched, prefetch_output=prefetches_output(workload, plan))
+
+
+def _plan_loops(workload: Workload, threads: int, tile: RegisterTile) -> Plan:
     packed = [
         operand
         for operand in workload.inputs
@@ -103,17 +123,28 @@ def _loop_order(workload: Workload, tile: RegisterTile, packed: Sequence[AccessP
     if not workload.reduced:  # a transposition reads in sequence, and writes whole cache lines
         alike = (operand for operand in workload.inputs if operand.loops == output.loops)
         lead = next((operand for operand in alike if operand.contiguous != output.contiguous), output)
+    elif workload.is_matmul_like and (packed or not _is_read_once(workload, by_size[0])):
+        lead = output
     else:
-        lead = output if workload.is_matmul_like else by_size[0]
+        lead = by_size[0]
     parallel = _in_memory_order(workload.parallel, lead)
     if packed:  # each panel in turn meets the same few rows of the other input: batches, rows, then lanes
         parallel.sort(key=lambda loop: (loop == tile.lanes, loop not in packed[0].loops))
+    elif workload.is_matmul_like:
+        parallel.sort(key=lambda loop: loop not in lead.loops)
     if not workload.may_reorder:
         return parallel + workload.reduced
     lead = next(
         (operand for operand in by_size if operand in workload.inputs and operand not in packed), lead
     )
     return parallel + _in_memory_order(workload.reduced, lead)
+
+
+def _is_read_once(workload: Workload, operand: AccessPattern) -> bool:
+    """Whether a product should sweep its other inputs past each part of this one, which no cache holds."""
+    others = sum(workload.footprint(each) for each in workload.inputs if each is not operand)
+    room = workload.target.l2_bytes / 2
+    return not operand.is_window and workload.footprint(operand) > room > others
 
 
 def _in_memory_order(loops: Sequence[int], operand: AccessPattern) -> list[int]:
@@ -147,6 +178,9 @@ def _streamed_blocks(workload: Workload, tile: RegisterTile, tasks: Sequence[int
         if loop in operand.loops
         and any(other not in operand.loops or other == operand.contiguous for other in several_tiles)
     ]
+    if not shared and workload.is_matmul_like and tile.sizes[loop] == 1:
+        # Its many accumulators then need no registers for the compensation of a long sum.
+        shared = [operand for operand in workload.inputs if loop in operand.loops]
     if not shared:
         return cache
     step_bytes = sum(each.item_bytes * math.prod(extents[d] for d in each.loops - {loop}) for each in shared)
@@ -154,7 +188,9 @@ def _streamed_blocks(workload: Workload, tile: RegisterTile, tasks: Sequence[int
     is_spread = any(
         each.contiguous != loop and each.row_bytes > target.prefetcher.longest_stride_bytes for each in shared
     )
-    fewest = _FEWEST_MATMUL_BLOCK_ROWS if workload.is_matmul_like and not is_spread else _FEWEST_BLOCK_ROWS
+    fewest = _FEWEST_BLOCK_ROWS
+    if workload.is_matmul_like and not is_spread:
+        fewest = target.memory.streamed_block_rows
     rows = max(target.l1_bytes // 2 // step_bytes, fewest)
     rows = 2 ** (rows.bit_length() - 1)
     if rows * _FEWEST_BLOCKS <= workload.sizes[loop]:

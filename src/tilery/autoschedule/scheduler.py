@@ -13,7 +13,9 @@ from tilery.autoschedule.attention import (
     tile_keys,
 )
 from tilery.autoschedule.choices import Choices
+from tilery.autoschedule.epilogues import with_epilogue
 from tilery.autoschedule.groups import find_groups
+from tilery.autoschedule.narrow_factors import ready_narrow_factors
 from tilery.autoschedule.pipelines import find_pipelines
 from tilery.autoschedule.planning import remark_on_plan
 from tilery.autoschedule.relayouts import schedule_relayout
@@ -54,6 +56,7 @@ def schedule_automatically(
     script.run_pass("tilery-prepare")
     if not scheduler.strict:
         scheduler.separate_selections()
+    ready_narrow_factors(script, target)
     scheduler.make_versions()
     scheduler.split_reductions()
     scheduler.schedule_relayouts()
@@ -145,7 +148,7 @@ class _Scheduler:
                 remark(op, Missed.PLAN, reason)
                 continue
             workload, threads = Workload(op, self.target, strict=self.strict), self._threads_for(op)
-            plan = self.choices.plan(workload, threads)
+            plan = with_epilogue(workload, self.choices.plan(workload, threads))
             if reason := obstacle(op, plan):
                 remark(op, Missed.PLAN, reason)
                 continue

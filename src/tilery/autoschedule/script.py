@@ -12,6 +12,8 @@ from tilery.passes.runner import parse_pass, run_pass
 from tilery.passes.saved_ops import CHECK_OPS, listed_ops
 from tilery.rewrite import Rewriter
 from tilery.transforms.split_reduction import split_reduction
+from tilery.transforms.structured.elementwise import fuse_elementwise
+from tilery.transforms.structured.offsets import offset_factor
 from tilery.transforms.structured.rescaling.division import defer_division
 from tilery.transforms.structured.rescaling.tiles import tile_rescaled_using_for, tile_rescaled_using_forall
 from tilery.transforms.structured.schedule_attributes import NUMBER
@@ -118,6 +120,14 @@ class Script:
         self._step(
             f"tilery.tile_rescaled_using_forall {self._handle(maximum)} {{tile_sizes = {list(sizes)}}}"
         )
+
+    def offset_factor(self, op: linalg.StructuredOp, position: int) -> None:
+        offset_factor(self.rewriter, op, position)
+        self._step(f"tilery.offset_factor {self._handle(op)} {{input = {position}}}")
+
+    def fuse_input(self, op: linalg.StructuredOp, position: int) -> None:
+        fuse_elementwise(self.rewriter, op, position)
+        self._step(f"tilery.fuse_input {self._handle(op)} {{input = {position}}}")
 
     def separate_selection(self, op: linalg.StructuredOp) -> None:
         separate_selection(self.rewriter, op)

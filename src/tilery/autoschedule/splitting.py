@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tilery.autoschedule.tasks import keeps_threads_busy
+from tilery.autoschedule.wide_rows import parts_of_the_rows, wide_matrix
 from tilery.autoschedule.workload import Workload
 from tilery.ir.remarks import Missed, remark
 
@@ -28,6 +29,8 @@ def split_factor(workload: Workload, threads: int) -> int:
     """1 to leave the op as it is."""
     if threads == 1 or not workload.reduced:
         return 1
+    if not _obstacle(workload) and (matrix := wide_matrix(workload)):
+        return parts_of_the_rows(workload, matrix, threads)
     if reason := _obstacle(workload) or _why_it_would_not_pay(workload, threads):
         remark(workload.op, Missed.SPLIT, reason)
         return 1

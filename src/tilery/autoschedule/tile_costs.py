@@ -12,6 +12,7 @@ from tilery.autoschedule.sizes import ceil_div, round_up
 from tilery.autoschedule.workload import AccessPattern, Workload
 
 _LEAST_REUSE_TO_TRANSPOSE = 8  # reads of each element, from which copying it into a panel pays
+_LEAST_REUSE_TO_CONVERT_A_CONSTANT = 256  # with less, its narrow panels are widened in registers
 _MOST_TEMPORARIES = 6  # registers; a longer body uses the same ones again
 _LEAST_SPARE_REGISTERS = 4  # that a plain reduction leaves beside its accumulators
 
@@ -35,6 +36,15 @@ def must_pack(workload: Workload, operand: AccessPattern, lanes: int) -> bool:
     return workload.is_matmul_like and workload.reuse(operand) >= _LEAST_REUSE_TO_TRANSPOSE
 
 
+def is_converted_first(workload: Workload, operand: AccessPattern, lanes: int) -> bool:
+    """Whether the operand is copied, and converted on the way, so that the tiles needn't do it."""
+    if operand.conversion is None or operand.is_window or lanes in workload.reduced:
+        return False
+    is_packed_already = operand.is_constant and lanes in operand.loops
+    least = _LEAST_REUSE_TO_CONVERT_A_CONSTANT if is_packed_already else _LEAST_REUSE_TO_TRANSPOSE
+    return workload.is_matmul_like and workload.reuse(operand) >= least
+
+
 def estimate_cycles(workload: Workload, lanes: int, sizes: tuple[int, ...]) -> float:
     """Infinite for a tile that doesn't fit the registers."""
     return _Estimate(workload, lanes, sizes).cycles()
@@ -49,7 +59,11 @@ class _Estimate:
         self.vectors_along = list(sizes)
         self.vectors_along[lanes] = ceil_div(sizes[lanes], workload.vector_width)
         self.tile_vectors = math.prod(self.vectors_along)
-        self.arithmetic = self.tile_vectors * workload.body_cost
+        self.arithmetic = self.tile_vectors * workload.step_cost + sum(
+            self._vectors(operand) * operand.conversion.cost
+            for operand in workload.inputs
+            if operand.conversion and not is_converted_first(workload, operand, lanes)
+        )
 
     def cycles(self) -> float:
         workload = self.workload
@@ -101,7 +115,7 @@ class _Estimate:
             spare = self._vectors(innermost) + 1
         else:
             spare = sum(self._vectors(operand) if lanes in operand.loops else 1 for operand in shared)
-            spare += min(int(workload.body_cost) - 1, _MOST_TEMPORARIES)
+            spare += min(int(workload.step_cost) - 1, _MOST_TEMPORARIES)
         spare = max(spare, 0 if workload.is_matmul_like else _LEAST_SPARE_REGISTERS)
         return self.tile_vectors * len(workload.outputs) + spare <= workload.target.vector_registers
 

@@ -4,26 +4,37 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tilery.affine import AffineMap
 from tilery.analysis.bounds.loop_sizes import longest_extent
-from tilery.analysis.contractions import reuses_several_inputs
+from tilery.analysis.contractions import is_contraction, reuses_several_inputs
+from tilery.analysis.conversions import converted_value, needed_for
 from tilery.analysis.linear_forms.subscripts import direct_steps
 from tilery.analysis.loop_roles import loops_in_memory_order, revisiting_loops
 from tilery.analysis.reductions.accumulations import accumulations_of
-from tilery.autoschedule.op_costs import body_cost
-from tilery.dialects import linalg, scf, tensor
+from tilery.autoschedule.op_costs import body_cost, conversion_cost, cost_of
+from tilery.dialects import arith, linalg, scf, tensor
 from tilery.dialects.slices import Slice
 from tilery.ir import DYNAMIC, FloatType, Operation, Value
+from tilery.target.dot_products import Narrow
 from tilery.target.processor import Target
 from tilery.transforms.structured.schedule_attributes import ASSUMED, SIZES
+from tilery.transforms.vector.vectorize.dot_products import widenings_of
 
 # A dynamic size is taken to be large enough for threads and cache blocks to matter.
 UNKNOWN_SIZE = 1024
 _UNKNOWN_ITERATIONS = 2**20  # of an op with dynamic sizes, at least
+_PLAIN_BODY = 2  # ops: a multiplication and an addition
 _NARROWEST_LANE_BITS = 32  # narrower elements are mostly widened before they are computed with
+
+
+class Conversion(NamedTuple):
+    """What a contraction computes from each element of an input, before it meets the other inputs."""
+
+    cost: float  # in vector additions
+    item_bytes: int  # of its result
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,8 @@ class AccessPattern:
     row_length: int  # the elements from one row to the next in memory: more than a row has, in a slice
     is_constant: bool  # so it can be packed at compile time, for free
     is_window: bool  # several loops move along one dimension, so packing would repeat elements
+    strides: tuple[int, ...] = ()  # in elements, for each loop in `order`; empty unless all are known
+    conversion: Conversion | None = None
 
     @property
     def row_bytes(self) -> int:
@@ -58,21 +71,43 @@ class Workload:
             for i, (value, map) in enumerate(zip(op.operands, op.indexing_maps))
             if linalg.is_array(value) and (op.reads(i) or i >= len(op.inputs))
         ]
+        self.body_cost = body_cost(op, target.op_costs)  # in vector additions
+        self.step_cost = self.body_cost  # without the conversions
+        self.factors: tuple[Narrow, ...] = ()  # of a product that widens both
+        self.is_contraction = bool(self.reduced) and is_contraction(op)
+        if self.is_contraction and len(op.body.block.without_terminator()) > _PLAIN_BODY:
+            patterns = [self._with_conversion(pattern) for pattern in patterns]
+            casts = widenings_of(op) or ()
+            self.factors = tuple(Narrow(cast.source.type, isinstance(cast, arith.ExtUI)) for cast in casts)
         self.operands = tuple(patterns)
         self.inputs = patterns[: -len(op.inits)]
         self.outputs = patterns[-len(op.inits) :]
         self.is_matmul_like = bool(self.reduced) and reuses_several_inputs(op, self.sizes)
         self.order_obstacle = _order_obstacle(op, strict) if self.reduced else "it reduces nothing"
         self.may_reorder = self.order_obstacle is None
-        self.body_cost = body_cost(op, target.op_costs)  # in vector additions
         self.vector_width = max(target.vector_bytes * 8 // _lane_bits(op), 1)  # in elements
+
+    def _with_conversion(self, operand: AccessPattern) -> AccessPattern:
+        op, costs = self.op, self.target.op_costs
+        if operand.position >= len(op.inputs) or operand.loops.isdisjoint(self.reduced):
+            return operand
+        value = converted_value(op, operand.position)
+        needed = needed_for(op, [value])
+        ops = [nested for nested in op.body.block if not needed.isdisjoint(nested.results)]
+        if not ops:
+            return operand
+        self.step_cost = max(self.step_cost - cost_of(ops, costs), 1)
+        return replace(
+            operand, conversion=Conversion(conversion_cost(ops, costs), max(value.type.bits // 8, 1))
+        )
 
     @property
     def features(self) -> Hashable:
         """All that was read from the op, so workloads with equal features get equal plans."""
         loops = tuple(self.is_static), tuple(self.sizes), tuple(self.reduced)
         operands = tuple(self.inputs), tuple(self.outputs)
-        return self.target, self.may_reorder, self.body_cost, self.vector_width, loops, operands
+        arithmetic = self.body_cost, self.step_cost, self.factors, self.vector_width
+        return self.target, self.may_reorder, arithmetic, loops, operands
 
     def volume(self, loops: Iterable[int]) -> int:
         return math.prod(self.sizes[loop] for loop in loops)
@@ -98,7 +133,7 @@ class Workload:
     def longest_reduced_loop(self) -> int:
         return max(self.reduced, key=self.sizes.__getitem__)
 
-    @cached_property
+    @property
     def cycles(self) -> float:
         """A rough time for one thread: that of the arithmetic or of the memory traffic."""
         additions = self.volume(range(len(self.sizes))) * self.body_cost
@@ -150,7 +185,15 @@ def _access_pattern(position: int, value: Value, map: AffineMap, sizes: list[int
         row_length=_row_length(value) or (1 if contiguous is None else sizes[contiguous]),
         is_constant=whole.constant is not None and not is_window,
         is_window=is_window,
+        strides=() if is_window else _strides(whole, map),
     )
+
+
+def _strides(whole: Value, map: AffineMap) -> tuple[int, ...]:
+    shape = whole.type.shape
+    if len(shape) != len(map.results) or DYNAMIC in shape[1:]:
+        return ()
+    return tuple(math.prod(shape[axis + 1 :]) for axis, expr in enumerate(map.results) if expr.is_dim)
 
 
 def _contiguous_loop(value: Value, map: AffineMap, sizes: list[int]) -> int | None:

@@ -6,7 +6,7 @@ Each field's comment gives its unit, and then its source, which is one of two:
 - Fitted: an estimate that was kept because the schedules it leads to did well in the benchmark, on two cores
   of an AMD EPYC (Zen 3, AVX2). It was never measured by itself.
 
-No other processor has been fitted, so all of them have these defaults.
+For AVX-512, `processor.py` has other figures for `Memory`, fitted on two cores of an Intel Xeon (Ice Lake).
 """
 
 from dataclasses import dataclass
@@ -34,6 +34,7 @@ class OpCosts:
     """The unit is the time of one vector addition, and all are fitted."""
 
     widen: float = 0.25  # of an element just loaded, which several results may share
+    convert: float = 1  # the same, where it is counted once for each vector that is loaded
     round_to_half: float = 6  # added to any op whose result is f16 or bf16
     float_min_max: float = 3  # with the handling of NaNs
     float_divide: float = 8
@@ -55,6 +56,8 @@ class Memory:
     loads_per_stall_cycle: float = 8  # loads of a reduction that add a cycle of waiting; fitted
     vector_load_traffic: float = 1.3  # loads that a whole vector adds to that count; fitted
     packing_cycles: float = 4  # cycles for each vector that is transposed into a panel; fitted
+    panel_share: float = 0.5  # of the L2 cache, that a block's panels may fill; fitted
+    streamed_block_rows: int = 64  # of a long reduction, that a product's tiles take in turn; fitted
     # The next two are in the time that a product spends on one row of a block; fitted.
     packing_rows: float = 16  # to pack a block
     prepacked_rows: float = 6  # to fetch a block that was packed at compile time

@@ -12,8 +12,16 @@ MIB = 1024 * KIB
 class DotProduct(Enum):
     """Instructions that add several narrow products into each 32-bit lane. The values say of what."""
 
-    INT8 = "i8"  # x86's VNNI (vpdpbusd), NEON's sdot and udot
+    INT8 = "i8"  # NEON's sdot
+    UINT8 = "u8"  # NEON's udot
+    UINT8_BY_INT8 = "u8 by i8"  # x86's vpdpbusd (VNNI), NEON's usdot
+    INT16 = "i16"  # x86's pmaddwd and an addition
     BF16 = "bf16"  # AVX-512's vdpbf16ps, NEON's bfdot
+
+    @property
+    def terms(self) -> int:
+        """How many products go into a lane."""
+        return 2 if self in (DotProduct.INT16, DotProduct.BF16) else 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +41,7 @@ class Target:
     l1_bytes: int  # the data cache of one core
     l2_bytes: int  # also of one core
     cache_line_bytes: int = 64
+    l1_way_bytes: int = 4096  # addresses that lie so far apart compete for one set
     cores: int | None = None  # logical CPUs, of which a process may get fewer; a preset doesn't say
 
     # Cycles of work from which threads pay, a few times what a fork and a join take. Fitted: see costs.py.
@@ -54,28 +63,36 @@ _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 SSE = Target(
     triple=_X86,
     cpu="x86-64",
+    features="+sse2",
     vector_bytes=16,
     vector_registers=16,
     has_fma=False,
+    dot_products=(DotProduct.INT16,),
     l1_bytes=32 * KIB,
     l2_bytes=512 * KIB,
 )
 AVX2 = Target(
     triple=_X86,
     cpu="x86-64-v3",
+    features="+avx2",
     vector_bytes=32,
     vector_registers=16,
+    dot_products=(DotProduct.INT16,),
     l1_bytes=32 * KIB,
     l2_bytes=512 * KIB,
 )
 AVX512 = Target(
     triple=_X86,
     cpu="x86-64-v4",
-    features="-prefer-256-bit",
+    features="+avx512bw,-prefer-256-bit",
     vector_bytes=64,
     vector_registers=32,
+    dot_products=(DotProduct.INT16,),
     l1_bytes=32 * KIB,
     l2_bytes=MIB,
+    memory=Memory(
+        panel_share=0.25, streamed_block_rows=256, packing_rows=48, prepacked_rows=12, sweeping_columns=8
+    ),
 )
 NEON = Target(
     triple=_ARM,

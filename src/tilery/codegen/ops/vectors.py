@@ -15,13 +15,15 @@ from tilery.codegen.offsets import ZERO, Offset, Point, moved, register
 from tilery.codegen.ops.constants import constant_pointer
 from tilery.codegen.ops.transfers import mask_axes
 from tilery.codegen.vectors import views
+from tilery.codegen.vectors.dot_products import Factor, dot_product
 from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, Vec, pieces, uniform
 from tilery.codegen.vectors.reduction import combine, reduce
 from tilery.codegen.vectors.storage import evaluated, scratch_window
 from tilery.codegen.vectors.window import Window, address, box_mask
 from tilery.codegen.writer import Code
-from tilery.dialects import vector
-from tilery.ir import I64, INDEX, DenseElements, Index, Op, Type, Value, VectorType, row_major_strides
+from tilery.dialects import arith, vector
+from tilery.ir import I32, I64, INDEX, DenseElements, Index, Op, Type, Value, VectorType, row_major_strides
+from tilery.transforms.vector.vectorize.dot_products import FLUSHES_DENORMALS
 
 _MOST_SHUFFLED_LANES = 64  # of the sources of one instruction
 
@@ -248,6 +250,19 @@ def _product(element: Type, lhs: Vec, rhs: Vec) -> Vec:
     return views.elementwise(element, factors, lambda code, n, a, b: combine(code, "mul", element, n, a, b))
 
 
+def _may_use_dot_products(f: Function, op: vector.Contraction) -> bool:
+    """Those on integers are exact. Those on bf16 take denormals for zero, so they must be asked for."""
+    is_allowed = op.result.type.element is I32 or (FLUSHES_DENORMALS in op.attrs and not f.code.unit.strict)
+    return is_allowed and op.kind == "add" and f.mask is None
+
+
+def _before_widening(value: Value, held: Vec) -> Factor:
+    """A recipe that has been evaluated has no source any more."""
+    if isinstance(value.op, arith.ExtSI | arith.ExtUI | arith.ExtF) and held.sources:
+        return Factor(held.sources[0], isinstance(value.op, arith.ExtUI))
+    return Factor(held, False)
+
+
 @emits(vector.Contraction)
 def emit_contraction(f: Function, op: vector.Contraction) -> Held:
     operands = [_as_vector(f, value) for value in op.operands]
@@ -256,9 +271,15 @@ def emit_contraction(f: Function, op: vector.Contraction) -> Held:
     # Loops go in the result's order, then the reduced ones, so that the result needs no transposing.
     order = [*maps[2], *(dim for dim in sorted(sizes) if dim not in maps[2])]
     shape = [sizes[dim] for dim in order]
-    lhs, rhs = (
-        views.placed(v, shape, [order.index(dim) for dim in dims]) for v, dims in zip(operands[:2], maps)
-    )
+    places = [[order.index(dim) for dim in dims] for dims in maps[:2]]
+    if _may_use_dot_products(f, op):
+        narrow = map(_before_widening, op.operands, operands)
+        factors = [
+            Factor(views.placed(v, shape, at), is_unsigned) for (v, is_unsigned), at in zip(narrow, places)
+        ]
+        if result := dot_product(f.code, factors, operands[2]):
+            return result
+    lhs, rhs = (views.placed(operand, shape, at) for operand, at in zip(operands, places))
     mask = f.mask and views.permuted(f.mask, order)
     terms = _product(operands[2].element, lhs, rhs)
     return _as_result(

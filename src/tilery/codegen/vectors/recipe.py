@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from tilery.codegen import lanes
 from tilery.codegen.offsets import ZERO, Offset, Point, counted_loop, moved, replaced
 from tilery.codegen.writer import Code
-from tilery.ir import Type
+from tilery.ir import IntegerType, Type
 
 # The rough price of a run of lanes along an axis.
 UNIFORM, CONTIGUOUS, SCATTERED = 0, 1, 8
@@ -22,6 +23,19 @@ _SQUARE_SIDE = 8  # the least that is worth halving a run for
 DEEPEST_RECIPE = 50  # a longer chain of recipes is evaluated, so that fetching never recurses far
 
 Compute = Callable[[Code, Point, int, int], str]
+
+
+class Groups(NamedTuple):
+    """A `number` of groups along `axis`, each of `size` lanes along `inner`, side by side in one run."""
+
+    axis: int
+    number: int
+    inner: int
+    size: int
+
+    @property
+    def lanes(self) -> int:
+        return self.number * self.size
 
 
 class Vec:
@@ -47,6 +61,8 @@ class Vec:
         self.reads_memory: bool = reads_memory or any(source.reads_memory for source in sources)
         self.depth: int = 1 + max((source.depth for source in sources), default=0)
         self.bounds: Point | None = None  # for a mask that is true in a box at the origin: the box's sizes
+        # A short way to groups, which gives None where it doesn't apply.
+        self.compute_groups: Callable[[Code, Point, Groups], str | None] | None = None
 
     def fetch(self, code: Code, at: Point, axis: int = 0, count: int = 1) -> str:
         if count > 1 and self.costs[axis] == UNIFORM:
@@ -58,6 +74,29 @@ class Vec:
         if value is None:
             value = code.known[key] = self.compute(code, at, axis, count)
         return value
+
+    def fetch_groups(self, code: Code, at: Point, groups: Groups) -> str:
+        axis, number, inner, size = groups
+        if number == 1:
+            return self.fetch(code, at, inner, size)
+        at = tuple([position if cost else ZERO for position, cost in zip(at, self.costs)])
+        key = (self, at, groups)
+        if key not in code.known:
+            varies = UNIFORM not in (self.costs[axis], self.costs[inner])
+            value = self.compute_groups(code, at, groups) if self.compute_groups and varies else None
+            code.known[key] = value or self._assemble_groups(code, at, groups)
+        run: str = code.known[key]
+        return run
+
+    def _assemble_groups(self, code: Code, at: Point, groups: Groups) -> str:
+        axis, number, inner, size = groups
+        element, word = self.element, IntegerType(size * self.element.bits)
+        if self.costs[axis] != UNIFORM and self.costs[axis] <= self.costs[inner]:
+            rows = [self.fetch(code, moved(at, inner, i), axis, number) for i in range(size)]
+            return _interleave(code, element, rows, number)
+        each = (self.fetch(code, moved(at, axis, i), inner, size) for i in range(number))
+        words = [_reinterpret(code, group, element, size, word) for group in each]
+        return _reinterpret(code, lanes.pack(code, word, words), word, number, element)
 
     def fetch_in_parts(self, code: Code, at: Point, axis: int, count: int, first: int = 0) -> str:
         """For a run that can't be had at once: its `first` lanes (or half of them), joined to the rest."""
@@ -96,6 +135,22 @@ class Vec:
             code.known[key] = lanes.transpose(code, self.element, rows)
         square: list[str] = code.known[key]
         return square[column]
+
+
+def _reinterpret(code: Code, value: str, element: Type, count: int, new: Type) -> str:
+    new_type = lanes.llvm_type(new, count * element.bits // new.bits)
+    return code.pure(f"bitcast {lanes.llvm_type(element, count)} {value} to {new_type}")
+
+
+def _interleave(code: Code, element: Type, rows: list[str], count: int) -> str:
+    """The first lane of each row, then the second of each, and so on. Their number is a power of two."""
+    size = 1
+    while len(rows) > 1:
+        type = lanes.llvm_type(element, count * size)
+        picks = [(side * count + i) * size + j for i in range(count) for side in (0, 1) for j in range(size)]
+        rows = [lanes.shuffle(code, type, a, b, picks) for a, b in zip(rows[::2], rows[1::2])]
+        size *= 2
+    return rows[0]
 
 
 def uniform(shape: Sequence[int], element: Type, scalar: str) -> Vec:

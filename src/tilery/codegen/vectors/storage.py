@@ -90,12 +90,13 @@ def settle(code: Code, vector: Vec) -> None:
         return
     done = evaluated(code, vector)
     vector.costs = tuple(UNIFORM if old == UNIFORM else new for old, new in zip(vector.costs, done.costs))
-    vector.compute, vector.sources = done.fetch, ()
+    vector.compute, vector.compute_groups, vector.sources = done.fetch, None, ()
     vector.is_view, vector.reads_memory, vector.depth = True, False, 1
 
 
 def overwrite(code: Code, window: Window, vector: Vec) -> None:
     """Stores a vector whose recipe may read the very memory that it goes to."""
+    window, vector = window.with_longer_rows(code, vector)
     axis, width = window.runs(code)
     most = window.most_unrolled(code, vector)
     if count_pieces(window.shape, axis, width) <= most:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tilery.codegen import lanes, offsets
 from tilery.codegen.offsets import ZERO, Offset, Point, moved
-from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, UNIFORM, Vec, lane_axis
+from tilery.codegen.vectors.recipe import CONTIGUOUS, SCATTERED, UNIFORM, Groups, Vec, lane_axis
 from tilery.codegen.writer import Code
 from tilery.ir import Type, row_major_strides
 
@@ -19,15 +19,24 @@ def view(source: Vec, shape: Sequence[int], axes: Sequence[int | None], origin: 
     if origin is None and tuple(shape) == source.shape and list(axes) == list(range(len(shape))):
         return source
 
-    def compute(code: Code, at: Point, axis: int, count: int) -> str:
+    def in_source(at: Point) -> Point:
         inner = list(start)
         for position, target in zip(at, axes):
             if target is not None:
                 inner[target] = inner[target].plus(position)
-        return source.fetch(code, tuple(inner), (axes[axis] or 0) if count > 1 else 0, count)
+        return tuple(inner)
+
+    def compute(code: Code, at: Point, axis: int, count: int) -> str:
+        return source.fetch(code, in_source(at), (axes[axis] or 0) if count > 1 else 0, count)
+
+    def compute_groups(code: Code, at: Point, groups: Groups) -> str:
+        own = groups._replace(axis=axes[groups.axis] or 0, inner=axes[groups.inner] or 0)
+        return source.fetch_groups(code, in_source(at), own)
 
     costs = [UNIFORM if axis is None else source.costs[axis] for axis in axes]
-    return Vec(shape, source.element, costs, compute, [source], is_view=True)
+    result = Vec(shape, source.element, costs, compute, [source], is_view=True)
+    result.compute_groups = compute_groups
+    return result
 
 
 def placed(source: Vec, shape: Sequence[int], positions: Sequence[int]) -> Vec:
@@ -51,8 +60,13 @@ def elementwise(element: Type, sources: Sequence[Vec], combine: Callable[..., st
     def compute(code: Code, at: Point, axis: int, count: int) -> str:
         return combine(code, count, *[source.fetch(code, at, axis, count) for source in sources])
 
+    def compute_groups(code: Code, at: Point, groups: Groups) -> str:
+        return combine(code, groups.lanes, *[source.fetch_groups(code, at, groups) for source in sources])
+
     costs = [min(sum(axis), 4 * SCATTERED) for axis in zip(*(source.costs for source in sources))]
-    return Vec(sources[0].shape, element, costs, compute, sources)
+    result = Vec(sources[0].shape, element, costs, compute, sources)
+    result.compute_groups = compute_groups
+    return result
 
 
 def blend(mask: Vec, chosen: Vec, other: Vec) -> Vec:
@@ -70,16 +84,29 @@ def reshaped(source: Vec, shape: Sequence[int]) -> Vec:
     source_strides = row_major_strides(source.shape)
     by_stride = {stride: axis for axis, stride in enumerate(source_strides) if source.shape[axis] > 1}
 
-    def compute(code: Code, at: Point, axis: int, count: int) -> str:
+    def in_source(code: Code, at: Point) -> Point:
         rest, inner = offsets.dot(code, at, list(map(Offset, strides))), [ZERO] * len(source.shape)
         for i in reversed(range(len(inner))):
             if i == 0:
                 inner[i] = rest
             else:
                 rest, inner[i] = offsets.divide(code, rest, source.shape[i])
+        return tuple(inner)
+
+    def compute_groups(code: Code, at: Point, groups: Groups) -> str | None:
+        """Where the two axes are one of the source's, cut in two."""
+        along = by_stride.get(strides[groups.inner])
+        if along is None or strides[groups.axis] != strides[groups.inner] * groups.size:
+            return None
+        if source.shape[along] != shape[groups.axis] * groups.size:
+            return None
+        return source.fetch(code, in_source(code, at), along, groups.lanes)
+
+    def compute(code: Code, at: Point, axis: int, count: int) -> str:
+        inner = in_source(code, at)
         along = by_stride.get(strides[axis]) if count > 1 else 0
         if along is None:
-            spaced = _every_nth(code, source, tuple(inner), strides[axis], count)
+            spaced = _every_nth(code, source, inner, strides[axis], count)
             return spaced or result.fetch_by_lane(code, at, axis, count)
         if count > 1:
             position, size = inner[along], source.shape[along]
@@ -87,10 +114,11 @@ def reshaped(source: Vec, shape: Sequence[int]) -> Vec:
                 return result.fetch_in_parts(code, at, axis, count)
             if not position.terms and position.constant + count > size:
                 return result.fetch_in_parts(code, at, axis, count, size - position.constant)
-        return source.fetch(code, tuple(inner), along, count)
+        return source.fetch(code, inner, along, count)
 
     costs = [max(source.costs[by_stride[s]], CONTIGUOUS) if s in by_stride else SCATTERED for s in strides]
     result = Vec(shape, source.element, costs, compute, [source], is_view=True)
+    result.compute_groups = compute_groups
     return result
 
 

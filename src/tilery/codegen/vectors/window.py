@@ -14,6 +14,7 @@ from tilery.codegen.vectors.recipe import (
     FEW_PIECES,
     SCATTERED,
     UNIFORM,
+    Groups,
     Vec,
     lane_axis,
     most_unrolled,
@@ -92,6 +93,7 @@ class Window:
     strides: Point
     limits: tuple[Offset | None, ...] = ()
     mask: Vec | None = None
+    width: int | None = None  # of the runs in which to write, where it isn't the element's usual one
 
     @staticmethod
     def dense(code: Code, base: str, element: Type, shape: Sequence[int]) -> Window:
@@ -158,17 +160,50 @@ class Window:
                 return loaded
             return code.select(inside, llvm_type(element, count), loaded, other)
 
+        def compute_groups(code: Code, at: Point, groups: Groups) -> str | None:
+            is_one_run = groups.inner == dense_axis and self.strides[groups.axis] == Offset(groups.size)
+            if not is_one_run or self._has_gaps:
+                return None
+            return lanes.load(code, element, groups.lanes, self._address(code, at))
+
         costs = [CONTIGUOUS if axis == dense_axis else SCATTERED for axis in range(len(self.shape))]
         sources = [source for source in (padding, self.mask) if source is not None]
         vector = Vec(self.shape, element, costs, compute, sources, is_view=private, reads_memory=not private)
+        vector.compute_groups = compute_groups
         return vector
+
+    @property
+    def _has_gaps(self) -> bool:
+        return self.mask is not None or any(limit is not None for limit in self.limits)
+
+    def with_longer_rows(self, code: Code, vector: Vec) -> tuple[Window, Vec]:
+        """Rows of just 32 bits that follow each other are merged, here and in the vector to be written."""
+        if len(self.shape) < 2 or self._has_gaps:
+            return self, vector
+        *outer, rows, size = self.shape
+        if size == 1 or size * self.element.bits != 32 or self.strides[-2:] != (Offset(size), ONE):
+            return self, vector
+        if self.element.bits not in (8, 16):
+            return self, vector
+
+        def compute(code: Code, at: Point, axis: int, count: int) -> str:
+            row, lane = offsets.divide(code, at[-1], size)
+            if count == 1:
+                return vector.fetch(code, (*at[:-1], row, lane))
+            if axis != len(outer) or lane != ZERO or count % size:
+                return merged.fetch_by_lane(code, at, axis, count)
+            return vector.fetch_groups(
+                code, (*at[:-1], row, ZERO), Groups(axis, count // size, axis + 1, size)
+            )
+
+        shape, width = (*outer, rows * size), lanes.native_count(code, I32) * size
+        merged = Vec(shape, self.element, [*vector.costs[:-2], CONTIGUOUS], compute, [vector])
+        return Window(self.base, self.element, shape, (*self.strides[:-2], ONE), width=width), merged
 
     def runs(self, code: Code) -> tuple[int, int]:
         """The axis and the width in which to write."""
-        dense_axis = self.dense_axis
-        return lane_axis(self.shape) if dense_axis is None else dense_axis, lanes.native_count(
-            code, self.element
-        )
+        axis = lane_axis(self.shape) if self.dense_axis is None else self.dense_axis
+        return axis, self.width or lanes.native_count(code, self.element)
 
     def most_unrolled(self, code: Code, vector: Vec) -> int:
         """The limit to give `pieces`, for writing the vector here."""

@@ -28,6 +28,18 @@ class PackPanels(Replacing, name="transform.tilery.pack_panels"):
     width = Attr(POSITIVE)
 
 
+class FuseInput(Replacing, name="transform.tilery.fuse_input"):
+    """Computes an input of a structured op in its body, in place of the elementwise op that gives it."""
+
+    input = Attr(NON_NEGATIVE)
+
+
+class OffsetFactor(Replacing, name="transform.tilery.offset_factor"):
+    """Makes one input of a product of signed bytes unsigned by adding 128, and corrects the result."""
+
+    input = Attr(NON_NEGATIVE)
+
+
 class ReplaceWithCall(Replacing, name="transform.tilery.replace_with_call"):
     """Replaces a structured op by a call of a microkernel, which gets its operands as memrefs."""
 

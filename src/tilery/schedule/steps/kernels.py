@@ -7,9 +7,11 @@ from tilery.dialects import linalg, scf, transform
 from tilery.ir import Operation
 from tilery.schedule.state import State
 from tilery.schedule.wiring import Outcome, applies_to_each
+from tilery.transforms.structured.elementwise import fuse_elementwise
 from tilery.transforms.structured.kernel import Plan, build_kernel, check_plan
 from tilery.transforms.structured.layout.panels import check_packing, pack_into_panels
 from tilery.transforms.structured.microkernels import replace_with_call
+from tilery.transforms.structured.offsets import offset_factor
 from tilery.transforms.structured.on_buffers import move_to_buffers
 from tilery.transforms.sums.widening import widen_accumulators
 
@@ -31,6 +33,18 @@ def _pack_panels(step: transform.PackPanels, target: linalg.StructuredOp, state:
     check_packing(target, step.input, step.width)
     check_no_overlap(target)
     return pack_into_panels(state.rewriter, target, step.input, step.width, _panels_first(target))
+
+
+@applies_to_each(transform.FuseInput, linalg.StructuredOp)
+def _fuse_input(step: transform.FuseInput, target: linalg.StructuredOp, state: State) -> Operation:
+    if step.input >= len(target.inputs):
+        raise target.refusal(f"the op has no input #{step.input}")
+    return fuse_elementwise(state.rewriter, target, step.input)
+
+
+@applies_to_each(transform.OffsetFactor, linalg.StructuredOp)
+def _offset_factor(step: transform.OffsetFactor, target: linalg.StructuredOp, state: State) -> Operation:
+    return offset_factor(state.rewriter, target, step.input)
 
 
 @applies_to_each(transform.ReplaceWithCall, linalg.StructuredOp)

@@ -139,7 +139,12 @@ class Outliner:
             extents[loop] = str(plan.cache[loop])
             depth += 1
         for position in plan.packed:
-            yield Line(depth, f"pack input {position}", f"into panels {plan.registers[plan.lanes]} wide")
+            yield Line(depth, f"pack input {position}", _packing(op, plan, position))
+        ahead = [f"input {position}" for position in plan.prefetched]
+        if plan.prefetch_output:
+            ahead.append("the output")
+        if ahead:
+            yield Line(depth, f"prefetch {' and '.join(ahead)}")
         for loop in cut(plan.registers):
             note = "reduction" if loop in workload.reduced else ""
             yield Line(depth, f"for {_range(names[loop], extents[loop], plan.registers[loop])}", note)
@@ -147,13 +152,29 @@ class Outliner:
         yield Line(depth, body, _register_tile(workload, plan, names[plan.lanes]))
 
 
+def _packing(op: linalg.StructuredOp, plan: Plan, position: int) -> str:
+    if plan.lanes in op.indexing_maps[position].used_dims():
+        layout = f"into panels {plan.registers[plan.lanes]} wide"
+    else:
+        layout = "a tile's rows at a time"
+    return f"converted, {layout}" if position in plan.converted else layout
+
+
 def _register_tile(workload: Workload, plan: Plan, lanes_name: str) -> str:
     tile, length = "x".join(map(str, plan.registers)), plan.registers[plan.lanes]
     if length == 1:
         return f"tile {tile}: scalar"
     width, element = workload.vector_width, workload.op.init_args[0].type
-    vectors = plural(math.prod(plan.registers) // length * ceil_div(length, width), "vector")
-    return f"tile {tile}: {vectors} of {min(length, width)} x {element} along {lanes_name}"
+    sums = math.prod(plan.registers) // plan.dot
+    if plan.lanes in workload.reduced:
+        length = ceil_div(length, plan.dot)
+    vectors = plural(sums // length * ceil_div(length, width), "vector")
+    notes = [f"tile {tile}: {vectors} of {min(length, width)} x {element} along {lanes_name}"]
+    if plan.dot > 1:
+        notes.append(f"dot products of {plan.dot}")
+    if plan.epilogue:
+        notes.append("then the next op")
+    return ", ".join(notes)
 
 
 def _straight_code(ops: Sequence[Operation], depth: int) -> Iterator[Line]:

@@ -43,9 +43,7 @@ def random_plan(draw):
     lanes = draw.randrange(1, 4)
     threads, cache = ([size * draw.choice([0, 1, 2]) for size in registers] for _ in range(2))
     threads[3] = 0
-    packed = [
-        position for position, loops in enumerate([(1, 3), (2, 3)]) if lanes in loops and draw.random() < 0.5
-    ]
+    packed, prefetched = (draw.sample(range(2), draw.randrange(3)) for _ in range(2))
     merging = {"tasks": 3, "least_task": 50} if draw.random() < 0.3 else {}
     return Plan(
         tuple(draw.sample(range(4), 4)),
@@ -54,6 +52,8 @@ def random_plan(draw):
         tuple(threads),
         tuple(cache),
         tuple(packed),
+        prefetched=tuple(prefetched),
+        prefetch_output=draw.random() < 0.3,
         **merging,
     )
 
@@ -88,7 +88,7 @@ def test_a_reduction_that_is_not_associative_runs_in_order():
     [
         (Plan((0, 1, 2, 3), (1, 1, 1, 4), 3), "isn't associative"),
         (Plan((0, 1, 2, 3), (1, 1, 4, 1), 2, threads=(0, 0, 0, 2)), "gives a reduced loop to the threads"),
-        (Plan((0, 1, 2, 3), (1, 1, 4, 1), 2, packed=(0,)), "isn't read along the lanes"),
+        (Plan((0, 1, 2, 3), (1, 1, 4, 1), 2, dot=2), "a dot product adds the product of two widened values"),
     ],
 )
 def test_a_refusal_leaves_the_op(plan, reason):

@@ -14,9 +14,10 @@ from tilery.ir import Index, Operation, Refusal, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.linalg_to_loops import convert_to_loops
 from tilery.transforms.structured.kernel.checks import check_plan
+from tilery.transforms.structured.kernel.epilogues import following_epilogue, take_over_epilogue
 from tilery.transforms.structured.kernel.fills import leading_fills
 from tilery.transforms.structured.kernel.plan import PLAN, Plan
-from tilery.transforms.structured.layout.panels import can_pack, pack_into_panels
+from tilery.transforms.structured.kernel.tiles import PlannedTiles
 from tilery.transforms.structured.long_sums import total_after_each_block
 from tilery.transforms.structured.loop_order import permute_loops
 from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_results
@@ -27,11 +28,13 @@ from tilery.transforms.vector.vectorize.register_tiles import Start, vectorize_i
 
 def build_planned_kernels(root: Operation) -> None:
     """Builds each op on buffers that has a plan. One that can't follow its plan is left for plain loops."""
-    for op in reversed(root.walk(linalg.StructuredOp)):  # an op may take over the fill before it
-        if PLAN in op.attrs and op.parent is not None and op.on_buffers:
-            plan = Plan.of(op)
+    planned = [op for op in root.walk(linalg.StructuredOp) if PLAN in op.attrs and op.on_buffers]
+    # An op may take over the fill before it, and the op after it if its plan says so.
+    plans = {op: Plan.of(op) for op in reversed(planned)}
+    for op in sorted(plans, key=lambda op: not plans[op].epilogue):
+        if op.parent is not None:
             with suppress(Refusal):
-                build_kernel(Rewriter(), op, plan)
+                build_kernel(Rewriter(), op, plans[op])
 
 
 def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan) -> None:
@@ -40,6 +43,10 @@ def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan) -> Non
     assume_apart(op)
     op.attrs.pop(PLAN, None)
     fills = leading_fills(op)
+    epilogue = None
+    is_in_blocks = bool(_cuts(op, revisiting_loops(op, 0), plan.cache))
+    if plan.epilogue and not is_in_blocks and (follower := following_epilogue(op)):
+        op, epilogue = take_over_epilogue(rewriter, op, follower, list(fills.values()))
     op, plan = _with_lanes_last(rewriter, op, plan)
     reduced = [loop for loop in plan.order if loop in revisiting_loops(op, 0)]
     parallel = [loop for loop in plan.order if loop not in reduced]
@@ -50,13 +57,11 @@ def build_kernel(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan) -> Non
     op, outer_blocks = _tile(rewriter, op, _cuts(op, parallel, plan.cache))
     op, reduced_blocks = _tile_reduction(rewriter, op, reduced, plan.cache)
     outermost_block = next(iter([*outer_blocks, *reduced_blocks]), None)
-    for position in plan.packed:
-        if can_pack(op, position):
-            op = pack_into_panels(
-                rewriter, op, position, plan.registers[-1], parallel + reduced, outermost_block
-            )
+    tiles = PlannedTiles(rewriter, op, plan, outermost_block, epilogue)
     starts = _take_over(rewriter.before(op), fills, reduced_blocks)
-    vectorize_in_tiles(rewriter, op, plan.registers, plan.order, starts)
+    vectorize_in_tiles(rewriter, op, plan.registers, plan.order, starts, tiles, plan.dot)
+    if epilogue is not None:
+        epilogue.erase(rewriter)
 
 
 def _with_lanes_last(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tilery.analysis.aliasing.overlaps import find_overlap
 from tilery.analysis.loop_roles import revisiting_loops
@@ -12,6 +12,7 @@ from tilery.ir import Diagnostic, Operation, Refusal
 from tilery.transforms.structured.kernel.plan import PLAN, Plan
 from tilery.transforms.vector.vectorize.accesses import check_inputs
 from tilery.transforms.vector.vectorize.body import check_body
+from tilery.transforms.vector.vectorize.dot_products import widenings_of
 
 
 def check_kernel(op: linalg.StructuredOp) -> None:
@@ -38,9 +39,22 @@ def check_plan(op: linalg.StructuredOp, plan: Plan) -> None:
         raise op.refusal("the plan reorders a reduction that isn't associative")
     if any(plan.threads[loop] for loop in reduced if plan.threads):
         raise op.refusal("the plan gives a reduced loop to the threads")
-    for position in plan.packed:
-        if plan.lanes not in op.indexing_maps[position].used_dims() or not op.reads(position):
-            raise op.refusal(f"input #{position} is packed, but isn't read along the lanes")
+    for verb, positions in (("packed", plan.packed), ("prefetched", plan.prefetched)):
+        for position in positions:
+            if not op.indexing_maps[position].used_dims() or not op.reads(position):
+                raise op.refusal(f"input #{position} is {verb}, but isn't read along any loop")
+    if plan.dot > 1:
+        _check_dot_product(op, plan, nested)
+
+
+def _check_dot_product(op: linalg.StructuredOp, plan: Plan, reduced: Sequence[int]) -> None:
+    if not reduced or widenings_of(op) is None:
+        raise op.refusal("a dot product adds the product of two widened values to an i32 or an f32")
+    terms = plan.registers[reduced[-1]]
+    if terms % plan.dot:
+        raise op.refusal(f"a step takes {terms} terms of the innermost loop, which {plan.dot} doesn't divide")
+    if plan.packed and plan.lanes not in reduced and terms != plan.dot:
+        raise op.refusal(f"a step on panels takes just {plan.dot} terms of the innermost loop")
 
 
 def obstacle(op: linalg.StructuredOp, plan: Plan) -> str | None:

@@ -14,7 +14,8 @@ from tilery.syntax import kinds
 from tilery.transforms.structured.schedule_attributes import SIZES
 
 PLAN = "tilery.kernel"
-_SCALARS = ("lanes", "tasks", "least_task")
+_SCALARS = ("lanes", "tasks", "least_task", "dot")
+_INPUT_LISTS = {"packed": "packs", "converted": "converts", "prefetched": "prefetches"}
 _SIZE_LIMIT = 2**31  # of a block or a task along one loop, so that products of two fit an index
 _LARGEST_TILE = 2**16  # elements
 
@@ -32,6 +33,11 @@ class Plan:
     # For dynamic sizes: the first loop's thread tiles merge into so many, of at least so many iterations.
     tasks: int = 0
     least_task: int = 0
+    converted: tuple[int, ...] = ()  # the packed inputs that are widened or scaled as they are copied
+    prefetched: tuple[int, ...] = ()  # the inputs whose next part is asked for while this one is in use
+    prefetch_output: bool = False  # whether a tile first asks for the memory that it will store to
+    dot: int = 1  # so many neighbouring terms of the innermost loop go into each lane in one step
+    epilogue: bool = False  # whether the tiles also compute the elementwise op that follows
 
     def permuted(self, former: Sequence[int]) -> Plan:
         """For the op whose loop i was loop `former[i]`."""
@@ -90,10 +96,17 @@ class Plan:
             )
             if len(sizes) not in (0, count) or not fits:
                 raise malformed(f"needs {count} sizes for {name}, each 0 or a multiple of the register size")
-        if not set(plan.packed) <= set(range(len(op.inputs))):
-            raise malformed("packs an input that the op doesn't have")
+        for name, verb in _INPUT_LISTS.items():
+            if not set(getattr(plan, name)) <= set(range(len(op.inputs))):
+                raise malformed(f"{verb} an input that the op doesn't have")
+        if not set(plan.converted) <= set(plan.packed):
+            raise malformed("converts an input that it doesn't pack")
+        if plan.dot not in (1, 2, 4):
+            raise malformed("needs dot to be 1, 2 or 4")
         return plan
 
 
 def _kind(field: str) -> kinds.Kind[Any]:
+    if field in ("epilogue", "prefetch_output"):
+        return kinds.BOOL
     return kinds.I64 if field in _SCALARS else SIZES

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tilery.dialects import memref
@@ -35,33 +35,31 @@ def constant_part(value: Value) -> ConstantPart | None:
 
 
 def packed_global(
-    rewriter: Rewriter, definition: memref.Global, axes: Sequence[int], lanes: int, width: int
+    rewriter: Rewriter, definition: memref.Global, axes: Sequence[int], cuts: Mapping[int, int]
 ) -> Value:
     """The constant with just these `axes`, in this order.
 
-    The axis at position `lanes` is padded and cut into panels of that width, whose lanes come last.
+    Each axis in `cuts` is padded with zeros and cut into pieces of that size, whose elements come last.
     """
-    import numpy as np
-
     from tilery.arrays.constants import to_array
+    from tilery.arrays.panels import cut_into_panels
 
     table, initial = definition.parent_op, definition.initial_value
     assert table is not None and initial is not None
-    name = f"{definition.sym_name}.packed.{'_'.join(map(str, [*axes, lanes, width]))}"
+    places = {axes.index(axis): size for axis, size in cuts.items()}
+    numbers = [*axes, *(number for pair in places.items() for number in pair)]
+    name = f"{definition.sym_name}.packed.{'_'.join(map(str, numbers))}"
+    if len(cuts) > 1:
+        name += ".grouped"
     packed = symbol_in(table, name)
     if not isinstance(packed, memref.Global):
         array = to_array(initial)
         array = array.transpose([*axes, *(axis for axis in range(array.ndim) if axis not in axes)])
         for _ in range(array.ndim - len(axes)):
             array = array[..., 0]
-        padding = [(0, -size % width if axis == lanes else 0) for axis, size in enumerate(array.shape)]
-        array = np.pad(array, padding) if any(high for _, high in padding) else array
-        panels = (array.shape[lanes] // width, width)
-        array = np.moveaxis(
-            array.reshape(*array.shape[:lanes], *panels, *array.shape[lanes + 1 :]), lanes + 1, -1
-        )
+        array = cut_into_panels(array, places)
         resource, element = Resource(name), definition.type.element
-        resource.data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        resource.data = array.reshape(-1).view("u1").data
         packed = definition.copy_with(
             sym_name=name,
             type=MemRefType(array.shape, element),

@@ -9,7 +9,7 @@ from tilery.analysis.bounds.loop_sizes import longest_extent
 from tilery.analysis.loop_roles import revisiting_loops
 from tilery.analysis.reductions.accumulations import Accumulation, accumulations_of
 from tilery.dialects import arith, linalg, vector
-from tilery.ir import FloatType, Value
+from tilery.ir import I1, FloatType, Value
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.reordering import allow_reordered_accumulation
 from tilery.transforms.sums.blocks import SummedLoop, plan_blocks, summed_results, terms_per_block
@@ -17,6 +17,7 @@ from tilery.transforms.sums.policy import wants_accurate_sums
 from tilery.transforms.tiling.peeling import Positions, Segment, TilePosition, for_each_tile
 from tilery.transforms.vector.vectorize.accesses import Access
 from tilery.transforms.vector.vectorize.body import Body
+from tilery.transforms.vector.vectorize.dot_products import add_dot_products, widenings_of
 from tilery.transforms.vector.vectorize.long_sums import accumulate_in_blocks
 from tilery.transforms.vector.vectorize.space import Space
 
@@ -37,19 +38,45 @@ def tile_space(rewriter: Rewriter, positions: Positions, num_loops: int) -> Spac
     return Space(rewriter, lanes, sizes, full, origin, may_be_empty=False)
 
 
+class PlainTiles:
+    """The places at which a kernel can add to its tiles. Here they add nothing."""
+
+    def enter(self, rewriter: Rewriter, op: linalg.StructuredOp, positions: Positions) -> None:
+        """Before the parallel loops, and at the start of each. The `positions` come outermost first."""
+
+    def run_body(self, body: Body, op: linalg.StructuredOp, positions: Positions) -> None:
+        body.run_all(op)
+
+    def store(self, space: Space, op: linalg.StructuredOp, output: Access, value: Value) -> None:
+        output.write(value)
+
+
 def vectorize_in_tiles(
     rewriter: Rewriter,
     op: linalg.StructuredOp,
     sizes: Sequence[int],
     order: Sequence[int],
     starts: Mapping[int, Start],
+    additions: PlainTiles | None = None,
+    dot: int = 1,
 ) -> None:
-    """Replaces an op on buffers. The loops are nested in that order, but with the reduced ones inside."""
-    here, reduced = rewriter.before(op), revisiting_loops(op, 0)
+    """Replaces an op on buffers. The loops are nested in that order, but with the reduced ones inside.
+
+    With `dot`, so many neighbouring terms along the innermost loop go into each lane in one step.
+    """
+    here, reduced, added = rewriter.before(op), revisiting_loops(op, 0), additions or PlainTiles()
     extents = op.loop_sizes(here)
     segments = [Segment.whole(loop, extents[loop], sizes[loop]) for loop in order]
-    tiles = _Tiles(here, op, [each for each in segments if each.loop in reduced], starts)
-    for_each_tile(here, [each for each in segments if each.loop not in reduced], {}, (), tiles.build)
+    parallel = [each for each in segments if each.loop not in reduced]
+    tiles = _Tiles(here, op, [each for each in segments if each.loop in reduced], starts, added, dot)
+
+    def nest(inside: Rewriter, positions: Positions, carried: Sequence[Value]) -> Sequence[Value]:
+        added.enter(inside, op, positions)
+        if len(positions) == len(parallel):
+            return tiles.build(inside, positions, carried)
+        return for_each_tile(inside, [parallel[len(positions)]], positions, carried, nest)
+
+    nest(here, {}, ())
     sources = [value.op for value in op.operands]
     rewriter.erase(op)
     rewriter.erase_if_dead(*sources)
@@ -68,8 +95,12 @@ class _Tiles:
         op: linalg.StructuredOp,
         reduced: Sequence[Segment],
         starts: Mapping[int, Start],
+        additions: PlainTiles,
+        dot: int,
     ) -> None:
-        self.op, self.reduced, self.starts = op, reduced, starts
+        self.op, self.reduced, self.starts, self.additions = op, reduced, starts, additions
+        self.widenings = widenings_of(op) if dot > 1 else None
+        self.reduced_lanes = {each.loop: each.step // (dot if each is reduced[-1] else 1) for each in reduced}
         is_strict = not wants_accurate_sums(op)
         keeps_order = is_strict and any(isinstance(arg.type, FloatType) for arg in op.init_args)
         is_split = any(segment.step > 1 for segment in reduced)
@@ -91,9 +122,9 @@ class _Tiles:
         if self.accumulations is None:
             present = [self._present(space, i, output) for i, output in enumerate(outputs)]
             for total, output in zip(self._accumulate(rewriter, positions, present), outputs):
-                output.write(output.own_lanes(total))
+                self.additions.store(space, op, output, output.own_lanes(total))
             return carried
-        steps = {each.loop: TilePosition(0, each.step, each.step) for each in self.reduced}
+        steps = {loop: TilePosition(0, count, count) for loop, count in self.reduced_lanes.items()}
         wide = tile_space(rewriter, {**positions, **steps}, op.num_loops)
         neutrals = [wide.splat(rewriter.value(arith.Constant(found.neutral))) for found in self.accumulations]
         totals = self._accumulate(rewriter, positions, neutrals)
@@ -103,7 +134,8 @@ class _Tiles:
                 start = output.own_lanes(lanes)
             else:
                 start = vector.extract(rewriter, lanes, [0] * len(space.dims))
-            output.write(self._finish(rewriter, found, total, start, is_sum=i in self.summed))
+            finished = self._finish(rewriter, found, total, start, is_sum=i in self.summed)
+            self.additions.store(space, op, output, finished)
         return carried
 
     def _finish(
@@ -111,7 +143,7 @@ class _Tiles:
     ) -> Value:
         """Combines the accumulator's lanes along the reduced loops, and the output's present value."""
         loops = sorted(each.loop for each in self.reduced)
-        if not is_sum or all(each.step == 1 for each in self.reduced):
+        if not is_sum or all(count == 1 for count in self.reduced_lanes.values()):
             return rewriter.value(vector.MultiDimReduction(found.kind, total, start, loops))
         # The present value may be far larger than a lane, so it is rounded only once.
         zero = arith.constant(rewriter, -0.0, start.type)
@@ -143,12 +175,27 @@ class _Tiles:
         space = tile_space(rewriter, positions, op.num_loops)
         body = Body(space)
         for argument, total in zip(op.init_args, totals):
-            body.bind(argument, total)
-        body.run_all(op)
+            # A dot product takes the factors from the body. The body's own sum, of more lanes, is dropped.
+            zero = self.widenings and arith.constant(rewriter, 0, space.type(argument.type))
+            body.bind(argument, zero or total)
+        self.additions.run_body(body, op, positions)
+        if self.widenings:
+            factors = [body.lanes(cast.source) for cast in self.widenings]
+            if mask := self._terms_in_use(space):
+                zeros = [arith.constant(rewriter, 0, factor.type) for factor in factors]
+                factors = [rewriter.value(arith.Select(mask, *pair)) for pair in zip(factors, zeros)]
+            total = add_dot_products(rewriter, self.widenings, factors, totals[0], self.reduced[-1].loop)
+            rewriter.erase_if_dead(body.lanes(op.yielded[0]).op)
+            return [total]
         updated = [body.lanes(value) for value in op.yielded]
+        if mask := self._terms_in_use(space):
+            return [rewriter.value(arith.Select(mask, new, old)) for new, old in zip(updated, totals)]
+        return updated
+
+    def _terms_in_use(self, space: Space) -> Value | None:
+        """None unless the step runs past the end of a reduced loop."""
         partial = [each.loop for each in self.reduced if space.partial[each.loop]]
         if not partial:
-            return updated
+            return None
         sizes = [space.sizes[loop] if loop in partial else space.lanes[loop][0] for loop in space.dims]
-        mask = vector.create_mask(rewriter, sizes, space.type(totals[0].type.element))
-        return [rewriter.value(arith.Select(mask, new, old)) for new, old in zip(updated, totals)]
+        return vector.create_mask(space.rewriter, sizes, space.type(I1))
