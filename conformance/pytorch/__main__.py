@@ -53,7 +53,7 @@ def main() -> int:
 
 def _judged_aloud(case: Case) -> Verdict:
     verdict = judge(case)
-    if verdict.kind in (Kind.WRONG, Kind.RAISED, Kind.THEIRS):
+    if verdict.kind in (Kind.WRONG, Kind.RAISED, Kind.THEIRS, Kind.MISPREDICTED):
         print(f"{case} {verdict.kind.name.lower()}: {verdict.detail}", flush=True)
     return verdict
 

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal import common_methods_invocations as database
 from torch.testing._internal.common_utils import noncontiguous_like
 from torch.utils._pytree import tree_map_only
 
@@ -32,7 +32,9 @@ class Case(NamedTuple):
 
 @cache
 def operators() -> dict[str, Any]:
-    return {each.full_name: each for each in op_db if not each.name.startswith(_LEFT_OUT)}
+    # Dynamo would end the graph at this wrapper, and each run sets the seed anyway.
+    database.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
+    return {each.full_name: each for each in database.op_db if not each.name.startswith(_LEFT_OUT)}
 
 
 @lru_cache(maxsize=2)

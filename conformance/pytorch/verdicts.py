@@ -18,8 +18,12 @@ _TOLERANCES = {torch.float64: 1e-7, torch.float32: 2e-5, torch.float16: 2e-3, to
 class Kind(enum.Enum):
     COMPILED = "compiled"
     FELL_BACK = "fell back"
+    RANDOM = "fell back only to draw random numbers"
     NOT_TRACED = "left to eager mode by Dynamo"
     THEIRS = "differ with aot_eager too"
+    MISPREDICTED = (
+        "right, but with the strides that PyTorch's fake tensors predict, which eager mode's are not"
+    )
     WRONG = "wrong"
     RAISED = "raised what eager mode doesn't"
 
@@ -53,14 +57,34 @@ def judge(case: Case) -> Verdict:
         eager = _run(call, case)
         ours = compiled_by("tilery")
         problem = _problem(case, ours, eager, lambda: _run(call, case, widens=True))
+        if problem.startswith("the layouts") and graphs and _follows_prediction(graphs[-1], ours, eager):
+            return Verdict(Kind.MISPREDICTED, problem)
         if problem and not _problem(case, compiled_by("aot_eager"), eager, lambda: eager):
             return Verdict(Kind.RAISED if isinstance(ours.results, Exception) else Kind.WRONG, problem)
     if problem:
         return Verdict(Kind.THEIRS, problem)
     said = [str(each.message) for each in caught if str(each.message).startswith("tilery")]
     if said and not isinstance(eager.results, Exception):
-        return Verdict(Kind.FELL_BACK, said[0].partition("PyTorch")[2].split("graph: ")[-1])
+        reasons = ", ".join(each.partition("PyTorch")[2].split("graph: ")[-1] for each in said)
+        return Verdict(Kind.RANDOM if all(map(_is_random, reasons.split(", "))) else Kind.FELL_BACK, reasons)
     return Verdict(Kind.COMPILED if graphs else Kind.NOT_TRACED)
+
+
+def _is_random(name: str) -> bool:
+    op = getattr(torch.ops.aten, name.removeprefix("aten."), None) if name.startswith("aten.") else None
+    return op is not None and any(
+        torch.Tag.nondeterministic_seeded in getattr(op, o).tags for o in op.overloads()
+    )
+
+
+def _follows_prediction(graph: Any, ours: _Run, eager: _Run) -> bool:
+    predicted = [node.meta["example_value"] for node in graph.graph.output_node().all_input_nodes]
+    strides = {tuple(map(int, each.stride())) for each in predicted if torch.is_tensor(each)}
+    pairs = zip(tree_leaves(ours.results), tree_leaves(eager.results))
+    others = [
+        got.stride() for got, wanted in pairs if torch.is_tensor(got) and got.stride() != wanted.stride()
+    ]
+    return bool(others) and strides.issuperset(others) and not _difference(ours, eager)
 
 
 def _run(function: Callable[..., Any], case: Case, *, widens: bool = False) -> _Run:

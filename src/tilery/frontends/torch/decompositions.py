@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 from torch.nn import functional
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_any, tree_map_only
 
 from tilery.frontends.torch import operators  # noqa: F401 (importing it fills the table)
 from tilery.frontends.torch.lists import per_tensor_decompositions
@@ -20,6 +20,7 @@ _BEYOND_CORE = (
     *(aten.as_strided_copy, aten.grid_sampler_2d, aten.upsample_bicubic2d, aten.upsample_bilinear2d),
     *(aten.upsample_trilinear3d, aten.native_batch_norm, aten.batch_norm_backward),
 )
+_NEEDING_CONSTANTS = (aten.convolution, aten.dist, aten.linalg_vector_norm, aten.multi_margin_loss)
 _PADDING_MASK = 1  # a mask of this type has a row for each batch; the other types broadcast as they are
 
 
@@ -29,18 +30,19 @@ def decompositions() -> dict[Any, Any]:
     theirs = _core_aten_decompositions_post_autograd() | get_decompositions(_BEYOND_CORE)
     needed = (op for op in theirs if not has_row(op) and torch.Tag.nondeterministic_seeded not in op.tags)
     return {op: theirs[op] for op in needed} | {
-        aten.convolution.default: _with_fixed_geometry,
+        **{op.default: partial(_with_fixed_integers, op.default) for op in _NEEDING_CONSTANTS},
         aten._native_multi_head_attention.default: _multi_head_attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         **per_tensor_decompositions(),
     }
 
 
-def _with_fixed_geometry(_: Any, __: Any, ___: Any, *geometry: Any) -> Any:
-    """Has PyTorch guard on a convolution's strides and the like, which code needs as constants."""
-    for number in tree_leaves(geometry):
-        int(number)
-    return NotImplemented
+def _with_fixed_integers(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """Has PyTorch guard on them, as on a convolution's strides."""
+    if not tree_any(lambda each: isinstance(each, torch.SymInt), (args, kwargs)):
+        return NotImplemented
+    args, kwargs = tree_map_only(torch.SymInt, int, (args, kwargs))
+    return op(*args, **kwargs)
 
 
 def _multi_head_attention(

@@ -145,7 +145,7 @@ def multiply(out: Expected, x: t.Operand, y: t.Operand) -> t.Tensor:
     return a * b
 
 
-@lowers(aten.div)
+@lowers(aten.div, aten.true_divide)
 def divide(out: Expected, x: t.Operand, y: t.Operand, rounding: str | None = None) -> t.Tensor:
     a, b = _with_exact_factor(out.dtype, x, y)
     if rounding == "floor":

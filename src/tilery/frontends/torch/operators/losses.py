@@ -69,8 +69,8 @@ def multi_margin_loss(
     rows = floating(t.expand_dims(x, *range(2 - x.rank)))
     classes = t.reshape(_classes(targets), [rows.shape[0], 1])
     excess = coefficient(margin, x.dtype) - t.expand_dims(_of_class(rows, classes), 1) + rows
-    excess = t.where((excess > 0) & t.not_equal(t.iota(rows.shape, 1), classes), excess, 0)
     terms = excess if power == 1 else excess * excess
     if weights is not None:
         terms = terms * floating(t.gather(t.reshape(weights, [-1]), [classes]))
+    terms = t.where((excess > 0) & t.not_equal(t.iota(rows.shape, 1), classes), terms, 0)
     return t.reshape(_reduced(t.mean(terms, 1), reduction), out.sizes)

@@ -25,7 +25,7 @@ lowers(aten.sort.stable)(lambda x, _, axis, descending: sort(x, axis, descending
 
 @lowers(aten.topk)
 def top_k(x: t.Tensor, count: t.Size, axis: int, largest: bool, _: bool) -> Sequence[t.Tensor]:
-    return t.top_k(at_least_1d(x), count, axis, largest)
+    return t.top_k(at_least_1d(x), count if x.rank else 1, axis, largest)
 
 
 def _picked(out: list[Expected], ordered: Sequence[t.Tensor], at: t.Tensor, axis: int) -> list[t.Tensor]:

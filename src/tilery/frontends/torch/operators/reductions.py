@@ -103,7 +103,7 @@ lowers(aten.var.correction)(lambda *arguments: variance_and_mean(*arguments)[0])
 lowers(aten.std.correction)(lambda *arguments: deviation_and_mean(*arguments)[0])
 
 
-def _norm(x: t.Tensor, order: float, axes: Dims, keepdim: bool = False) -> t.Tensor:
+def norm(x: t.Tensor, order: float, axes: Dims, keepdim: bool = False) -> t.Tensor:
     size = t.absolute(x)
     if constant_number(order) in (math.inf, -math.inf):
         return (greatest if order > 0 else least)(size, axes, keepdim)
@@ -116,18 +116,18 @@ def _norm(x: t.Tensor, order: float, axes: Dims, keepdim: bool = False) -> t.Ten
 
 @lowers(aten.linalg_vector_norm)
 def vector_norm(out: Expected, x: t.Tensor, order: float, dims: Dims, keepdim: bool, _: Any) -> t.Tensor:
-    return _norm(floating(x.cast(out.dtype)), order, reduced_axes(x, dims), keepdim)
+    return norm(floating(x.cast(out.dtype)), order, reduced_axes(x, dims), keepdim)
 
 
 @lowers(aten.dist)
 def distance(out: Expected, x: t.Tensor, y: t.Tensor, order: float) -> t.Tensor:
-    return _norm(floating(x.cast(out.dtype) - y.cast(out.dtype)), order, None)
+    return norm(floating(x.cast(out.dtype) - y.cast(out.dtype)), order, None)
 
 
 @lowers(aten._cdist_forward)
 def distances_between(x: t.Tensor, y: t.Tensor, order: float, _: int | None) -> t.Tensor:
     differences = floating(t.expand_dims(x, -2)) - floating(t.expand_dims(y, -3))
-    return t.reduce_sum(differences, -1) if x.shape[-1] == 0 else _norm(differences, order, -1)
+    return t.reduce_sum(differences, -1) if x.shape[-1] == 0 else norm(differences, order, -1)
 
 
 @lowers(aten._pdist_forward)

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from tilery.frontends import tensors as t
-from tilery.frontends.torch.operators.arguments import at_least_1d, coefficient, filler, widened
+from tilery.frontends.torch.operators.arguments import at_least_1d, coefficient, filler, floating, widened
 from tilery.frontends.torch.operators.indexing import integers, wrapped
+from tilery.frontends.torch.operators.reductions import norm
 from tilery.frontends.torch.table import Expected, Unsupported, lowers
 
 aten = torch.ops.aten
@@ -139,6 +140,40 @@ def scattered_in_planes(
 @lowers(aten.max_unpool2d, aten.max_unpool3d)
 def max_unpool(out: Expected, x: t.Tensor, positions: t.Tensor, sizes: Sequence[Any], *_: Any) -> t.Tensor:
     return scattered_in_planes(out.sizes, len(sizes), positions, x, None)
+
+
+@lowers(aten.embedding_renorm)
+def renormalize_rows(table: t.Tensor, positions: t.Tensor, most: float, order: float) -> t.Tensor:
+    at = wrapped(table, [positions])
+    rows = widened(t.index(table, at))
+    sizes = norm(rows, order, -1, keepdim=True)
+    return t.scatter(table, at, t.where(sizes > most, rows * (most / (sizes + 1e-7)), rows).cast(table.dtype))
+
+
+@lowers(aten.segment_reduce)
+def segment_reduce(
+    out: Expected, x: t.Tensor, reduction: str, lengths: t.Tensor | None, _: Any, offsets: t.Tensor | None,
+    axis: int, is_unchecked: bool, initial: t.Operand | None,
+) -> t.Tensor:  # fmt: skip
+    axis, count, wide = axis % x.rank, out.sizes[axis], floating(x)
+    if offsets is None:
+        assert lengths is not None
+        offsets = t.pad(t.cumsum(lengths.cast(t.I64), -1), [*[(0, 0)] * axis, (1, 0)])
+        if not is_unchecked:
+            t.require(lengths >= 0, "a length is negative")
+            t.require(t.equal(t.select(offsets, -1, -1), x.shape[axis]), "the lengths don't cover the data")
+    bounds, shape = offsets.cast(t.I64), x.shape[: axis + 1]
+    segment = t.search_sorted(bounds, t.iota(shape, axis), is_right=True) - 1
+    combine, identity = _REDUCTIONS[reduction]
+    starts = t.full(out.sizes, identity(x.dtype) if initial is None else initial, wide.dtype)
+    result = t.scatter(
+        starts, t.positions_along(segment, axis), wide, combine, (segment >= 0) & (segment < count)
+    )
+    if reduction != "mean":
+        return result
+    sizes = t.narrow(bounds, -1, 1, count) - t.narrow(bounds, -1, 0, count)
+    sizes = t.expand_dims(sizes if initial is None else t.maximum(sizes, 1), *range(axis + 1, x.rank))
+    return result / sizes.cast(wide.dtype)
 
 
 @lowers(aten.histc)

@@ -101,10 +101,12 @@ def unbind(out: list[Expected], x: t.Tensor, axis: int) -> list[t.Tensor]:
 @lowers(aten.diagonal.default, aten.diagonal_copy)
 def diagonal(out: Expected, x: t.Tensor, offset: int, first: int, second: int) -> t.Tensor:
     shifts = {first % x.rank: max(-offset, 0), second % x.rank: max(offset, 0)}
+    for axis, shift in shifts.items():
+        x = t.narrow(x, axis, t.min_size(shift, x.shape[axis]), out.sizes[-1])
 
     def subscripts(*at: Expr) -> list[Expr]:
         others = iter(at)
-        return [at[-1] + shifts[axis] if axis in shifts else next(others) for axis in range(x.rank)]
+        return [at[-1] if axis in shifts else next(others) for axis in range(x.rank)]
 
     return t.reindex(x, out.sizes, subscripts)
 
