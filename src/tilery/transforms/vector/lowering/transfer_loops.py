@@ -107,7 +107,7 @@ class _Pieces:
         if self.mask_sizes is not None:
             tests = [arith.compare(here, "slt", *pair) for pair in zip(at, self.mask_sizes)]
             rest = self.mask_sizes[self.depth :]
-            row = vector.create_mask(here, rest, self.type) if rest else None
+            row = vector.create_mask(here, rest, self.type) if isinstance(self.type, VectorType) else None
             return indices, row, arith.all_of(here, [condition, *tests])
         if self.mask_at is None:
             return indices, None, condition
