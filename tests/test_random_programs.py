@@ -5,6 +5,8 @@ import ctypes
 import faulthandler
 import json
 import os
+import random
+import re
 import resource
 import sys
 from functools import partial
@@ -14,16 +16,20 @@ import pytest
 
 import tilery
 from conformance.workers import Crash, run_each
-from fuzz.programs import campaign
+from fuzz.programs import campaign, each_step
 from fuzz.programs.__main__ import main
-from fuzz.programs.cases import Case, Failure
+from fuzz.programs.cases import Case, Failure, add_steps
 from fuzz.programs.families import seeds_of, start_case
 from fuzz.programs.fences import fenced
 from fuzz.programs.memrefs.calls import OVERLAPS, Call, View
 from fuzz.programs.memrefs.verdict import run_compiled
+from fuzz.programs.steps import KINDS
 from fuzz.programs.sums import bounds
 from fuzz.programs.text import dtype_of
 from tilery.codegen.arithmetic import RULES
+from tilery.dialects import transform
+from tilery.interpreter.comparison import Reference
+from tilery.schedule.state import STEPS
 
 
 @pytest.mark.parametrize("first", range(0, 1050, 350))
@@ -51,6 +57,21 @@ def test_long_and_narrow_sums_are_accurate(first):
     assert [(report.seed, report.failure) for report in reports if report.failure] == []
     features = {feature for report in reports for feature in report.features}
     assert {"f16", "bf16", "f32", "f64", "dynamic sizes", "on memrefs", "user's schedule"} <= features
+
+
+def test_every_step_that_changes_a_program_is_drawn_and_keeps_its_answer():
+    drawn = set()
+    for kind in KINDS:
+        case = each_step.start_case(rng := random.Random(kind.name), kind)
+        case.steps_to_try = 0
+        add_steps(case, rng)
+        reference = Reference(tilery.parse(case.payload.text), "f", case.payload.arguments)
+        assert reference.difference_in(case.scheduled()) is None, case.text
+        drawn |= set(re.findall(r"transform\.[\w.]+", "".join(case.steps)))
+    modules = {f"{transform.__name__}.{name}" for name in ("control", "handles")}
+    steps = [kind for kind in STEPS.everything() if kind.__module__.startswith(transform.__name__)]
+    changing = {kind.name for kind in steps if not kind.is_matcher and kind.__module__ not in modules}
+    assert changing - drawn == set()
 
 
 def test_a_wrong_result_is_found_and_saved(monkeypatch, tmp_path):

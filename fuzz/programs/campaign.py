@@ -62,7 +62,7 @@ def _drawn(seed: int) -> Case:
     case, rng = start_case(seed)
     with suppress(Exception):
         add_steps(case, rng)
-    return replace(case, step_kinds=())  # which don't pickle
+    return replace(case, step_kinds=(), aim=None)  # which don't pickle
 
 
 def _failure_of(case: Case) -> str | None:

@@ -7,7 +7,7 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import tilery
 from fuzz.programs.steps import ANY, Kind, random_step
@@ -15,11 +15,12 @@ from tilery import runtime
 from tilery.dialects.builtin import Module
 from tilery.driver import compiler
 from tilery.driver.options import Options
-from tilery.ir import Error, Refusal, verify
+from tilery.ir import Error, Refusal
 from tilery.schedule import apply_schedule
 from tilery.target.processor import AVX2, AVX512, NEON, Target
 
 _MOST_OPS = 400  # a schedule that has made this many takes no further step
+_MOST_DRAWS = 300  # of payloads, for one to which the steps that are aimed at apply
 _SHAPES = {"avx2": AVX2, "avx512": AVX512, "neon": NEON}
 
 
@@ -43,6 +44,13 @@ class Payload(ABC):
         return iter(())
 
 
+class Aim(NamedTuple):
+    """The steps that a case must start with, and a source of other payloads to try them on."""
+
+    kinds: Sequence[Kind]
+    draw: Callable[[random.Random], Payload]
+
+
 @dataclass
 class Case:
     payload: Payload
@@ -54,6 +62,7 @@ class Case:
     registers: str | None  # schedules for another processor's registers, though the code runs on this one
     optimize: bool = True  # with LLVM's passes, which take most of a case's time
     reprinted: bool = False  # compiles what `tilery opt` prints after the schedule
+    aim: Aim | None = None
     steps: list[str] = field(default_factory=list)
     applied: list[str] = field(default_factory=list)  # the kinds of those steps
     refused: list[str] = field(default_factory=list)
@@ -92,7 +101,7 @@ class Case:
 
 
 def _schedule(steps: list[str]) -> str:
-    header = f"transform.named_sequence @__transform_main(%root: {ANY})"
+    header = f"transform.named_sequence @__transform_main(%payload: {ANY})"
     body = "\n\n".join([*steps, "transform.yield"])
     return f"module attributes {{transform.with_named_sequence}} {{\n{header} {{\n{body}\n}}\n}}\n"
 
@@ -103,28 +112,42 @@ def random_registers(rng: random.Random) -> str | None:
 
 def add_steps(case: Case, rng: random.Random) -> None:
     """Keeps the steps that apply. If one fails in any other way than by refusing, it is kept too."""
-    if not case.steps_to_try:
+    if case.aim is None and not case.steps_to_try:
         return
-    module = tilery.parse(case.payload.text)
-    for number in range(case.steps_to_try):
-        kind, step = random_step(rng, module, case.payload.longest, f"s{number}", case.step_kinds)
-        case.steps.append(step)
-        try:
-            apply_schedule(module, tilery.parse(_schedule([step])))
-        except Refusal:
-            case.steps.pop()
-            case.refused.append(kind)
-        except Error as error:
-            if not (kind.endswith("patterns") and "undo each other" in error.message):
-                raise
-            case.steps.pop()  # some sets are each other's inverses
-            case.refused.append(kind)
-            return
-        else:
-            case.applied.append(kind)
-        verify(module)
+    module = tilery.parse(case.payload.text) if case.aim is None else _after_aimed_steps(case, case.aim, rng)
+    for _ in range(case.steps_to_try):
         if sum(1 for _ in module.walk()) > _MOST_OPS:
             return
+        if not _add_step(case, module, rng, case.step_kinds):
+            module = case.scheduled()  # a step that is refused late may have changed it
+
+
+def _after_aimed_steps(case: Case, aim: Aim, rng: random.Random) -> Module:
+    for _ in range(_MOST_DRAWS):
+        module = tilery.parse(case.payload.text)
+        if all(_add_step(case, module, rng, [kind]) for kind in aim.kinds):
+            return module
+        case.payload, case.steps, case.applied = aim.draw(rng), [], []
+    raise Failure(f"'{aim.kinds[-1].name}' applies to none of {_MOST_DRAWS} programs")
+
+
+def _add_step(case: Case, module: Module, rng: random.Random, kinds: Sequence[Kind]) -> bool:
+    """Whether it applied."""
+    if (drawn := random_step(rng, module, case.payload.longest, kinds)) is None:
+        return False
+    kind, step = drawn
+    case.steps.append(step)
+    try:
+        apply_schedule(module, tilery.parse(_schedule([step])))
+    except Error as error:
+        are_inverses = kind.endswith("patterns") and "undo each other" in error.message
+        if not (isinstance(error, Refusal) or are_inverses):
+            raise
+        case.steps.pop()
+        case.refused.append(kind)
+        return False
+    case.applied.append(kind)
+    return True
 
 
 def is_steps_own_check(case: Case, error: Error) -> bool:

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import count, islice
 
+from fuzz.programs import each_step
 from fuzz.programs.cases import Case
 from fuzz.programs.memrefs import payloads as memrefs
 from fuzz.programs.sums import payloads as sums
 from fuzz.programs.tensors import payloads as tensors
 
-FAMILIES = {"tensors": tensors.start_case, "memrefs": memrefs.start_case, "sums": sums.start_case}
-_TURNS = ("tensors", "memrefs", "sums", "memrefs", "tensors", "memrefs", "sums")
+FAMILIES: dict[str, Callable[[random.Random], Case]] = {
+    "tensors": tensors.start_case,
+    "memrefs": memrefs.start_case,
+    "sums": sums.start_case,
+    "steps": each_step.start_case,
+}
+_TURNS = ("tensors", "memrefs", "sums", "memrefs", "tensors", "memrefs", "sums", "steps", "steps")
 
 
 def family_of(seed: int) -> str:

@@ -52,7 +52,8 @@ _STEP_KINDS = kinds_named("""tile_using_for tile_using_forall split interchange 
 apply_patterns apply_vector_patterns apply_registered_pass peel unroll fuse_sibling forall_to_for generalize
 specialize scalarize flatten_elementwise convert_to_loops hoist_redundant_vector_transfers
 buffer_loop_hoisting erase_dead_alloc_and_stores coalesce forall_to_parallel apply_licm apply_cse
-apply_dce""")
+apply_dce unroll_and_jam pipeline promote linalg_copy_to_memref alloca_to_global make_memref_loop_independent
+multibuffer map_copy_to_threads pack_panels build_kernel apply_conversion_patterns""")
 # Words of the interpreter's messages. Any other fault is one of sizes that are negative or disagree.
 _FAULTS = {
     "frees memory": "a wrong free",

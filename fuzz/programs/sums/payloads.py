@@ -28,10 +28,11 @@ _WRITERS = {
 }
 _STEPS_ON_MEMREFS = """tile_using_for tile_parallel_loops tile_using_forall vectorize split interchange
 generalize apply_cse"""
-_STEPS_ON_TENSORS = f"{_STEPS_ON_MEMREFS} split_reduction tile_reduction fuse fuse_into_containing_op"
+_TILED_REDUCTIONS = "tile_reduction_using_for tile_reduction_using_forall"
+_STEPS_ON_TENSORS = f"{_STEPS_ON_MEMREFS} split_reduction {_TILED_REDUCTIONS} fuse fuse_into_containing_op"
 _STEP_WEIGHTS = {"tile_parallel_loops": 10, "split_reduction": 15, "vectorize": 12}
 # These may cut a reduced loop into tiles, which the user has then asked to have added in order.
-_ORDERING_STEPS = {"tile_using_for", "tile_reduction", "fuse", "vectorize"}
+_ORDERING_STEPS = {"tile_using_for", *_TILED_REDUCTIONS.split(), "fuse", "vectorize"}
 
 
 @dataclass

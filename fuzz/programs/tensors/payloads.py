@@ -12,7 +12,7 @@ import tilery
 from fuzz.programs.cases import Case, Failure, Payload, is_steps_own_check, random_registers
 from fuzz.programs.fences import fenced
 from fuzz.programs.steps import KINDS
-from fuzz.programs.tensors import layouts, structured
+from fuzz.programs.tensors import layouts, special, structured
 from fuzz.programs.tensors.draft import Draft
 from fuzz.programs.text import volume
 from tilery.interpreter.comparison import Outcome, Reference, observe
@@ -38,7 +38,17 @@ _WRITERS = {
     layouts.collapse: 0.6,
     layouts.expand: 0.6,
     layouts.cast: 0.4,
+    special.attention: 0.4,
+    special.branch: 0.3,
+    special.call: 0.3,
 }
+_ON_REQUEST = (
+    special.matmul_with_functions,
+    special.scratch_buffer,
+    special.small_filters,
+    special.two_alike,
+)
+_BY_NAME = {writer.__name__: writer for writer in (*_WRITERS, *_ON_REQUEST)}
 
 
 @dataclass
@@ -75,18 +85,20 @@ def _difference(function: Any, reference: Reference) -> str | None:
     return reference.difference(first)
 
 
-def _random_chain(rng: random.Random, *, is_large: bool) -> Chain:
+def random_chain(rng: random.Random, *, is_large: bool = False, writers: str = "") -> Chain:
+    """`writers` names those of its ops, which are random otherwise."""
     draft = Draft(rng, is_large=is_large)
     x = draft.input(
         draft.dims(rng.choice([1, 2, 2, 2, 3, 3, 4]), [draft.dim()][: not is_large]), draft.element()
     )
-    for _ in range(rng.choice([1, 1, 2, 2, 3, 4])):
+    named = [_BY_NAME[name] for name in writers.split()]
+    for writer in named or [draft.weighted(_WRITERS) for _ in range(rng.choice([1, 1, 2, 2, 3, 4]))]:
         source = x if draft.chance(0.9) else rng.choice(draft.tensors)
-        x = draft.weighted(_WRITERS)(draft, source)
+        x = writer(draft, source)
         if volume(x.dims) > 2 * draft.most_points or len(x.dims) > 5:
             break
     computed = [tensor for tensor in draft.tensors if tensor is not x and not tensor.name.startswith("%arg")]
-    results = [x, *(tensor for tensor in computed if draft.chance(0.15))]
+    results = [x, *(tensor for tensor in computed if not named and draft.chance(0.15))]
     dims = [dim for tensor in draft.tensors for dim in tensor.dims]
     features = {"large": is_large, "dynamic sizes": any(dim.is_dynamic for dim in dims)}
     longest = max((dim.size for dim in dims), default=1)
@@ -96,11 +108,16 @@ def _random_chain(rng: random.Random, *, is_large: bool) -> Chain:
 def start_case(rng: random.Random) -> Case:
     is_large = rng.random() < _LARGE_SHARE
     length = rng.choice([0, 0, 0, 1, 2] if is_large else [0, 0, 1, 2, 2, 3, 3, 4, 5, 7])
+    auto_share = 0.4 if length and not is_large else 0.9
+    return case_for(random_chain(rng, is_large=is_large), rng, length, auto_share)
+
+
+def case_for(payload: Payload, rng: random.Random, steps_to_try: int, auto_share: float) -> Case:
     return Case(
-        _random_chain(rng, is_large=is_large),
+        payload,
         step_kinds=KINDS,
-        steps_to_try=length,
-        auto=rng.random() < (0.4 if length and not is_large else 0.9),
+        steps_to_try=steps_to_try,
+        auto=rng.random() < auto_share,
         strict=rng.random() < 0.15,
         threads=rng.choice([1, 2, 2, 8]),
         registers=random_registers(rng),

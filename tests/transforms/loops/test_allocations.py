@@ -90,3 +90,9 @@ def test_a_stack_buffer_becomes_a_global_unless_runs_of_it_overlap():
         tiles(body, loop="scf.forall (%i) = (0) to (24) step (4)"), to_global
     )
     assert "recursive" in refusal_by(tiles(f"{body} func.call @f(%m) : ({ALL}) -> ()"), to_global)
+
+
+def test_the_checks_that_compiling_adds_are_no_uses_of_the_elements():
+    copy = f"""%chosen = arith.select %true, %tile, %tile : {TILE}
+        linalg.copy ins(%chosen : {TILE}) outs(%tmp : memref<4xi32>)"""
+    assert_compiles(with_heap(f"%true = arith.constant true {copy} {REVERSE_HALF}"), multibuffer)

@@ -5,10 +5,13 @@ from __future__ import annotations
 from tilery import ir
 from tilery.dialects import affine, linalg, memref, vector
 from tilery.dialects.memref import layouts
+from tilery.dialects.tilery.addresses import Apart, OneToOne
 from tilery.ir import Operation, Value
 from tilery.rewrite import Rewriter
 
 _TAKE_ANY_LAYOUT = (
+    Apart,
+    OneToOne,
     affine.Access,
     linalg.Softmax,
     linalg.StructuredOp,

@@ -10,12 +10,14 @@ from tilery.affine import AffineMap, dim, symbol
 from tilery.analysis.aliasing.views import VIEWS
 from tilery.dialects import affine, arith, bounds, func, linalg, memref, scf
 from tilery.dialects.memref.layouts import has_identity_layout, memory_space_of
+from tilery.dialects.tilery.addresses import Apart, OneToOne
 from tilery.ir import Effect, Index, Operation, Value
 from tilery.ir.symbols import symbol_references, unused_symbol_name
 from tilery.rewrite import Rewriter
 from tilery.transforms.builders.buffers import Storage
 from tilery.transforms.builders.retyping import check_layout_can_change, replace_by_view
 
+_QUERIES = (Apart, OneToOne, memref.Dim, memref.Rank)  # they don't touch the elements
 _SEQUENTIAL_LOOPS = (scf.For, affine.For)
 _PARALLEL_LOOPS = (scf.Forall, scf.Parallel, affine.Parallel, linalg.StructuredOp)
 
@@ -39,8 +41,9 @@ def multibuffer(rewriter: Rewriter, op: memref.Alloc, factor: int, *, trust: boo
     if not loops:
         raise op.refusal("no scf.for or affine.for after the allocation holds all the uses of the buffer")
     loop = loops[0]
-    if not trust and not (users[0].parent_op is loop and _overwrites(users[0], buffer)):
-        raise users[0].refusal(
+    first = next((user for user in users if not isinstance(user, _QUERIES)), None)
+    if first and not trust and not (first.parent_op is loop and _overwrites(first, buffer)):
+        raise first.refusal(
             "an iteration may read what an earlier one has left: its first use of the buffer must be "
             "a copy or a fill of all of it"
         )
