@@ -3,30 +3,9 @@
 import warnings
 from contextlib import contextmanager
 
-import pytest
-
 from helpers.optional import optional_package
-from tilery import api
 
 torch = optional_package("torch")
-
-
-@pytest.fixture
-def fresh_dynamo():
-    torch._dynamo.reset()
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
-
-
-@pytest.fixture
-def programs(monkeypatch):
-    """The source of each program that is compiled."""
-    sources, compile = [], api.compile
-    monkeypatch.setattr(
-        api, "compile", lambda source, **options: sources.append(source) or compile(source, **options)
-    )
-    return sources
 
 
 @contextmanager

@@ -21,7 +21,6 @@ from tilery.frontends.recording import recording_calls
 from tilery.tools.report.explanation import Explanation
 
 nn, functional = torch.nn, torch.nn.functional
-pytestmark = pytest.mark.usefixtures("fresh_dynamo")
 
 
 class Network(nn.Module):

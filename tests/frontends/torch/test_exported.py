@@ -4,12 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers.pytorch import fresh_dynamo, torch  # noqa: F401
+from helpers.pytorch import torch
 
 import tilery
 
 nn = torch.nn
-pytestmark = pytest.mark.usefixtures("fresh_dynamo")
 
 
 class Function(nn.Module):

@@ -4,10 +4,9 @@ import copy
 
 import pytest
 from helpers.optional import optional_package
-from helpers.pytorch import compiled, fresh_dynamo, no_fallback, torch  # noqa: F401
+from helpers.pytorch import compiled, no_fallback, torch
 
 transformers = optional_package("transformers")
-pytestmark = pytest.mark.usefixtures("fresh_dynamo")
 
 ENCODER = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4, "intermediate_size": 48}
 TEXT = ENCODER | {"vocab_size": 50, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}

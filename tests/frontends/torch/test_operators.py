@@ -5,10 +5,9 @@ import random
 
 import pytest
 from helpers.optional import optional_package
-from helpers.pytorch import assert_same, check, compiled, fresh_dynamo, no_fallback, torch  # noqa: F401
+from helpers.pytorch import assert_same, check, compiled, no_fallback, torch
 
 functional = torch.nn.functional
-pytestmark = pytest.mark.usefixtures("fresh_dynamo")
 
 EDGES = [math.nan, math.inf, -math.inf, 0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -3.0, 7.0, 1e10, -1e-20]
 
@@ -100,6 +99,24 @@ def test_bad_data_raises_what_it_does_in_eager_mode(function, bad):
         function(x, torch.tensor([1, bad]))
     with pytest.raises(theirs.type):
         ours(x, torch.tensor([1, bad]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda b, i: b.relu(),
+        lambda b, i: b.abs(),
+        lambda b, i: i.softmax(0),
+        lambda b, i: i**-1,
+        lambda b, i: i.masked_fill(i, 2),
+        lambda b, i: i.half().masked_fill(b, -1e9),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:tilery")
+def test_what_only_the_kernels_of_pytorch_refuse_is_refused(function):
+    for each in (function, compiled(function)):
+        with pytest.raises(RuntimeError):
+            each(torch.tensor([True, False]), torch.tensor([1, 2]))
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -7,6 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.utils._pytree import tree_map_only
+
 from tilery.affine import invert_permutation
 from tilery.arrays.dtypes import Array
 from tilery.dialects.builtin import Module
@@ -14,6 +18,7 @@ from tilery.frontends import tensors as t
 from tilery.frontends.torch import operators  # noqa: F401 (importing it fills the table)
 from tilery.frontends.torch.dtypes import NUMPY_DTYPES
 from tilery.frontends.torch.graph import (
+    Formula,
     ScalarInfo,
     Step,
     TensorInfo,
@@ -23,7 +28,7 @@ from tilery.frontends.torch.graph import (
     substitute,
     tensor_info,
 )
-from tilery.frontends.torch.table import lower_step
+from tilery.frontends.torch.table import has_row, lower_step
 from tilery.ir import Error
 
 
@@ -121,12 +126,36 @@ def _declare_strided(function: t.Function, info: TensorInfo, shape: list[Any], d
     return t.broadcast_to(own, [mine if size is None else size for size, mine in zip(shape, own.shape)])
 
 
+def _is_refused_by_pytorch(step: Step) -> bool:
+    """Tries an elementwise op on one element, since fake tensors take integers where many kernels don't."""
+    infos = [value.info for value in step.operands if isinstance(value.info, TensorInfo)]
+    if torch.Tag.pointwise not in step.target.tags or all(each.dtype.is_floating_point for each in infos):
+        return False
+    with unset_fake_temporarily():
+        args, kwargs = tree_map_only((Value, Formula), _one, (step.args, step.kwargs))
+        try:
+            step.target(*args, **kwargs)
+        except (RuntimeError, TypeError):
+            return True
+    return False
+
+
+def _one(item: Value | Formula) -> Any:
+    if isinstance(item, Formula):
+        return 1
+    if isinstance(item.info, ScalarInfo):
+        return item.info.kind(1) if item.info.kind in (float, bool) else 1
+    return torch.ones([1] * len(item.info.shape), dtype=item.info.dtype, device="cpu")
+
+
 def why_not_compiled(step: Step) -> str | None:
     """Tries to build the step alone. An empty reason says that the table has no row for it."""
     if step.is_update:
         old, new = (each.info for each in step.args[:2])
         is_plain = all(isinstance(each, TensorInfo) and not each.obstacle for each in (old, new))
         return None if is_plain and old.is_dense else ""
+    if has_row(step.target) and _is_refused_by_pytorch(step):
+        return "has dtypes that PyTorch refuses"
     try:
         with t.Function() as function:
             known: dict[Value, Any] = {}

@@ -16,8 +16,6 @@ aten = torch.ops.aten
 
 @lowers(aten.relu)
 def relu(x: t.Tensor) -> t.Tensor:
-    if x.dtype == t.BOOL:
-        raise Unsupported("has a tensor of bool")
     return clamped(widened(x), 0, None)
 
 

@@ -14,13 +14,12 @@ from tilery.frontends import tensors as t
 from tilery.frontends.torch.operators.arguments import (
     coefficient,
     common_dtype,
-    constant_number,
     filler,
     floating,
     promoted,
     widened,
 )
-from tilery.frontends.torch.table import Expected, Unsupported, lowers
+from tilery.frontends.torch.table import Expected, lowers
 
 aten, prims = torch.ops.aten, torch.ops.prims
 Function = Callable[..., t.Tensor]
@@ -55,7 +54,7 @@ _FUNCTIONS: dict[Any, Function] = {
     aten.bitwise_or: operator.or_,
     aten.bitwise_right_shift: t.shift_right,
     aten.bitwise_xor: operator.xor,
-    aten.frac: lambda x: floating(x) - t.trunc(x),
+    aten.frac: lambda x: x - t.trunc(x),
     aten.igamma: lambda a, x: t.incomplete_gamma(a, x)[0],
     aten.igammac: lambda a, x: t.incomplete_gamma(a, x)[1],
     aten.lcm: lambda a, b: t.absolute(a / t.where(t.equal(t.gcd(a, b), 0), 1, t.gcd(a, b)) * b),
@@ -98,20 +97,12 @@ def _add_rows() -> None:
 _add_rows()
 
 
-def _not_bool(*operands: t.Operand) -> None:
-    if any(isinstance(each, bool) or getattr(each, "dtype", None) == t.BOOL for each in operands):
-        raise Unsupported("has an operand of bool")
-
-
 def _scaled(x: t.Tensor, alpha: t.Operand) -> t.Tensor:
-    if isinstance(alpha, float) and not t.is_float(x.dtype):
-        raise Unsupported("scales integers by a float")
     return x if alpha == 1 else x * t.as_tensor(alpha, x.dtype)
 
 
 @lowers(aten.neg)
 def negative(x: t.Tensor) -> t.Tensor:
-    _not_bool(x)
     return -widened(x)
 
 
@@ -123,7 +114,6 @@ def add(out: Expected, x: t.Operand, y: t.Operand, alpha: t.Operand) -> t.Tensor
 
 @lowers(aten.sub)
 def subtract(out: Expected, x: t.Operand, y: t.Operand, alpha: t.Operand) -> t.Tensor:
-    _not_bool(x, y)
     a, b = promoted(out.dtype, x, y)
     return a - _scaled(b, alpha)
 
@@ -177,8 +167,6 @@ def power(out: Expected, x: t.Tensor, exponent: t.Operand) -> t.Tensor:
     base, wide_exponent = promoted(out.dtype, x, exponent)
     if not t.is_float(out.dtype) and isinstance(exponent, t.Symbolic):
         t.require(t.as_tensor(exponent, t.I64) >= 0, "integers have no negative powers")
-    elif not t.is_float(out.dtype) and constant_number(exponent) < 0:
-        raise Unsupported("raises integers to a negative power")
     # In f16, eager mode takes no square root, which differs from the power at -0 and -inf.
     if exponent in _SIMPLE_POWERS and not (out.dtype == t.F16 and exponent in (0.5, -0.5)):
         return _SIMPLE_POWERS[exponent](base)
@@ -245,8 +233,6 @@ def where(out: Expected, condition: t.Tensor, x: t.Tensor, y: t.Tensor) -> t.Ten
 
 @lowers(aten.masked_fill)
 def masked_fill(x: t.Tensor, mask: t.Tensor, value: t.Operand) -> t.Tensor:
-    if mask.dtype != t.BOOL:
-        raise Unsupported(f"has a mask of {mask.dtype}")
     return t.where(mask, filler(value, x.dtype), x)
 
 

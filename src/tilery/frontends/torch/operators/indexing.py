@@ -53,7 +53,8 @@ def take(x: t.Tensor, positions: t.Tensor) -> t.Tensor:
 
 @lowers(aten.masked_scatter)
 def masked_scatter(out: Expected, x: t.Tensor, mask: t.Tensor, source: t.Tensor) -> t.Tensor:
-    t.alike(x, source)
+    if mask.dtype != t.BOOL or source.dtype != x.dtype:
+        raise Unsupported("has a mask or a source of another dtype")
     chosen = t.broadcast_to(mask, out.sizes)
     taken = t.reshape(t.cumsum(t.reshape(chosen, [-1]).cast(t.I64), 0), out.sizes)
     after_a_spare = t.pad(t.reshape(source, [t.volume(source.shape)]), [(1, 0)])

@@ -82,4 +82,6 @@ def search_sorted(
 
 @lowers(aten.bucketize)
 def bucketize(values: t.Operand, boundaries: t.Tensor, _: bool, is_right: bool) -> t.Tensor:
+    if boundaries.rank != 1:
+        raise Unsupported("has boundaries that are not a vector")
     return search_sorted(boundaries, values, False, is_right, None, None)

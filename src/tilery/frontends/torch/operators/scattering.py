@@ -102,6 +102,8 @@ def index_reduce(
 ) -> t.Tensor:  # fmt: skip
     x = at_least_1d(x)
     every = [*[None] * (axis % x.rank), at_least_1d(integers(positions))]
+    if source.rank not in (0, x.rank):
+        raise Unsupported("has a source of another rank")
     return _reduced_into(x, every, source, reduction, includes_self)
 
 
