@@ -6,6 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench bench-arrays bench-compile bench-einsum bench-examples bench-memrefs bench-models bench-opt bench-tuning
 .PHONY: bench-layers bench-pytorch conformance conformance-pytorch fuzz-parser fuzz-programs golden reference test-integration clean
+.PHONY: bench-onnx conformance-onnx
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
@@ -57,6 +58,10 @@ bench-pytorch: .venv/.installed-models
 	$(BIN)/python -m benchmarks.models.decoding
 	$(BIN)/python -m benchmarks.models.training
 
+bench-onnx: .venv/.installed-models
+	$(BIN)/python -m benchmarks.models.onnx_files
+	$(BIN)/python -m benchmarks.models.cold_start
+
 bench-opt: .venv/.installed-bench
 	$(BIN)/python benchmarks/opt_speed.py --xdsl-opt $(BIN)/xdsl-opt
 
@@ -78,6 +83,9 @@ conformance: .venv/.installed
 
 conformance-pytorch: build/integration/.installed
 	build/integration/bin/python -m conformance.pytorch $(ARGS)
+
+conformance-onnx: build/integration/.installed
+	build/integration/bin/python -m conformance.onnx_nodes $(ARGS)
 
 clean:
 	rm -rf .venv build dist

@@ -129,13 +129,13 @@ def _run_in_onnx_runtime(case: Case) -> list[Array] | None:
         return None
 
 
-_FORMS = {"as-written": lambda case: case, "constants": with_constants, "symbolic": with_symbolic_sizes}
+FORMS = {"as-written": lambda case: case, "constants": with_constants, "symbolic": with_symbolic_sizes}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m conformance.onnx_nodes", description=__doc__)
     parser.add_argument("--only", default="", metavar="TEXT", help="use the tests whose names hold this text")
-    parser.add_argument("--form", choices=_FORMS, default="as-written", help="of the tests' inputs")
+    parser.add_argument("--form", choices=FORMS, default="as-written", help="of the tests' inputs")
     parser.add_argument("--interpret", action="store_true", help="use the reference interpreter")
     parser.add_argument("--workers", type=int, default=CORES)
     parser.add_argument("--verbose", action="store_true", help="list every test that doesn't pass")
@@ -143,7 +143,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     cases = [case for case in load_cases() if options.only in case.name]
     theirs = run_each(passes_in_onnx_runtime, cases, options.workers)
     job = partial(run_in_tilery, is_interpreted=options.interpret)
-    ours = run_each(job, list(map(_FORMS[options.form], cases)), options.workers)
+    ours = run_each(job, list(map(FORMS[options.form], cases)), options.workers)
     counts = {True: Counter[str](), False: Counter[str]()}
     for case, they_pass, answer in zip(cases, theirs, ours):
         verdict, reason = ("wrong", answer.reason) if isinstance(answer, Crash) else answer

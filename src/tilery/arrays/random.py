@@ -33,6 +33,7 @@ def random_arguments(
     random = np.random.default_rng(seed)
     solved = Sizes(function, lambda least, greatest: int(random.integers(least, greatest + 1)), sizes)
     indexing = _indexing_types(function) if flavour != "extreme" else [ir.INDEX]
+    greatest = _greatest_lookup(function)
     arguments: list[Any] = []
     for value, parameter in zip(function.body.block.args, signature_of(function).parameters):
         if value.type is ir.INDEX:
@@ -50,7 +51,7 @@ def random_arguments(
             raise Error(f"a {parameter.text} is too large to fill with random numbers", function.loc)
         is_index = value.type.element in indexing or parameter.text.startswith("!shape")
         array = (
-            np.asarray(random.integers(0, GREATEST_LOOKUP + 1, shape), numpy_dtype(parameter.dtype))
+            np.asarray(random.integers(0, greatest + 1, shape), numpy_dtype(parameter.dtype))
             if is_index
             else _numbers(parameter, shape, flavour, random)
         )
@@ -68,6 +69,18 @@ def _indexing_types(function: Func) -> list[ir.Type]:
     sources += [op.operands[1] for op in ops if op.name == "tensor.gather"]
     sources += [op.operands[-3] for op in ops if op.name in ("vector.gather", "vector.scatter")]
     return [ir.INDEX, *(source.type.element for source in sources if source.type.bits >= 8)]
+
+
+def _greatest_lookup(function: Func) -> int:
+    """Smaller than usual for a short table, such as that of BERT's two kinds of token."""
+    lengths = [
+        length
+        for op in function.walk()
+        if op.name == "tensor.extract"
+        for length, index in zip(op.operands[0].type.shape, op.operands[1:])
+        if length > 1 and index.op is not None and index.op.name.startswith("arith.index_cast")
+    ]
+    return min([GREATEST_LOOKUP, *(length - 1 for length in lengths)])
 
 
 def _any_shape(parameter: Parameter, random: np.random.Generator) -> list[int]:

@@ -20,7 +20,7 @@ from tilery.arrays.functions import signature_of
 from tilery.arrays.signature import Parameter, Signature
 from tilery.dialects import func
 from tilery.ir import Error, Location
-from tilery.syntax.lexer import Lexer
+from tilery.syntax.lexer import Lexer, as_value_name
 
 _NUMBERED = re.compile(r"(?:arg|arr_)([0-9]{1,9})")
 
@@ -87,10 +87,11 @@ def _choose(keys: Sequence[str], names: Sequence[str]) -> tuple[dict[str, int], 
     """
     numbered = {f"arg{position}": position for position in range(len(names))}
     exact = numbered | {name: position for position, name in enumerate(names)}
-    positions = {key: exact[key.removeprefix("%")] for key in keys if key.removeprefix("%") in exact}
+    spelled = {key: as_value_name(key.removeprefix("%")) for key in keys}
+    positions = {key: exact[name] for key, name in spelled.items() if name in exact}
     folded = [name.casefold() for name in names]
     for key in keys:
-        name = key.removeprefix("%").casefold()
+        name = spelled[key].casefold()
         if folded.count(name) == 1 and folded.index(name) not in positions.values():
             positions.setdefault(key, folded.index(name))
     counted = {key: int(match[1]) for key in keys if (match := _NUMBERED.fullmatch(key))}

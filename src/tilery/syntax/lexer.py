@@ -27,6 +27,11 @@ _UNCLOSED_STRING = "this string has no closing quote on its line"
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 
 
+def as_value_name(name: str) -> str:
+    """The nearest name that can follow a %."""
+    return re.sub(r"[^\w$.\-]|^(?=\d+[^\d]|$)", "_", name, flags=re.ASCII)
+
+
 class Lexer:
     """`token` is the next token's text (empty at the end), and `start` is where it begins."""
 

@@ -45,7 +45,9 @@ def contents_of(x: Array) -> NumPyArray | None:
 def simplified(x: t.Tensor) -> t.Tensor:
     """Made straight from numbers and sizes, if all its elements are known."""
     contents = contents_of(x)
-    if contents is None or any(each is None for each in contents.flat) or constant_array(x) is not None:
+    if contents is None or any(each is None for each in contents.flat) or isinstance(x.node, Literal):
+        return x
+    if isinstance(x.node, Opaque) and x.node.operation == "constant":
         return x
     if any(isinstance(each, t.Symbolic) for each in contents.flat):
         result = t.reshape(t.stack([t.as_tensor(each, x.dtype) for each in contents.flat], 0), x.shape)
@@ -57,6 +59,8 @@ def simplified(x: t.Tensor) -> t.Tensor:
 
 def constant_array(x: t.Tensor) -> NumPyArray | None:
     """The array that a constant of any size was made from."""
+    if isinstance(number := element_of(x), int | float):
+        return np.full(_static(x.shape), number, x.dtype)
     is_constant = isinstance(x.node, Opaque) and x.node.operation == "constant"
     return x.node.details["array"] if is_constant else None  # type: ignore[attr-defined]
 

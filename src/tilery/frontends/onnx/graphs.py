@@ -15,6 +15,7 @@ from tilery.frontends import tensors as t
 from tilery.frontends.onnx import operators  # noqa: F401 (importing it fills the table)
 from tilery.frontends.onnx.contents import simplified
 from tilery.frontends.onnx.files import DTYPES, Model, array_of
+from tilery.frontends.onnx.idioms import recognized
 from tilery.frontends.onnx.memory import Origin, table_of
 from tilery.frontends.onnx.ordering import needed_nodes, subgraphs_of
 from tilery.frontends.onnx.schemas import body_of, check_node, defaults_of, domain_of, has_body, schema_of
@@ -112,18 +113,20 @@ class Frame:
         schema, row = schema_of(node, self.opsets), row_for(domain_of(node), node.op_type)
         if schema and not self.is_standard and not any(subgraphs_of(node)):
             check_node(schema, node, inputs, self.opsets)
-        defaults, opset = defaults_of(schema), self.opsets.get(domain_of(node), 1)
         if row is None and not has_body(schema):
             raise Error(f"its definition needs the operator {node.op_type}, which is not supported")
-        if row is None:
-            return self._inline(
-                body_of(schema, node, inputs, opset), node, inputs, defaults, is_standard=True
-            )
+        defaults, opset = defaults_of(schema), self.opsets.get(domain_of(node), 1)
         given = [each for each in node.attribute if each not in defaults]
         attributes = {each.name: self._attribute(each) for each in (*defaults, *given)}
-        results = row.call(inputs, attributes, [each.name for each in given], opset, len(node.output))
-        if isinstance(results[0], t.Tensor):
-            table_of("origins").setdefault(results[0], Origin(node.op_type, inputs, attributes))
+        origin = Origin(f"{domain_of(node)}.{node.op_type}".removeprefix("."), inputs, attributes)
+        if not any(node.output[1:]) and (result := recognized(origin)) is not None:
+            results: list[Value] = [result]
+        elif row is None:
+            results = self._inline(body_of(schema, node, inputs, opset), node, inputs, defaults, True)
+        else:
+            results = row.call(inputs, attributes, [each.name for each in given], opset, len(node.output))
+        if results and isinstance(results[0], t.Tensor):
+            table_of("origins").setdefault(results[0], origin)
         return results
 
     def _inline(

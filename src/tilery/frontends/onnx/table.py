@@ -39,7 +39,7 @@ class Row(NamedTuple):
             if each is not None and not isinstance(each, self.takes):
                 kind = f"values of type {each.dtype}" if isinstance(each, np.ndarray) else "sequences"
                 raise Error(f"{kind} are not supported here")
-        offered = attributes | {"opset": opset, "outputs": outputs}
+        offered = {"opset": opset, "outputs": outputs} | attributes
         results = self.function(*inputs, **{name: offered[name] for name in self.parameters & offered.keys()})
         return results if isinstance(results, list) else [results]
 

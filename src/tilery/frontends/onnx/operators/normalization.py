@@ -17,7 +17,7 @@ def axes_from(axis: int, x: Tensor) -> list[int]:
     return list(range(t.normalized_axis(axis, x.rank), x.rank))
 
 
-def _softmax(function: Callable[[Tensor, t.Axes], Tensor], x: Tensor, axis: int, opset: int) -> Tensor:
+def softmax(function: Callable[[Tensor, t.Axes], Tensor], x: Tensor, axis: int, opset: int) -> Tensor:
     return function(x, axes_from(axis, x) if opset < 13 else axis)
 
 
@@ -30,8 +30,8 @@ def _log_softmax(x: Tensor, axes: t.Axes) -> Tensor:
     return (shifted - t.log1p(ties + others)).cast(x.dtype)
 
 
-lowers("Softmax")(partial(_softmax, t.softmax))
-lowers("LogSoftmax")(partial(_softmax, _log_softmax))
+lowers("Softmax")(partial(softmax, t.softmax))
+lowers("LogSoftmax")(partial(softmax, _log_softmax))
 
 
 def _stashed(x: Tensor, stash_type: int) -> Tensor:

@@ -112,7 +112,7 @@ def _for_rows(parameter: Tensor) -> Tensor:
     return t.expand_dims(parameter, 1) if parameter.rank == 1 else parameter
 
 
-def _for_columns(parameter: Tensor) -> Tensor:
+def for_columns(parameter: Tensor) -> Tensor:
     return scalar(parameter) if t.volume(parameter.shape) == 1 else parameter
 
 
@@ -125,11 +125,11 @@ def integer_matmul(
     result = t.matmul(a, b, t.I32)
     is_matrix = a.rank > 1 and b.rank > 1
     if b_zero is not None and not is_all(b_zero, 0):
-        result = result - t.reduce_sum(a.cast(t.I32), -1, b.rank > 1) * _for_columns(b_zero).cast(t.I32)
+        result = result - t.reduce_sum(a.cast(t.I32), -1, b.rank > 1) * for_columns(b_zero).cast(t.I32)
     if a_zero is not None and not is_all(a_zero, 0):
         totals = t.reduce_sum(b.cast(t.I32), max(b.rank - 2, 0), is_matrix)
         if b_zero is not None:
-            totals = totals - _for_columns(b_zero).cast(t.I32) * a.shape[-1]
+            totals = totals - for_columns(b_zero).cast(t.I32) * a.shape[-1]
         result = result - _for_rows(a_zero).cast(t.I32) * totals
     return result
 
@@ -137,7 +137,7 @@ def integer_matmul(
 @lowers("QLinearMatMul")
 def quantized_matmul(*operands: Tensor) -> Tensor:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = operands
-    factor = widened(_for_rows(a_scale)) * widened(_for_columns(b_scale)) / widened(_for_rows(scale))
+    factor = widened(_for_rows(a_scale)) * widened(for_columns(b_scale)) / widened(_for_rows(scale))
     return rounded(integer_matmul(a, b, a_zero, b_zero).cast(t.F32) * factor, _for_rows(zero))
 
 
