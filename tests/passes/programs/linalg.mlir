@@ -145,3 +145,18 @@ func.func @f(%b: tensor<3x2x2xi16>) -> tensor<3x2x2xi16> {
   %t = linalg.transpose ins(%a : tensor<2x2x3xi16>) outs(%b : tensor<3x2x2xi16>) permutation = [2, 1, 0]
   return %t : tensor<3x2x2xi16>
 }
+
+// -----
+// convert-linalg-to-affine-loops => 2 affine.for; 0 linalg.
+func.func @f(%a: memref<3x4xindex>) {
+  linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>], iterator_types = ["parallel", "parallel"]}
+      outs(%a : memref<3x4xindex>) {
+  ^bb0(%old: index):
+    %i = linalg.index 0 : index
+    %j = linalg.index 1 : index
+    %sum = affine.apply affine_map<()[i, j] -> (i * 4 + j)>()[%i, %j]
+    %product = affine.apply affine_map<()[i, j] -> (i * j)>()[%i, %sum]
+    linalg.yield %product : index
+  }
+  return
+}

@@ -40,19 +40,22 @@ def _replace_by_body(
 
 
 def convert_to_affine_loops(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
-    """The loops are scf.for if a size changes within the affine scope, which no affine bound may."""
+    """The loops are scf.for if a size changes within the affine scope, or the body needs fixed symbols."""
     _check_buffers(op)
     here, scope = rewriter.before(op), Scope.of(op)
     sizes = op.loop_sizes(here)
-    if not all(scope.is_dim(size) for size in sizes if isinstance(size, Value)):
+    applies = op.walk(affine.Apply)
+    is_plain = all(each in applies for each in op.walk() if each.dialect == "affine")
+    if not is_plain or not all(scope.is_dim(size) for size in sizes if isinstance(size, Value)):
         convert_to_loops(rewriter, op)
         return
-    point: list[Value] = []
+    loops: list[affine.For] = []
     for size in sizes:
         loop = nests.build_loop(here, nests.fixed_bound(0), composed(AffineMap.identity(1), [size], scope))
-        point.append(loop.induction_var)
+        loops.append(loop)
         here = rewriter.before(loop.body.block.terminator)
         scope = Scope.of(loop.body.block.terminator)
+    point = [loop.induction_var for loop in loops]
     _replace_by_body(
         here,
         op,
@@ -60,6 +63,10 @@ def convert_to_affine_loops(rewriter: Rewriter, op: linalg.StructuredOp) -> None
         lambda buffer, map: here.value(affine.Load(buffer, *composed(map, point, scope))),
         lambda value, buffer, map: here.insert(affine.Store(value, buffer, *composed(map, point, scope))),
     )
+    # A linalg.index may have been a symbol, which the counter of an affine loop can't be.
+    for apply in loops[-1].walk(affine.Apply) if loops else []:
+        inside = rewriter.before(apply)
+        rewriter.replace(apply, arith.as_values(inside, affine.apply_map(inside, apply.map, apply.operands)))
 
 
 def convert_to_parallel_loops(rewriter: Rewriter, op: linalg.StructuredOp) -> None:
