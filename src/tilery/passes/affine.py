@@ -161,6 +161,38 @@ def vectorize_loops(
     try_each(root.walk(affine.For, post_order=True), lambda rw, loop: vectorize(rw, loop, *arguments))
 
 
+@register_pass("affine-data-copy-generate")
+def generate_copies(
+    root: Operation,
+    *,
+    fast_mem_space: Count = 1,
+    slow_mem_space: Count = 0,
+    fast_mem_capacity: Count | None = None,
+    skip_non_unit_stride_loops: bool = False,
+    generate_dma: bool = False,
+) -> None:
+    """Copies the boxes that an affine.for touches into buffers, at the outermost loop where they fit."""
+    from tilery.dialects import affine
+    from tilery.ir import IntegerAttr
+    from tilery.rewrite import Rewriter
+    from tilery.transforms.loops.affine import copies, nests
+
+    if generate_dma:
+        raise Error("--affine-data-copy-generate can't take generate-dma: it copies with loops")
+    fast, slow = (IntegerAttr(space) if space else None for space in (fast_mem_space, slow_mem_space))
+    pending = nests.outermost_loops(root)
+    while pending:
+        loop = pending.pop()
+        is_skipped = skip_non_unit_stride_loops and loop.step != 1
+        boxes = [] if is_skipped else copies.boxes_of(loop, slow, report_refusal)
+        fits = fast_mem_capacity is None or sum(box.bytes for box in boxes) <= fast_mem_capacity * 1024
+        if boxes and fits:
+            for box in boxes:
+                copies.work_on_a_copy(Rewriter(), loop, box, fast)
+        else:
+            pending += (inner for inner in loop.walk(affine.For) if inner.enclosing(affine.For) is loop)
+
+
 @register_pass("affine-loop-invariant-code-motion")
 def hoist_invariants(root: Operation) -> None:
     """Moves out of affine.for loops the ops that don't depend on them, loads among them."""

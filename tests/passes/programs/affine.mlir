@@ -13,6 +13,9 @@
 // affine-parallelize{max-nested=1} => 1 affine.parallel; 1 affine.for
 // affine-super-vectorize{virtual-vector-size=4} => 1 vector.transfer_write; 1 vector.create_mask
 // affine-super-vectorize{virtual-vector-size=5 test-fastest-varying=1} => 1 step 5; 0 vector.create_mask
+// affine-data-copy-generate => 2 memref.alloc() : memref<10x7xf32, 1>
+// affine-data-copy-generate{fast-mem-capacity=0} => unchanged
+// affine-loop-tile{tile-size=4}, affine-data-copy-generate{fast-mem-space=0 skip-non-unit-stride-loops} => 2 memref.alloc() : memref<4x4xf32>
 // lower-affine => 0 affine.; 2 scf.for
 func.func @f(%a: memref<10x7xf32>, %b: memref<10x7xf32>) {
   affine.for %i = 0 to 10 {
