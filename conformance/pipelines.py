@@ -5,8 +5,9 @@ from __future__ import annotations
 import random
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
+import tilery
 from conformance import oracle
 from conformance.corpus import Chunk
 from conformance.execution import Verdicts, judge
@@ -14,6 +15,7 @@ from conformance.figures import PASSED, Figure, Verdict
 from conformance.workers import Crash, run_each
 from tilery.dialects.builtin import Module
 from tilery.interpreter import Unsupported
+from tilery.interpreter.comparison import Reference, observe
 from tilery.ir import Error
 from tilery.ir.diagnostics import handling_diagnostics
 from tilery.passes.context import Context
@@ -21,6 +23,7 @@ from tilery.passes.runner import run_items
 from tilery.schedule import remove_schedule
 
 _MOST_OPS = 2000
+_COMPILED_SHARE = 0.25
 _BOUNDARIES = "bufferize-function-boundaries"
 
 # For ops whose names match, passes that may change them. A | separates sets of options.
@@ -54,6 +57,7 @@ _PASSES = {
         affine-loop-unroll | unroll-factor=-1 | unroll-factor=3 cleanup-unroll | unroll-up-to-factor
         affine-loop-unroll-jam unroll-jam-factor=2 | unroll-jam-factor=3
         affine-loop-fusion
+        affine-data-copy-generate fast-mem-space=0 | skip-non-unit-stride-loops | fast-mem-capacity=1
         affine-parallelize | parallel-reductions
         affine-super-vectorize virtual-vector-size=4
         affine-loop-invariant-code-motion""",
@@ -170,13 +174,23 @@ def _passed(chunk: Chunk, steps: int, seed: int) -> Verdict | tuple[str, str, Ve
         return Verdict("skipped", "it doesn't parse")
     remove_schedule(module)
     stages: list[tuple[str, Module]] = []
+    rng = random.Random(f"{chunk.name} {seed}")
+    is_compiled = rng.random() < _COMPILED_SHARE
     try:
-        stages.extend(random_stages(random.Random(f"{chunk.name} {seed}"), module, 5))
+        stages.extend(random_stages(rng, module, 5))
     except Error as error:
         return Verdict("failed", f"{error.message} (and before it {','.join(call for call, _ in stages)})")
     if not stages:
         return Verdict("skipped", "no pass changes it")
     calls, last = ",".join(call for call, _ in stages), stages[-1][1]
+    program = cache(lambda: tilery.compile(last, auto=False))
+
+    def difference(reference: Reference) -> str | None:
+        found = reference.difference_in(last)
+        if found or not is_compiled:
+            return found
+        return reference.difference(observe(program()[reference.name], reference.args), last)
+
     # Passes may change or erase private functions.
-    verdicts = judge(chunk, steps, seed, lambda r: r.difference_in(last), (Unsupported,), only_public=True)
+    verdicts = judge(chunk, steps, seed, difference, (Unsupported,), only_public=True)
     return calls, str(last), verdicts

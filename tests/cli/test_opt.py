@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tilery.cli.main import main
@@ -143,3 +145,74 @@ def test_wrong_command_lines(opt, flags, message):
 def test_help_lists_flags_and_passes(opt):
     out = opt("", "--help")[1]
     assert "--split-input-file" in out and "--transform-interpreter" in out and "entry-point" in out
+
+
+def dumps(err):
+    return re.findall(r"IR Dump (.*) //-----", err)
+
+
+@pytest.mark.parametrize(
+    ("flags", "titles"),
+    [
+        (["--mlir-print-ir-before-all"], ["Before cse", "Before canonicalize"]),
+        (
+            ["--mlir-print-ir-before=cse", "--mlir-print-ir-after=canonicalize"],
+            ["Before cse", "After canonicalize"],
+        ),
+        (["--mlir-print-ir-after-all", "--mlir-print-ir-after-change"], ["After canonicalize"]),
+        (["--mlir-print-ir-after-failure"], []),
+    ],
+)
+def test_which_passes_are_dumped(opt, flags, titles):
+    assert dumps(opt(SUM, "--cse", "--canonicalize", *flags)[2]) == titles
+
+
+def test_a_dump_on_failure_and_of_the_whole_module(opt):
+    pipeline = "--pass-pipeline=builtin.module(func.func(cse, canonicalize{max-num-rewrites=1}))"
+    status, _, err = opt(SUM, pipeline, "--mlir-print-ir-after-failure", "--mlir-print-ir-module-scope")
+    assert (status, dumps(err)) == (1, ["After canonicalize Failed ('func.func' operation: @f)"])
+    assert '"builtin.module"' in err
+
+
+def test_large_constants_are_shortened_on_request(opt):
+    text = "%a = arith.constant dense<[1, 2, 3]> : tensor<3xi8>\n%b = arith.constant dense<7> : tensor<9xi8>"
+    out = opt(text, "--mlir-elide-elementsattrs-if-larger=2")[1]
+    assert "dense_resource<__elided__> : tensor<3xi8>" in out and "dense<7>" in out
+    assert "[1, 2, 3]" in opt(text, "--mlir-elide-elementsattrs-if-larger=3")[1]
+    assert '"0x010203"' in opt(text, "--mlir-print-elementsattrs-with-hex-if-larger=2")[1]
+    assert opt(text, "--mlir-print-skip-regions")[1].strip() == "module {...}"
+
+
+def test_conversions_get_one_remark_and_change_nothing(opt):
+    status, out, err = opt(SUM, "--convert-arith-to-llvm", "--convert-func-to-llvm")
+    assert (status, out) == (0, opt(SUM)[1])
+    assert err.count("remark") == 1 and "--convert-arith-to-llvm, --convert-func-to-llvm" in err
+    assert not opt(SUM, "--convert-to-llvm", "--mlir-diagnostic-verbosity-level=warnings")[2]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--linalg-bufferize", "'one-shot-bufferize' does its work"),
+        ("--arith-emulate-wide-int", "there is no flag"),
+        ("--convert-func-to-llvm=index-bitwidth=32", "indices have 64 bits"),
+        ("--convert-func-to-llvm=use-bare-ptr-memref-call-conv", "always passed with its sizes"),
+        ("--affine-loop-tile=tile-size=0", "from 1 up"),
+        ("--affine-loop-fusion=mode=all", "one of greedy, producer, sibling"),
+        ("--affine-data-copy-generate=generate-dma", "copies with loops"),
+        ("--mlir-elide-elementsattrs-if-larger=many", "needs a count"),
+        ("--remarks-filter-missed=(", "faulty regular expression"),
+    ],
+)
+def test_what_is_not_implemented_is_an_error(opt, flag, message):
+    status, out, err = opt(SUM, flag)
+    assert status and not out and message in err
+
+
+def test_a_pass_says_why_it_leaves_an_op(opt):
+    text = "func.func @f(%n: index) {\n  affine.for %i = 0 to %n {}\n  return\n}"
+    flag = "--affine-loop-unroll=unroll-factor=-1"
+    assert not opt(text, flag)[2]
+    assert re.search(
+        r"in.mlir:2:3: remark: .* isn't a constant", opt(text, flag, "--remarks-filter-missed=unroll")[2]
+    )
