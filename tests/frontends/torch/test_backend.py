@@ -10,6 +10,7 @@ from helpers.pytorch import (
     assert_same,
     check,
     compiled,
+    fresh_dynamo,  # noqa: F401
     no_fallback,
     tilery_warnings,
     torch,
@@ -164,6 +165,23 @@ def test_equal_layers_are_compiled_once(programs):
 
     check(nn.Sequential(*(layer() for _ in range(12))), [torch.randn(2, 3, 8)])
     assert sum(each.count("math.erf") for each in programs) <= 8
+
+
+def test_a_fault_in_a_middle_layer_is_raised_as_in_eager_mode(programs):
+    def layers(x, orders):
+        for order in orders:
+            x = x.gather(0, order)
+            for _ in range(3):
+                x = (x.sin() * 2 + x.cos()).tanh() - 1
+        return x
+
+    x, orders = torch.randn(4), [torch.randperm(4) for _ in range(8)]
+    ours = compiled(layers)
+    assert_same(ours(x, orders), layers(x, orders), rtol=1e-2, atol=1e-2)
+    assert sum(each.count("math.tanh") for each in programs) < 12  # the layers are separate calls
+    orders[4] += 1
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        ours(x, orders)
 
 
 def test_autocast():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from tilery.frontends.torch.graph import ScalarInfo, TensorInfo, Value, substitu
 
 # An array over this, at a tensor's address, is far cheaper than DLPack's. It doesn't keep the tensor alive.
 _ALL_MEMORY = memoryview((ctypes.c_char * (sys.maxsize - 1)).from_address(1))
+_inverse_of = cache(invert_permutation)
 
 
 def borrower(info: TensorInfo | ScalarInfo) -> Callable[[Any], Any]:
@@ -53,7 +55,7 @@ def shared_array(tensor: Any, info: TensorInfo) -> Array:
 
 def as_tensor(result: Any, info: TensorInfo, values: Mapping[Value, Any]) -> Any:
     """From a result with its dimensions in memory order."""
-    array = np.asarray(result).transpose(invert_permutation(info.order))
+    array = np.asarray(result).transpose(_inverse_of(info.order))
     if info.dtype is torch.bfloat16:
         tensor = torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     else:

@@ -61,16 +61,24 @@ class Executor:
     def _compile(self, frozen: Mapping[Value, Any]) -> list[Action]:
         options = {"threads": torch.get_num_threads(), **self._options}
         functions: dict[object, Callable[..., Any]] = {}
-        actions: list[Action] = []
         with showing_progress():
-            for action, dead in zip(self.plan.actions, _last_uses(self.graph, self.plan)):
-                if isinstance(action, Step):
-                    actions.append(partial(_run_step, action))
-                else:
-                    actions.append(_compile_part(action, frozen, functions, options))
-                if dead:
-                    actions.append(partial(_forget, dead))
-        return actions
+            compiled = [
+                partial(_run_step, each)
+                if isinstance(each, Step)
+                else _compile_part(each, frozen, functions, options)
+                for each in self.plan.actions
+            ]
+        actions: list[Action] = []
+        links: list[tuple[_CompiledPart, list[Value]]] = []
+        for action, dead in zip(compiled, _last_uses(self.graph, self.plan)):
+            if isinstance(action, _CompiledPart):
+                links.append((action, dead))
+                continue
+            if links:
+                actions.append(_Chain(links))
+                links = []
+            actions += [action, partial(_forget, dead)] if dead else [action]
+        return [*actions, _Chain(links)] if links else actions
 
 
 def _last_uses(graph: Graph, plan: Plan) -> list[list[Value]]:
@@ -116,7 +124,7 @@ def _run_in_pytorch(steps: Sequence[Step], outputs: Sequence[Value], values: Val
 
 def _compile_part(
     part: Part, frozen: Mapping[Value, Any], functions: dict[object, Any], options: Mapping[str, Any]
-) -> Action:
+) -> _CompiledPart | Action:
     """`functions` has those of the parts before it, of which it may share one."""
     constants: dict[Value, Array] = {
         value: shared_array(frozen[value], tensor_info(value)) for value in part.inputs if value in frozen
@@ -146,23 +154,28 @@ class _CompiledPart:
     ) -> None:
         self._part, self._function = part, function
         self._note_call = partial(note_call, function, partial(part.module, constants), options)
-        self._arguments = [(value, borrower(value.info)) for value in part.inputs if value not in constants]
-        self._results = [(value, tensor_info(value)) for value in part.outputs]
+        self.arguments = [value for value in part.inputs if value not in constants]
+        self.outputs = part.outputs
+        self._restrided = [value for value in part.outputs if not tensor_info(value).is_dense]
         self._has_warned = False
 
-    def __call__(self, values: Values) -> None:
-        arguments = [borrow(values[value]) for value, borrow in self._arguments]
+    def run(self, arrays: Values, values: Values) -> None:
+        """From `arrays` to `arrays`. `values` has the tensors that were there before the chain."""
+        arguments = [arrays[value] for value in self.arguments]
         self._note_call(arguments)
         try:
             returned = self._function(*arguments)
         except Error as error:
             fault = error
         else:
-            arrays = (returned,) if len(self._results) == 1 else returned or ()
-            for (value, info), array in zip(self._results, arrays):
-                values[value] = as_tensor(array, info, values)
+            arrays.update(zip(self.outputs, (returned,) if len(self.outputs) == 1 else returned or ()))
+            if self._restrided:
+                _make_tensors(self._restrided, arrays, values)
+                _make_arrays(self._restrided, arrays, values)
             return
+        _make_tensors(self.arguments, arrays, values)
         self._leave_to_pytorch(fault, values)
+        _make_arrays(self.outputs, arrays, values)
 
     def _leave_to_pytorch(self, fault: Error, values: Values) -> None:
         """Where the arguments are at fault, PyTorch raises its own exception."""
@@ -179,6 +192,40 @@ class _CompiledPart:
 
     def _shares_updated_memory(self, values: Values) -> bool:
         """Compiled code refuses that before it starts."""
-        tensors = [value for value, _ in self._arguments if isinstance(value.info, TensorInfo)]
+        tensors = [value for value in self.arguments if isinstance(value.info, TensorInfo)]
         addresses = [values[value].untyped_storage().data_ptr() for value in tensors]
         return any(addresses.count(addresses[tensors.index(value)]) > 1 for value in self._part.updated)
+
+
+def _make_tensors(wanted: Sequence[Value], arrays: Values, values: Values) -> None:
+    for value in wanted:
+        if value not in values:
+            values[value] = as_tensor(arrays[value], tensor_info(value), values)
+
+
+def _make_arrays(wanted: Sequence[Value], arrays: Values, values: Values) -> None:
+    arrays.update((value, borrower(value.info)(values[value])) for value in wanted)
+
+
+class _Chain:
+    """Compiled parts in a row, each with the values that it is the last to use. They pass on plain arrays.
+
+    A part drives Python out of the processor's caches, so all the converting is done before and after them.
+    """
+
+    def __init__(self, links: Sequence[tuple[_CompiledPart, list[Value]]]) -> None:
+        made = dict.fromkeys(value for part, _ in links for value in part.outputs)
+        read = dict.fromkeys(value for part, _ in links for value in part.arguments)
+        all_dead = {value for _, dead in links for value in dead}
+        self._links = links
+        self._entering = [(value, borrower(value.info)) for value in read if value not in made]
+        self._leaving = [value for value in made if value not in all_dead]
+
+    def __call__(self, values: Values) -> None:
+        arrays = {value: borrow(values[value]) for value, borrow in self._entering}
+        for part, dead in self._links:
+            part.run(arrays, values)
+            for value in dead:
+                arrays.pop(value, None)
+                values.pop(value, None)
+        _make_tensors(self._leaving, arrays, values)
