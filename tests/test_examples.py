@@ -1,3 +1,5 @@
+import runpy
+
 import numpy as np
 import pytest
 from helpers.kernels import whole_numbers
@@ -48,3 +50,11 @@ def test_mlir_accepts_the_scheduled_program(name):
     module = tilery.parse(path_of(name))
     apply_schedule(module)
     assert "vector.transfer_read" in mlir_opt(module)
+
+
+def test_the_hand_schedule_of_attention_leaves_only_vectors_and_no_scores():
+    """Its tutorial runs it."""
+    example = runpy.run_path(str(ROOT / "examples" / "attention.py"))
+    module = tilery.parse(example["SOURCE"])
+    apply_schedule(module, example["schedule"](lanes=16).to_module())
+    assert "linalg." not in str(module) and "1024x1024" not in str(module)
