@@ -21,6 +21,7 @@ from tilery.autoschedule.planning import remark_on_plan
 from tilery.autoschedule.relayouts import schedule_relayout
 from tilery.autoschedule.script import Script
 from tilery.autoschedule.selections import pays_to_separate
+from tilery.autoschedule.streaming import with_streams
 from tilery.autoschedule.versions import versions_for
 from tilery.autoschedule.windows import schedule_windows
 from tilery.autoschedule.workload import Workload, is_on_one_thread
@@ -149,6 +150,7 @@ class _Scheduler:
                 continue
             workload, threads = Workload(op, self.target, strict=self.strict), self._threads_for(op)
             plan = with_epilogue(workload, self.choices.plan(workload, threads))
+            plan = with_streams(workload, plan, self.threads)
             if reason := obstacle(op, plan):
                 remark(op, Missed.PLAN, reason)
                 continue

@@ -74,4 +74,5 @@ class Prefetcher:
     partial_line_cycles: float = 4  # in place of that, if a step takes less than a cache line; fitted
     lost_stream_cycles: float = 4  # more cycles a step for each stream that isn't followed; fitted
     longest_stride_bytes: int = 1024  # rows that lie further apart are separate streams; fitted
+    page_bytes: int = 4096  # a stream isn't followed past one; 1,024 to 4,096 did alike on an Ice Lake Xeon
     long_stream_bytes: int = 16384  # from this length, two streams are read faster than one; fitted

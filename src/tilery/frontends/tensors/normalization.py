@@ -20,7 +20,8 @@ def _shifted(x: Tensor, axes: Axes) -> Tensor:
 
 def softmax(x: Tensor, axes: Axes) -> Tensor:
     weights = exp(_shifted(x, axes))
-    return (weights / reduce_sum(weights, axes, keepdims=True)).cast(x.dtype)
+    share = 1 / reduce_sum(weights, axes, keepdims=True)  # to divide each would take as long as its exp
+    return (weights * share).cast(x.dtype)
 
 
 def log_softmax(x: Tensor, axes: Axes) -> Tensor:

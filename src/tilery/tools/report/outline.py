@@ -141,7 +141,8 @@ class Outliner:
         for position in plan.packed:
             yield Line(depth, f"pack input {position}", _packing(op, plan, position))
         ahead = [f"input {position}" for position in plan.prefetched]
-        if plan.prefetch_output:
+        ahead += [f"input {position}" for position in plan.streamed if position < len(op.inputs)]
+        if plan.prefetch_output or any(position >= len(op.inputs) for position in plan.streamed):
             ahead.append("the output")
         if ahead:
             yield Line(depth, f"prefetch {' and '.join(ahead)}")

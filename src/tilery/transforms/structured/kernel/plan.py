@@ -14,7 +14,7 @@ from tilery.syntax import kinds
 from tilery.transforms.structured.schedule_attributes import SIZES
 
 PLAN = "tilery.kernel"
-_SCALARS = ("lanes", "tasks", "least_task", "dot")
+_SCALARS = ("lanes", "tasks", "least_task", "dot", "ahead")
 _INPUT_LISTS = {"packed": "packs", "converted": "converts", "prefetched": "prefetches"}
 _SIZE_LIMIT = 2**31  # of a block or a task along one loop, so that products of two fit an index
 _LARGEST_TILE = 2**16  # elements
@@ -36,6 +36,8 @@ class Plan:
     converted: tuple[int, ...] = ()  # the packed inputs that are widened or scaled as they are copied
     prefetched: tuple[int, ...] = ()  # the inputs whose next part is asked for while this one is in use
     prefetch_output: bool = False  # whether a tile first asks for the memory that it will store to
+    streamed: tuple[int, ...] = ()  # the operands of which each step asks for what lies `ahead` bytes on
+    ahead: int = 0
     dot: int = 1  # so many neighbouring terms of the innermost loop go into each lane in one step
     epilogue: bool = False  # whether the tiles also compute the elementwise op that follows
 
@@ -101,6 +103,8 @@ class Plan:
                 raise malformed(f"{verb} an input that the op doesn't have")
         if not set(plan.converted) <= set(plan.packed):
             raise malformed("converts an input that it doesn't pack")
+        if not set(plan.streamed) <= set(range(len(op.operands))) or not 0 <= plan.ahead < _SIZE_LIMIT:
+            raise malformed("streams an operand that the op doesn't have, or by a distance out of range")
         if plan.dot not in (1, 2, 4):
             raise malformed("needs dot to be 1, 2 or 4")
         return plan

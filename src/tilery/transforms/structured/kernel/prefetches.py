@@ -17,6 +17,7 @@ from tilery.transforms.tiling.peeling import Positions, TilePosition
 _LINE_BYTES = 64
 _MOST_LINES = 8  # in a step
 _LOCALITY = 2  # the second cache: data that is far from its use shouldn't crowd the first
+_FIRST_CACHE = 3
 
 
 class Prefetch:
@@ -78,20 +79,30 @@ def _loops_within_a_run(map: AffineMap, reduced: Sequence[int]) -> list[int]:
     return [loop for loop in loops[first:] if loop not in reduced]
 
 
-def prefetch_tile(rewriter: Rewriter, memory: Value, map: AffineMap, positions: Positions) -> None:
+def prefetch_tile(
+    rewriter: Rewriter, memory: Value, map: AffineMap, positions: Positions, locality: int = _LOCALITY
+) -> None:
     """Asks for the rows of the tile at those positions."""
     loops = [expr.value if expr.is_dim else None for expr in map.results]
     tile = [TilePosition(0, 1, 1) if loop is None else positions[loop] for loop in loops]
     steps = [*[1] * (len(tile) - 1), max(_LINE_BYTES * 8 // memory.type.bits, 1)]
     for offsets in product(*(range(0, each.capacity, step) for each, step in zip(tile, steps))):
         indices = [affine.add(rewriter, each.start, offset) for each, offset in zip(tile, offsets)]
-        _prefetch(rewriter, memory, indices)
+        _prefetch(rewriter, memory, indices, locality)
 
 
-def _prefetch(rewriter: Rewriter, memory: Value, indices: Sequence[Index]) -> None:
+def _prefetch(rewriter: Rewriter, memory: Value, indices: Sequence[Index], locality: int = _LOCALITY) -> None:
     at = arith.as_values(rewriter, indices)
     rewriter.insert(
-        memref.Prefetch(
-            memref=memory, indices=at, is_write=False, locality_hint=_LOCALITY, is_data_cache=True
-        )
+        memref.Prefetch(memref=memory, indices=at, is_write=False, locality_hint=locality, is_data_cache=True)
     )
+
+
+def prefetch_ahead(
+    rewriter: Rewriter, memory: Value, map: AffineMap, positions: Positions, ahead: int
+) -> None:
+    """Asks for what lies so many bytes after each row of the tile, for the first cache."""
+    if map.results and map.results[-1].is_dim and map.is_projected_permutation(allow_zeros=True):
+        last = positions[map.results[-1].value]
+        moved = last._replace(start=affine.add(rewriter, last.start, ahead * 8 // memory.type.bits))
+        prefetch_tile(rewriter, memory, map, {**positions, map.results[-1].value: moved}, _FIRST_CACHE)

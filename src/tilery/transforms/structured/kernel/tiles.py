@@ -11,7 +11,7 @@ from tilery.ir import I8, I16, Operation, Value, is_pure
 from tilery.rewrite import Rewriter
 from tilery.transforms.structured.kernel.epilogues import Epilogue
 from tilery.transforms.structured.kernel.plan import Plan
-from tilery.transforms.structured.kernel.prefetches import Prefetch, prefetch_tile
+from tilery.transforms.structured.kernel.prefetches import Prefetch, prefetch_ahead, prefetch_tile
 from tilery.transforms.structured.layout.copies import Copy
 from tilery.transforms.structured.layout.panels import Panels, packed_constant, packed_now
 from tilery.transforms.structured.layout.strips import new_strip, write_strip
@@ -34,7 +34,8 @@ class PlannedTiles(PlainTiles):
         outside: Operation | None,
         epilogue: Epilogue | None,
     ) -> None:
-        self.epilogue = epilogue
+        self.epilogue, self.ahead = epilogue, plan.ahead
+        self.streamed = [i for i in plan.streamed if linalg.is_array(op.operands[i])]
         self.panels: list[Copy] = []
         self.strips: list[Copy] = []
         streamed = {i: (op.inputs[i], op.indexing_maps[i]) for i in plan.prefetched}
@@ -70,6 +71,10 @@ class PlannedTiles(PlainTiles):
     def run_body(self, body: Body, op: linalg.StructuredOp, positions: Positions) -> None:
         for prefetch in self.prefetches:
             prefetch.build(body.rewriter, positions)
+        for position in self.streamed:
+            prefetch_ahead(
+                body.rewriter, op.operands[position], op.indexing_maps[position], positions, self.ahead
+            )
         copies = [*self.panels, *self.strips]
         if not copies:
             body.run_all(op)
