@@ -8,6 +8,7 @@ from helpers.buffers import outcome_and_leftovers
 from helpers.passes import after
 from helpers.running import assert_same_results
 
+import tilery
 from tilery.dialects.reader import read_module
 
 T = "memref<2xi32>"
@@ -85,3 +86,18 @@ def test_only_the_result_is_left(seed):
         results, live, _ = outcome_and_leftovers(changed, arguments)
         assert_same_results(results, outcome_and_leftovers(original, arguments)[0])
         assert live == 1
+
+
+@pytest.mark.parametrize("layout", ["strided<[1, 3]>", "strided<[1, ?]>", "strided<[?, 3]>"])
+def test_a_borrowed_result_that_no_copy_can_stand_for(layout):
+    view, type = "memref<3x2xi32, strided<[1, 3]>>", f"memref<3x2xi32, {layout}>"
+    text = f"""func.func @f(%a: memref<2x3xi32>) -> {type} {{
+      %t = memref.transpose %a (i, j) -> (j, i) : memref<2x3xi32> to {view}
+      %v = memref.cast %t : {view} to {type}
+      return %v : {type}
+    }}"""
+    with pytest.raises(tilery.Error, match="must give its caller a copy"):
+        after(text, "buffer-deallocation-pipeline")
+    cloned = text.replace("return %v", f"%c = bufferization.clone %v : {type} to {type}\nreturn %c")
+    a = np.arange(6, dtype=np.int32).reshape(2, 3)
+    assert tilery.interpret(cloned).f(a).tolist() == a.T.tolist()

@@ -10,6 +10,11 @@ from tilery.ir import DYNAMIC, INDEX, Attribute, MemRefType, Type, UnrankedMemRe
 from tilery.rewrite import Rewriter
 
 
+def is_allocatable(type: Type) -> bool:
+    """Whether a new row-major buffer is sure to fit the type."""
+    return not isinstance(type, MemRefType) or memref.is_at_least_as_static(type.with_layout(None), type)
+
+
 def buffer_type(type: Type) -> Type:
     """The row-major memref for a tensor. Any other type stays."""
     if not ir.is_tensor(type):

@@ -12,6 +12,7 @@ from tilery.analysis.aliasing.memory import are_distinct
 from tilery.analysis.aliasing.views import root_of
 from tilery.bufferize import flows
 from tilery.bufferize.blocks import close_blocks
+from tilery.bufferize.buffers import is_allocatable
 from tilery.dialects import arith, bufferization, cf, func, scf
 from tilery.ir import I1, Block, Operation, Value, is_memref
 from tilery.rewrite import Rewriter
@@ -93,6 +94,8 @@ class _Ownership:
 
             if value not in self._borrowed:
                 return value
+            if not is_allocatable(value.type):
+                raise end.error(f"must give its caller a copy to free, but no new buffer is a {value.type}")
             if value not in owners:
                 return copy(here)[0]
             return scf.branch(here, owners[value], [value.type], lambda _: [value], copy)[0]

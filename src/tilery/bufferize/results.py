@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tilery.analysis.aliasing.views import root_of
 from tilery.bufferize import flows
+from tilery.bufferize.buffers import is_allocatable
 from tilery.dialects import func, memref
-from tilery.ir import UNIT, FunctionType, MemRefType, Value, is_memref, types_of
+from tilery.ir import UNIT, FunctionType, Value, is_memref, types_of
 from tilery.rewrite import Rewriter
 from tilery.transforms.cleanup.callers import calls_of, drop_results, returns_of
 
@@ -75,8 +76,7 @@ def _is_static_allocation(value: Value, function: func.Func) -> bool:
 
 def _check_results(function: func.Func, moved: list[int], *, is_called: bool) -> None:
     for type in (function.function_type.results[position] for position in moved):
-        fits = isinstance(type, MemRefType) and memref.is_cast_compatible(type.with_layout(None), type)
-        if not fits or (is_called and not type.is_static):
+        if not type.has_rank or not is_allocatable(type) or (is_called and not type.is_static):
             raise function.refusal(f"a caller can't allocate a {type}")
     borrowed = flows.aliases_of(flows.lent_buffers(function))
     for end in returns_of(function):

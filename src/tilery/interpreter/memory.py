@@ -146,9 +146,21 @@ def _layout(type: Type, shape: Sequence[int], symbols: Sequence[int]) -> tuple[i
         offset, *ends = (type.layout.value.evaluate([*point, *symbols])[0] for point in points)
         return offset, tuple(end - offset for end in ends)
     given = iter(symbols)
-    pairs = zip((layout.offset, *layout.strides), (0, *dense))
+    pairs = zip((layout.offset, *layout.strides), (0, *_free_strides(shape, layout.strides)))
     offset, *strides = (next(given, free) if fixed == ir.DYNAMIC else fixed for fixed, free in pairs)
     return offset, tuple(strides)
+
+
+def _free_strides(shape: Sequence[int], stated: Sequence[int]) -> Sequence[int]:
+    """For the dynamic ones among those stated: row-major if that fits, and in any case without overlap."""
+    dense = row_major_strides(shape)
+    if all(stride in (ir.DYNAMIC, usual) for stride, usual in zip(stated, dense)):
+        return dense
+    span = 1 + sum(
+        abs(stride) * max(size - 1, 0) for stride, size in zip(stated, shape) if stride != ir.DYNAMIC
+    )
+    sizes = [size if stride == ir.DYNAMIC else 1 for stride, size in zip(stated, shape)]
+    return [span * stride for stride in row_major_strides(sizes)]
 
 
 def copy_of(m: Machine, array: Any, type: Type) -> MemRef:

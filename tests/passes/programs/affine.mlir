@@ -120,3 +120,19 @@ func.func @f(%a: memref<12x12xindex>) {
   }
   return
 }
+
+// -----
+// affine-parallelize{parallel-reductions} => unchanged
+func.func @f(%a: memref<5xi32>, %x: i32) -> (index, i32) {
+  %c0 = arith.constant 0 : index
+  %sum = affine.for %i = 0 to 5 iter_args(%s = %c0) -> index {
+    %t = arith.addi %s, %i : index
+    affine.yield %t : index
+  }
+  %most = affine.for %i = 0 to 5 iter_args(%m = %x) -> i32 {
+    %y = affine.load %a[%i] : memref<5xi32>
+    %n = arith.maxsi %m, %y : i32
+    affine.yield %n : i32
+  }
+  return %sum, %most : index, i32
+}

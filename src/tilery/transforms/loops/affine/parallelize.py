@@ -10,6 +10,7 @@ from tilery.transforms.builders.reordering import allow_reordering
 from tilery.transforms.loops.affine import nests
 from tilery.transforms.loops.promises import rely_on
 
+# Its minimums and maximums of integers need types with a sign, which arith has no ops for.
 _REDUCTIONS: dict[type, str] = {
     arith.AddF: "addf",
     arith.AddI: "addi",
@@ -20,10 +21,6 @@ _REDUCTIONS: dict[type, str] = {
     arith.XOrI: "xori",
     arith.MaximumF: "maximumf",
     arith.MinimumF: "minimumf",
-    arith.MaxSI: "maxs",
-    arith.MinSI: "mins",
-    arith.MaxUI: "maxu",
-    arith.MinUI: "minu",
 }
 
 
@@ -32,8 +29,8 @@ def _combiner(loop: affine.For, argument: Value, yielded: Value) -> Operation:
     is_private = argument.has_one_use and yielded.has_one_use and not isinstance(argument.type, ShapedType)
     if op is None or type(op) not in _REDUCTIONS or not is_private or argument not in op.operands:
         raise loop.refusal("it carries a value that is not a plain reduction")
-    if argument.type is INDEX and isinstance(op, arith.MaxSI | arith.MinSI | arith.MaxUI | arith.MinUI):
-        raise loop.refusal("affine.parallel has no minimum or maximum of indices")
+    if argument.type is INDEX:
+        raise loop.refusal("affine.parallel can't reduce indices")
     return op
 
 
