@@ -1,6 +1,13 @@
+import os
+
 import pytest
 
 from tilery import api
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache_of_graphs(tmp_path_factory):
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(tmp_path_factory.mktemp("graphs"))
 
 
 @pytest.fixture(autouse=True)

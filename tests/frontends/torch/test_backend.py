@@ -10,7 +10,6 @@ from helpers.pytorch import (
     assert_same,
     check,
     compiled,
-    fresh_dynamo,  # noqa: F401
     no_fallback,
     tilery_warnings,
     torch,
@@ -182,6 +181,25 @@ def test_a_fault_in_a_middle_layer_is_raised_as_in_eager_mode(programs):
     orders[4] += 1
     with pytest.raises(RuntimeError, match="out of bounds"):
         ours(x, orders)
+
+
+def test_numbers_that_change_take_effect():
+    def f(x, bound, count):
+        return x * bound + count, x.clamp(-bound, bound), x[:count], functional.pad(x, (count, -1))
+
+    check(f, *([torch.randn(9) * 5, n + 0.5, n + 2] for n in range(4)))
+
+
+def test_assignments_to_parts_of_a_tensor():
+    def f(x, other):
+        x = x.clone()
+        x[other > 0] = 0
+        x[:, 1] += 1
+        x.diagonal().zero_()
+        x.t()[2:].mul_(other[0])
+        return x
+
+    check(f, *(list(torch.randn(2, n, n)) for n in (4, 5)))
 
 
 def test_autocast():

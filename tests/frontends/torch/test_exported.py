@@ -55,6 +55,19 @@ def test_an_input_is_updated():
     assert (program.main(x).tolist(), x.tolist()) == ([3, 5, 7], [2, 4, 6])
 
 
+def test_branches_and_loops():
+    def f(x):
+        y = torch.cond(x.sum() > 0, lambda: x.exp() / x.shape[0], lambda: x * x + 1)
+        return torch.while_loop(lambda n, y: y.sum() < 100, lambda n, y: (n + 1, y * 2), (torch.tensor(0), y))
+
+    shapes = [({0: torch.export.Dim("n")},)]
+    program = tilery.compile(torch.export.export(Function(f), (torch.ones(3),), dynamic_shapes=shapes))
+    count, doubled = program.main(np.float32([-1, -2]))
+    assert (count, doubled.tolist()) == (4, [32, 80])
+    count, doubled = program.main(np.float32([1, 1, 1, 1]))
+    assert count == 6 and np.allclose(doubled, 16 * np.e)
+
+
 def test_all_the_ops_that_are_lacking_are_named():
     model = Function(lambda x: torch.special.bessel_j0(x) + torch.rand_like(x))
     with pytest.raises(tilery.Error, match=r"special_bessel_j0 at .*test_exported.py:\d+.*rand_like"):

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config as autograd_config
+from torch._functorch._aot_autograd.autograd_cache import BypassAOTAutogradCache
 from torch._functorch.aot_autograd import SerializableAOTDispatchCompiler
 from torch._inductor import config as inductor_config
 from torch._inductor.output_code import OutputCode
@@ -32,6 +33,10 @@ class CompiledGraph(OutputCode):  # type: ignore[misc]
 
     def prepare_for_serialization(self) -> None:
         """An executor pickles without its machine code."""
+        if any(
+            isinstance(step.target, torch._ops.HigherOrderOperator) for step in self._executor.graph.steps
+        ):
+            raise BypassAOTAutogradCache("higher-order ops don't pickle")
 
     def post_compile(self, *_: Any) -> None:
         """A copy from the cache is ready as it is."""
@@ -67,8 +72,12 @@ def _tracing_cached(module: Any, inputs: Sequence[Any], settings: object) -> Exi
     tensors = [*filter(torch.is_tensor, inputs), *module.parameters()]
     needs_gradients = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
     has_subgraphs = any(isinstance(each, torch.fx.GraphModule) for each in module.children())
+    # Tracing may fix a float's value, and the cache would keep the graph but not the guard on that value.
+    has_floats = any(
+        isinstance(node.meta.get("example_value"), torch.SymFloat) for node in module.graph.nodes
+    )
     patches = ExitStack()
-    if cache.folder() is None or needs_gradients or has_subgraphs:
+    if cache.folder() is None or needs_gradients or has_subgraphs or has_floats:
         off = {"enable_autograd_cache": False, "enable_remote_autograd_cache": False}
         patches.enter_context(autograd_config.patch(off))
     else:

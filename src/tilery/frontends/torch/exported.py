@@ -6,6 +6,7 @@ import operator
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,7 +18,7 @@ from tilery.frontends import tensors as t
 from tilery.frontends.torch.arrays import shared_array
 from tilery.frontends.torch.decompositions import decompositions
 from tilery.frontends.torch.dtypes import NUMPY_DTYPES
-from tilery.frontends.torch.graph import ScalarInfo, Step, TensorInfo, Value, substitute
+from tilery.frontends.torch.graph import Graph, ScalarInfo, Step, TensorInfo, Value, substitute
 from tilery.frontends.torch.numbers import lower_number_step
 from tilery.frontends.torch.parts import why_not_compiled
 from tilery.frontends.torch.reading import read_graph
@@ -58,7 +59,13 @@ class _Importer:
             if step.target is torch.Tensor.size and step.args[0] in self._known:
                 self._known |= lower_number_step(step, self._known) or {}
         self._check_sizes()
-        self._lower_steps(graph.steps)
+        refused: dict[str, str] = {}
+        _lower_graph(graph, self._known, refused)
+        if refused:
+            raise Error(
+                f"the exported program has ops that Tilery can't compile: {', '.join(refused.values())}; "
+                'torch.compile(..., backend="tilery") leaves such ops to PyTorch'
+            )
         self.results = self._results()
 
     def _declare(self, spec: Any, value: Value) -> None:
@@ -108,24 +115,6 @@ class _Importer:
         if limits is not None and limits.upper.is_Integer:
             _require(operator.le, size, int(limits.upper), f"expected {what} to be at most {limits.upper}")
 
-    def _lower_steps(self, steps: list[Step]) -> None:
-        """Once one has failed, the others are only tried, so that the error lists them all."""
-        refused: dict[str, str] = {}
-        for step in steps:
-            is_ready = all(value in self._known for value in step.operands)
-            if is_ready and (numbers := lower_number_step(step, self._known)) is not None:
-                self._known |= numbers
-            elif (reason := why_not_compiled(step)) is None:
-                self._known |= {} if refused else lower_step(step, self._known)
-            elif is_ready or any(isinstance(value.info, TensorInfo) for value in step.outputs):
-                place = f" at {step.source.path}:{step.source.line}" if step.source else ""
-                refused.setdefault(step.name, f"{step.name}{place}" + (f" (it {reason})" if reason else ""))
-        if refused:
-            raise Error(
-                f"the exported program has ops that Tilery can't compile: {', '.join(refused.values())}; "
-                'torch.compile(..., backend="tilery") leaves such ops to PyTorch'
-            )
-
     def _results(self) -> list[t.Tensor]:
         results = []
         for spec, output in zip(self._program.graph_signature.output_specs, self._graph.outputs):
@@ -137,11 +126,68 @@ class _Importer:
                     f"the exported program changes '{spec.target}', but its weights are frozen; "
                     "export it in eval() mode, or pass that tensor as an argument"
                 )
-            elif isinstance(result, t.Tensor):
-                results.append(result)
             elif result is not None:
-                results.append(t.as_tensor(result, {bool: t.BOOL, float: t.F64}.get(type(result), t.I64)))
+                results.append(_as_tensor(result))
         return results
+
+
+def _lower_graph(graph: Graph, known: dict[Value, Any], refused: dict[str, str]) -> None:
+    """Once a step has been refused, the others are only tried, so that the error lists them all."""
+    for step in graph.steps:
+        is_ready = all(value in known or value in graph.constants for value in step.operands)
+        if step.target in (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop):
+            if is_ready:
+                known |= _lower_control_flow(step, known | graph.constants, refused)
+        elif is_ready and (numbers := lower_number_step(step, known)) is not None:
+            known |= numbers
+        elif (reason := why_not_compiled(step)) is None:
+            known |= {} if refused else lower_step(step, known)
+        elif is_ready or any(isinstance(value.info, TensorInfo) for value in step.outputs):
+            place = f" at {step.source.path}:{step.source.line}" if step.source else ""
+            refused.setdefault(step.name, f"{step.name}{place}" + (f" (it {reason})" if reason else ""))
+
+
+class _Refused(Exception):
+    """Ends the building of a region, for whose results nothing stands."""
+
+
+def _lower_control_flow(step: Step, known: dict[Value, Any], refused: dict[str, str]) -> dict[Value, Any]:
+    def call(module: Any, *arguments: Any) -> list[t.Tensor]:
+        graph = read_graph(module)
+        inside = {
+            value: t.as_size(given) if isinstance(given, t.Tensor) and _is_integer(value) else given
+            for value, given in zip(graph.inputs, arguments, strict=True)
+        }
+        _lower_graph(graph, inside, refused)
+        if refused:
+            raise _Refused
+        return [_as_tensor(each) for each in substitute(graph.outputs, inside)]
+
+    try:
+        if step.target is torch.ops.higher_order.cond:
+            condition, *sides, operands = substitute(step.args, known)
+            if_true, if_false = (partial(call, side, *operands) for side in sides)
+            results = t.branch(t.reshape(_as_tensor(condition), []), if_true, if_false)
+        else:
+            test, body, carried, others = substitute(step.args, known)
+            results = t.loop_while(
+                [_as_tensor(each) for each in carried],
+                lambda *now: t.reshape(call(test, *now, *others)[0], []),
+                lambda *now: call(body, *now, *others),
+            )
+    except _Refused:
+        return {}
+    return {value: t.as_size(x) if _is_integer(value) else x for value, x in zip(step.results, results)}
+
+
+def _is_integer(value: Value) -> bool:
+    return isinstance(value.info, ScalarInfo) and value.info.kind is int
+
+
+def _as_tensor(item: Any) -> t.Tensor:
+    if isinstance(item, t.Tensor):
+        return item
+    return t.as_tensor(item, {bool: t.BOOL, float: t.F64}.get(type(item), t.I64))
 
 
 def _require(

@@ -72,7 +72,8 @@ class _Reader:
             elif node.op == "call_function":
                 self._items[node] = self._call(node)
             elif node.op == "output":
-                self.graph.outputs = list(self._argument(node.args[0]))
+                outputs = self._argument(node.args[0])
+                self.graph.outputs = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
 
     def _argument(self, item: Any) -> Any:
         if isinstance(item, torch.fx.Node):

@@ -59,7 +59,7 @@ def index_put(x: t.Tensor, positions: Positions, values: t.Tensor, accumulates: 
 def _put_where(x: t.Tensor, axis: int, mask: t.Tensor, values: t.Tensor, accumulates: bool) -> t.Tensor:
     after = x.rank - axis - mask.rank
     t.alike(x, values)
-    if mask.shape != x.shape[axis : axis + mask.rank]:
+    if any(isinstance(a + b, int) and a != b for a, b in zip(mask.shape, x.shape[axis:])):
         raise Unsupported("has a mask of another shape than the tensor's")
     if all(size == 1 for size in values.shape[: max(values.rank - after, 0)]):
         new = t.squeeze(values, *range(values.rank - after))
