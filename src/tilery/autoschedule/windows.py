@@ -17,6 +17,7 @@ from tilery.ir.remarks import Missed, remark
 from tilery.passes.context import Context
 from tilery.target.processor import Target
 from tilery.transforms.graph.chains import CHAIN, CHAIN_TILE
+from tilery.transforms.graph.joins import is_avoidable
 from tilery.transforms.graph.winograd import POINTS, RESULTS, TAPS, WINOGRAD, as_convolution
 from tilery.transforms.structured.kernel import PLAN, Plan, obstacle
 from tilery.transforms.structured.padded_inputs import absorbing_readers
@@ -90,7 +91,7 @@ def _may_overlap(op: Operation) -> bool:
         return op.on_tensors and any(expr.depth for map in op.input_maps for expr in map.results)
     if isinstance(op, tensor.ExtractSlice) and op.source.op is not None:
         return sum(isinstance(user, tensor.ExtractSlice) for user in op.source.users) > 1
-    return isinstance(op, tensor.Pad)
+    return isinstance(op, tensor.Pad) or (isinstance(op, tensor.Concat) and is_avoidable(op))
 
 
 def _suits_winograd(op: linalg.StructuredOp, target: Target) -> bool:
