@@ -74,6 +74,18 @@ def test_the_best_few_are_the_start_of_a_stable_sort(dtype, vector_bytes, thread
         function(x, length + 1)
 
 
+@pytest.mark.parametrize(("dtype", "vector_bytes", "threads"), [(np.float64, 64, 3), (np.uint32, 32, 1)])
+def test_values_are_sorted_without_their_positions(dtype, vector_bytes, threads):
+    with t.Function() as built:
+        result = t.sorted_values(built.argument([None, None], np.dtype(dtype)), built.size_argument(), 1)
+    function = tilery.compile(lowered(built.module([result]), vector_bytes, threads)).main
+    for length in (1, 17, 1000, 41003):
+        x = hard_rows(np.random.default_rng(length), dtype, length)
+        for count in (1, length // 3, length):
+            for rows in (slice(1), slice(None)):
+                np.testing.assert_array_equal(function(x[rows], count), np.sort(x[rows])[:, :count])
+
+
 @pytest.mark.parametrize("runner", [tilery.interpret, tilery.compile])
 @pytest.mark.parametrize("dtype", [np.uint64, bool])
 def test_sorting_along_an_inner_axis(runner, dtype):

@@ -26,7 +26,7 @@ _PREDICATES: dict[str, Callable[[int, int], bool]] = {
 
 
 evaluates(tilery.Accumulate)(tm_tensor.accumulate)
-evaluates(tilery.Argsort)(tm_tensor.argsort)
+evaluates(tilery.Argsort, tilery.SortKeys)(tm_tensor.argsort)
 
 
 @evaluates(tilery.Guard)

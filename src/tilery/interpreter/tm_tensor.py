@@ -10,7 +10,7 @@ import numpy as np
 from tilery import ir
 from tilery.arrays.dtypes import Array
 from tilery.dialects import tm_tensor
-from tilery.dialects.tilery import Accumulate, Argsort
+from tilery.dialects.tilery import Accumulate, Argsort, SortKeys
 from tilery.interpreter.lanes import runs_on_lanes
 from tilery.interpreter.machine import Fault, Machine, check_indices, evaluates
 
@@ -79,7 +79,8 @@ def argsort(op: Argsort, m: Machine) -> Array:
         keys = np.broadcast_to(_apply(op, m, source), source.shape)
     else:
         keys = np.reshape([_apply(op, m, element) for element in source.flat], source.shape)
-    positions[...] = np.argsort(keys, kind="stable")[:, : positions.shape[1]]
+    ordered = np.sort(keys) if isinstance(op, SortKeys) else np.argsort(keys, kind="stable")
+    positions[...] = ordered[:, : positions.shape[1]]
     return positions
 
 

@@ -39,9 +39,13 @@ class Argsort(tm_tensor.TensorOp, name="tilery.argsort"):
     def _check_operands(self) -> None:
         self._check_counts([1], 1)
         self._check_operand(0, 2)
-        self._check_operand(1, 2, I32)
         length, count = (each.type.shape[1] for each in self.operands)
         if length != DYNAMIC and count > length:
             raise self.error(f"can't take {count} of the {length} elements of a row")
         is_long = [key.type for key in self.body.block.terminator.operands] == [I64]
+        self._check_operand(1, 2, I64 if is_long and isinstance(self, SortKeys) else I32)
         self._check_body([self.inputs[0].type.element], I64 if is_long else I32)
+
+
+class SortKeys(Argsort, name="tilery.sort_keys"):
+    """For each row, its least keys in order. It is `tilery.argsort` without the cost of the positions."""

@@ -48,6 +48,7 @@ class Yield(Op, name="tm_tensor.yield"):
         "tm_tensor.topk",
         "tilery.accumulate",
         "tilery.argsort",
+        "tilery.sort_keys",
     )
     format = "attr-dict ($values^ `:` type($values))?"
 

@@ -140,10 +140,11 @@ def scatter(
     body = combine and trace_scalars(lambda old, new: [combine(old, new)], [whole.dtype] * 2)
     lists = [broadcast_to(each, batch) for each in lists]
     stored = [_behind_view(each) for each in lists]
+    stored_source = source if row else _behind_view(source)
 
     def build(emitter: Emitter) -> list[Value]:
         tables = [emitter.tensor(each) for each in stored]
-        rows, row_sizes = emitter.tensor(source), emitter.sizes(row)
+        rows, row_sizes = emitter.tensor(stored_source), emitter.sizes(row)
         merge = emitter.scalar_function(body) if body else None
 
         def step(rewriter: Rewriter, point: list[Value], carried: list[Value]) -> Sequence[Value]:
@@ -151,7 +152,8 @@ def scatter(
             place = [as_index(rewriter, value, each.dtype) for value, each in zip(read[: last + 1], lists)]
 
             def write(here: Rewriter) -> list[Value]:
-                return [_updated(here, carried[0], place, rows, point, row_sizes, merge)]
+                new = rows if row else _element(here, source, rows, point)
+                return [_updated(here, carried[0], place, new, point, row_sizes, merge)]
 
             if enabled is None:
                 return write(rewriter)
@@ -159,7 +161,7 @@ def scatter(
 
         return list(scf.loop_nest(emitter.rewriter, emitter.sizes(batch), [emitter.tensor(whole)], step))
 
-    operands = [whole, source, *stored, *(body.captured if body else ())]
+    operands = [whole, stored_source, *stored, *(body.captured if body else ())]
     return opaque("scatter", operands, [spec_of(whole)], build)[0]
 
 
@@ -190,8 +192,9 @@ def _updated(
     row: Sequence[Index],
     merge: Callable[..., list[Value]] | None,
 ) -> Value:
+    """`rows` are all the updates, or just this one if it is a scalar."""
     if not row:
-        new = rewriter.value(tensor.Extract(rows, point))
+        new = rows
         if merge:
             (new,) = merge(rewriter, rewriter.value(tensor.Extract(whole, place)), new)
         return rewriter.value(tensor.Insert(new, whole, place))

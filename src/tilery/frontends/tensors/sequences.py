@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tilery.dialects import tm_tensor
-from tilery.dialects.tilery import Accumulate, Argsort
+from tilery.dialects.tilery import Accumulate, Argsort, SortKeys
 from tilery.frontends.tensors.dtypes import (
     I32,
     I64,
@@ -91,6 +91,35 @@ def top_k(x: Tensor, count: Size, axis: int, largest: bool = True) -> tuple[Tens
     values = gather(rows, positions_along(order, 1))
     values, positions = (swap_axes(reshape(y, [*others, count]), axis, -1) for y in (values, order.cast(I64)))
     return values, positions
+
+
+def sorted_values(x: Tensor, count: Size, axis: int) -> Tensor:
+    """The least `count` elements in order, faster than `top_k` gives them. -0.0 comes before 0.0."""
+    turned = swap_axes(x, axis, -1)
+    *others, length = turned.shape
+    rows = reshape(turned, [volume(others), length])
+    wide, integer = accumulation_dtype(x.dtype), I64 if x.dtype.itemsize == 8 else I32
+
+    def mirrored(bits: Tensor) -> Tensor:
+        """From an element's bits to a signed key, and back."""
+        if is_float(x.dtype):
+            return where(bits < 0, bits ^ highest(integer), bits)
+        return bits ^ lowest(integer) if is_unsigned(x.dtype) else bits
+
+    def key(element: Tensor) -> list[Tensor]:
+        if not is_float(x.dtype):
+            return [mirrored(element.cast(integer))]
+        return [where(isnan(element), highest(integer), mirrored(bitcast(element.cast(wide), integer)))]
+
+    body = trace_scalars(key, [x.dtype])
+
+    def build(emitter: Emitter) -> Sequence[Value]:
+        init = emitter.empty(keys.shape, keys)
+        return emitter.rewriter.insert(SortKeys([emitter.tensor(rows)], [init], _body(emitter, body))).results
+
+    (keys,) = opaque("sort_keys", [rows, *body.captured], [((rows.shape[0], count), integer)], build)
+    values = bitcast(mirrored(keys), wide) if is_float(x.dtype) else mirrored(keys)
+    return swap_axes(reshape(values.cast(x.dtype), [*others, count]), axis, -1)
 
 
 def _key(x: Tensor, descending: bool) -> Tensor:

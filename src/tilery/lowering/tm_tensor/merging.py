@@ -8,18 +8,24 @@ from typing import NamedTuple
 
 from tilery.affine import dim, dims
 from tilery.dialects import affine, arith, math, vector
+from tilery.dialects.tilery import SortKeys
 from tilery.ir import I1, I64, INDEX, DenseElements, Index, Type, Value, VectorType
 from tilery.lowering.tm_tensor.builder import Builder
 
 
-class Records(NamedTuple):
+class Records(tuple[Value, ...]):
     """Two vectors, or two tensors whose last dimension runs along the records. No two are equal but fillers.
 
-    A filler has the greatest key and position, so it comes after all others.
+    A filler has the greatest key and position, so it comes after all others. Where only the keys are wanted,
+    there are no positions.
     """
 
-    keys: Value
-    positions: Value
+    def __new__(cls, *fields: Value) -> Records:
+        return super().__new__(cls, fields)
+
+    @property
+    def keys(self) -> Value:
+        return self[0]
 
 
 class Run(NamedTuple):
@@ -30,7 +36,8 @@ class Run(NamedTuple):
 
 
 def lanes_of(b: Builder) -> int:
-    return b.vector_bytes // 4  # a position is an i32
+    """A vector of positions, which are i32. Keys alone are less work, so twice as many hide its latency."""
+    return b.vector_bytes // (2 if isinstance(b.op, SortKeys) else 4)
 
 
 def greatest(b: Builder, type: Type) -> Value:
@@ -69,6 +76,14 @@ def _chosen(b: Builder, condition: Value, first: Records, second: Records) -> Re
     return Records(*(b(arith.Select, condition, *each) for each in zip(first, second)))
 
 
+def _in_order(b: Builder, first: Records, second: Records) -> tuple[Records, Records]:
+    """The lower and the upper record of each lane."""
+    if len(first) == 1:
+        return Records(b(arith.MinSI, *first, *second)), Records(b(arith.MaxSI, *first, *second))
+    is_lower = _precedes(b, first, second)
+    return _chosen(b, is_lower, first, second), _chosen(b, is_lower, second, first)
+
+
 def _partners(b: Builder, records: Records, flipped_bits: int) -> Records:
     picks = tuple(lane ^ flipped_bits for lane in range(lanes_of(b)))
     return Records(*(b.rewriter.value(vector.Shuffle(x, x, picks, result=x.type)) for x in records))
@@ -80,8 +95,11 @@ def _exchange(b: Builder, records: Records, flipped_bits: int) -> Records:
     flags = DenseElements.of(
         [int(lane > lane ^ flipped_bits) for lane in range(lanes)], VectorType((lanes,), I1)
     )
-    stays = b(arith.XOrI, _precedes(b, records, partners), b.rewriter.value(arith.Constant(flags)))
-    return _chosen(b, stays, records, partners)
+    is_later = b.rewriter.value(arith.Constant(flags))
+    if len(records) == 1:
+        lower, upper = _in_order(b, records, partners)
+        return _chosen(b, is_later, upper, lower)
+    return _chosen(b, b(arith.XOrI, _precedes(b, records, partners), is_later), records, partners)
 
 
 def _sort_bitonic(b: Builder, records: Records, size: int) -> Records:
@@ -101,9 +119,7 @@ def _sort_lanes(b: Builder, records: Records) -> Records:
 
 def _merge_lanes(b: Builder, first: Records, second: Records) -> tuple[Records, Records]:
     """The lower and the upper half of two sorted vectors."""
-    mirrored = _partners(b, second, lanes_of(b) - 1)
-    is_lower = _precedes(b, first, mirrored)
-    lower, upper = _chosen(b, is_lower, first, mirrored), _chosen(b, is_lower, mirrored, first)
+    lower, upper = _in_order(b, first, _partners(b, second, lanes_of(b) - 1))
     return _sort_bitonic(b, lower, lanes_of(b)), _sort_bitonic(b, upper, lanes_of(b))
 
 
@@ -120,9 +136,10 @@ def merge(
     """
     (stored, row), (left, right), lanes = source, runs, lanes_of(b)
     ends = arith.as_values(b.rewriter, [left.stop, right.stop])
+    fields = len(dest[0])
 
     def step(b: Builder, at: list[Value], carried: list[Value]) -> list[Value]:
-        i, j, held, results = *carried[:2], Records(*carried[2:4]), Records(*carried[4:])
+        i, j, held, results = *carried[:2], Records(*carried[2:-fields]), Records(*carried[-fields:])
         records = stored or results
         has_left, has_right = b.compare("slt", i, ends[0]), b.compare("slt", j, ends[1])
         heads = [
@@ -141,7 +158,7 @@ def merge(
 
     first = load(b, stored or dest[0], row, *left)
     cursors = arith.as_values(b.rewriter, [affine.add(b.rewriter, left.start, lanes), right.start])
-    return Records(*b.loop((*written, lanes), [*cursors, *first, *dest[0]], step)[4:])
+    return Records(*b.loop((*written, lanes), [*cursors, *first, *dest[0]], step)[-fields:])
 
 
 def passes_to_merge(b: Builder, runs: Index) -> Value:

@@ -10,7 +10,7 @@ from functools import partial
 
 from tilery.affine import dim, dims
 from tilery.dialects import affine, arith, math, tensor, vector
-from tilery.dialects.tilery import Argsort
+from tilery.dialects.tilery import Argsort, SortKeys
 from tilery.ir import I32, INDEX, DenseElements, Index, IntegerType, Type, Value, VectorType
 from tilery.lowering.tm_tensor import merging
 from tilery.lowering.tm_tensor.builder import Builder, runs_on_lanes
@@ -42,13 +42,13 @@ def argsort(b: Builder, op: Argsort) -> list[Value]:
         size = affine.minimum(b.rewriter, [dim(0) - dim(1), dim(2)], length, start, part)
         place = _place_of_run(b, box, width)
         run = Records(*(slice_of(b.rewriter, dest, place) for dest in dests))
-        return [*_Part(box[0].offset, start, size, wanted).sort_into(b, run, width)], [place] * 2
+        return [*_Part(box[0].offset, start, size, wanted).sort_into(b, run, width)], [place] * len(dests)
 
     blank = _blank(b, [rows, affine.mul(b.rewriter, parts, width)])
     runs = b.share([rows, parts], {0: 1, 1: 1}, blank, sort_part)
     if parts != 1:
         runs = _merge_parts(b, runs, rows, parts, width, wanted)
-    return [tensor.extract_slice(b.rewriter, runs[1], [0, 0], [rows, wanted], type=op.result.type)]
+    return [tensor.extract_slice(b.rewriter, runs[-1], [0, 0], [rows, wanted], type=op.result.type)]
 
 
 def _whole_vectors(b: Builder, size: Index) -> Index:
@@ -69,7 +69,8 @@ def _key_type(b: Builder) -> Type:
 
 
 def _blank(b: Builder, sizes: Sequence[Index]) -> Records:
-    return Records(tensor.empty(b.rewriter, sizes, _key_type(b)), tensor.empty(b.rewriter, sizes, I32))
+    types = [_key_type(b)] if isinstance(b.op, SortKeys) else [_key_type(b), I32]
+    return Records(*(tensor.empty(b.rewriter, sizes, type) for type in types))
 
 
 def _place_of_run(b: Builder, box: Box, width: Index) -> Box:
@@ -91,7 +92,7 @@ def _merge_parts(
             pair = merging.pair_of_runs(b, affine.sub(b.rewriter, place[1].offset, before), merged, length)
             rest = merging.after_first(b, source.keys, row, pair, before)
             piece = Records(*(slice_of(b.rewriter, dest, place) for dest in dests))
-            return [*merging.merge(b, (source, row), rest, (piece, [0]), Run(0, width))], [place] * 2
+            return [*merging.merge(b, (source, row), rest, (piece, [0]), Run(0, width))], [place] * len(dests)
 
         return b.share([rows, parts], {0: 1, 1: 1}, _blank(b, [rows, length]), merge_piece)
 
@@ -208,15 +209,15 @@ class _Part:
             )
 
             def append(b: Builder, _: list[Value], carried: list[Value]) -> list[Value]:
-                hits, count, keys, positions = carried
+                hits, count, *stored = carried
                 lane = b(partial(arith.IndexCastUI, result=INDEX), b(math.CountTrailingZeros, hits))
                 offset = affine.add(b.rewriter, at[0], lane)
                 element = b.read(b.op.operands[0], [self.row, affine.add(b.rewriter, self.start, offset)])
+                record = b.apply_body(element), self._position(b, offset)
                 return [
                     b(arith.AndI, hits, b(arith.SubI, hits, arith.constant(b.rewriter, 1, hits.type))),
                     b(arith.AddI, count, 1),
-                    b.write(b.apply_body(element), keys, [0, count]),
-                    b.write(self._position(b, offset), positions, [0, count]),
+                    *(b.write(field, whole, [0, count]) for field, whole in zip(record, stored)),
                 ]
 
             return b.loop((0, _count_ones(b, hits), 1), [hits, *carried], append)[1:]
