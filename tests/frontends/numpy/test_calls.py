@@ -151,7 +151,8 @@ def test_loops_over_sizes_do_not_compile_for_ever(programs, monkeypatch):
 def test_plain_functions_are_traced_once(programs, monkeypatch):
     runs, real = [], calls.Run
     monkeypatch.setattr(calls, "Run", lambda *args, **kwargs: runs.append(1) or real(*args, **kwargs))
-    f = tilery.jit(lambda x, g: g(x) * math.pi + scaled(x) + np.linalg.norm(decorated(x)))
+    large = np.ones((4, 9000))
+    f = tilery.jit(lambda x, g: g(x) * math.pi + scaled(x) @ large @ large.T + np.linalg.norm(decorated(x)))
     for _ in range(3):
         f(X, np.exp)
     assert len(runs) == 1
@@ -187,6 +188,9 @@ def changing_functions(monkeypatch):
     yield lambda x: x * small[0], lambda: small.fill(2)
     yield lambda x: x @ large, lambda: large.__setitem__((1, 8000), 5)
     yield lambda x: x * large.max(), lambda: large.fill(7)
+    yield lambda x: x * float(large[0, 0]), lambda: large.fill(8)
+    yield lambda x, held=(large,): x * held[0][0, 0], lambda: large.fill(9)
+    yield lambda x: x * large.shape[1], lambda: setattr(large, "shape", (9000, 4))
     yield lambda x: x * len(items), lambda: items.append(1)
     yield lambda x: x * table["deep"][0][0], lambda: table["deep"][0].insert(0, 2.0)
     yield lambda x: x * holder.n, lambda: setattr(holder, "n", 2)
@@ -227,6 +231,20 @@ def test_an_ordinary_array_counts_as_it_was_when_it_was_read(programs):
 
     assert_agrees(f, np.ones(5))
     assert_agrees(f, np.ones(50_000))
+
+
+def test_a_large_global_that_is_also_an_argument(programs):
+    large = np.ones(5000)
+
+    def f(x):
+        x += 1
+        return x + large
+
+    jitted = tilery.jit(f)
+    assert_same(jitted(np.ones(5000)), np.full(5000, 3.0))
+    with pytest.raises(tilery.Error, match="shares"):
+        jitted(large)
+    assert_same(large, np.ones(5000))
 
 
 def test_arrays_that_the_function_makes_or_finds(programs):

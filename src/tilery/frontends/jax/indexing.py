@@ -13,6 +13,7 @@ from tilery.frontends import tensors as t
 from tilery.frontends.jax.shapes import clamped_start, offsets
 from tilery.frontends.jax.table import ROWS, evaluate, integers, lowers
 from tilery.frontends.tensors import Tensor
+from tilery.frontends.tensors.nodes import Literal, Opaque
 
 Combine = Callable[[Tensor, Tensor], Tensor]
 
@@ -121,15 +122,25 @@ def _applied(jaxpr: Any, old: Tensor, new: Tensor) -> Tensor:
     return evaluate(jaxpr, [old, new])[0]
 
 
+def _component(vector: Tensor, position: int) -> Tensor:
+    """JAX joins the constants of `x.at[1:-1, 1:-1]` into a vector, and this finds them again."""
+    node = vector.node
+    if isinstance(node, Opaque) and node.operation == "concatenate" and len(node.operands) == vector.shape[0]:
+        part = node.operands[position]
+        assert isinstance(part, Tensor)
+        return t.squeeze(part, 0)
+    return _spread(vector, [], 0, position)
+
+
 def _one_window(
     x: Tensor, indices: Tensor, indexed: Sequence[int], new: Tensor, combine: Combine | None, clips: bool
 ) -> Tensor:
     zero = t.as_tensor(0, indices.dtype)
-    starts = [_spread(indices, [], 0, indexed.index(i)) if i in indexed else zero for i in range(x.rank)]
+    starts = [_component(indices, indexed.index(i)) if i in indexed else zero for i in range(x.rank)]
     corner = offsets(x, starts, new.shape)
     old = t.extract_slice(x, corner, new.shape)
     new = combine(old, new) if combine else new
-    if not clips:
+    if not clips and [t.as_size(each) for each in starts if isinstance(each.node, Literal)] != corner:
         fits = (t.equal(start.cast(t.I64), offset) for start, offset in zip(starts, corner))
         new = t.where(reduce(operator.and_, fits), new, old)
     return t.insert_slice(x, new, corner)

@@ -9,6 +9,7 @@ from typing import Any
 from tilery.frontends import tensors as t
 from tilery.frontends.jax.table import dtype_of, integers, lowers
 from tilery.frontends.tensors import Tensor
+from tilery.frontends.tensors.nodes import Literal
 
 
 @lowers("copy", "device_put", "stop_gradient", "name", "optimization_barrier", "random_clone", "stage")
@@ -64,6 +65,8 @@ def slice(x: Tensor, *, start_indices: Sequence[int], strides: Any, out: Any, **
 
 def clamped_start(start: Tensor, room: t.Size) -> Tensor:
     """JAX moves a window that reaches outside until it fits."""
+    if isinstance(start.node, Literal):
+        return t.as_tensor(t.min_size(max(int(start.node.number), 0), room), t.I64)
     wide = t.minimum(start, 2**62) if start.dtype == t.U64 else start
     return t.clamp(wide.cast(t.I64), 0, room)
 

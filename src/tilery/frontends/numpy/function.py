@@ -7,6 +7,7 @@ import math
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -17,9 +18,9 @@ from tilery.dialects.builtin import Module
 from tilery.frontends.jitted import Jitted, compiled
 from tilery.frontends.numpy.environment import Environment
 from tilery.frontends.numpy.errors import NeedsCopies, NeedsTracedArrays
-from tilery.frontends.numpy.namespace import with_traced_arrays
-from tilery.frontends.numpy.programs import Lowering, Programs, Version
-from tilery.frontends.numpy.run import Run
+from tilery.frontends.numpy.lowering import Lowering, Version
+from tilery.frontends.numpy.programs import Programs
+from tilery.frontends.numpy.run import Manner, Run
 from tilery.frontends.numpy.tape import active
 from tilery.frontends.numpy.trees import Leaves, all_distinct
 from tilery.ir import Error
@@ -45,6 +46,7 @@ class _Replay:
         )
         self._orders = run.orders if any(list(each) != sorted(each) for each in run.orders) else None
         self._calls_left, self._when_due = calls_left, when_due
+        self.traced_globals = run.traced_globals
         self.environment: Environment | None = None
 
     def suits(self, arrays: Sequence[Array]) -> bool:
@@ -54,12 +56,14 @@ class _Replay:
             self._when_due()
             return False
         for position in self._written:
-            own = arrays[position]
-            if not own.flags.writeable or any(x is not own and np.may_share_memory(x, own) for x in arrays):
+            others = [*arrays, *self.traced_globals]
+            own = others.pop(position)
+            if not own.flags.writeable or any(np.may_share_memory(each, own) for each in others):
                 return False
         return self.environment is not None and self.environment.is_unchanged()
 
     def __call__(self, arrays: Sequence[Array]) -> Any:
+        arrays = [*arrays, *self.traced_globals]
         try:
             results = self._call(list(map(np.transpose, arrays, self._orders)) if self._orders else arrays)
         except Error as error:
@@ -74,6 +78,7 @@ class NumPyFunction(Jitted):
     def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
         super().__init__(function, options)
         self._has_schedule = not isinstance(options.get("schedule"), bool | None)
+        self._traces_globals = not self._has_schedule
         self._replays: dict[Hashable, _Replay] = {}
         self._programs = lru_cache(_MOST_STRUCTURES)(partial(Programs, options=self.options))
         self._scheduled: dict[Hashable, Callable[..., tuple[Any, ...]]] = {}
@@ -99,24 +104,17 @@ class NumPyFunction(Jitted):
         leaves = Leaves()
         args, kwargs = all_distinct((args, kwargs))
         leaves.describe((args, kwargs))
-        return _frozen(self._run(args, kwargs, leaves, keeps_layouts=False)).module()
+        return _frozen(self._run(args, kwargs, leaves, Manner())).module()
 
-    def _run(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any], leaves: Leaves, keeps_layouts: bool
-    ) -> Run:
+    def _run(self, args: Sequence[Any], kwargs: Mapping[str, Any], leaves: Leaves, manner: Manner) -> Run:
         """A function that turns out to need more than NumPy's protocols is run again, and remembered."""
         needs = self._needs
         while True:
-            function = with_traced_arrays(self.function) if NeedsTracedArrays in needs else self.function
+            manner = manner._replace(
+                replaces_numpy=NeedsTracedArrays in needs, copies_all=NeedsCopies in needs
+            )
             try:
-                run = Run(
-                    function,
-                    args,
-                    kwargs,
-                    leaves,
-                    keeps_layouts=keeps_layouts,
-                    may_lock=NeedsCopies not in needs,
-                )
+                run = Run(self.function, args, kwargs, leaves, manner)
             except (NeedsTracedArrays, NeedsCopies) as error:
                 if type(error) in needs:
                     raise
@@ -124,6 +122,25 @@ class NumPyFunction(Jitted):
             else:
                 self._needs = needs
                 return run
+
+    def _vouched_run(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], leaves: Leaves
+    ) -> tuple[Run, Environment | None]:
+        """And what must stay as it is for the run to be repeated, if that is known."""
+        environment = Environment.of(self.function, leaves.others)
+        manner = Manner(keeps_layouts=not self._has_schedule)
+        if environment is None or not environment.large:
+            return self._run(args, kwargs, leaves, manner), environment
+        if self._traces_globals:
+            with suppress(
+                Exception
+            ):  # the function may need their values, and an error of its own will recur
+                return self._run(
+                    args, kwargs, leaves, manner._replace(traced_globals=environment.large)
+                ), environment
+        run = self._run(args, kwargs, leaves, manner)
+        self._traces_globals = False
+        return run, None
 
     def _is_worth_compiling(self, key: Hashable, leaves: Leaves) -> bool:
         """Python's loops are unrolled, so a function that loops over a size does other steps for each."""
@@ -144,8 +161,7 @@ class NumPyFunction(Jitted):
         self, key: Hashable, args: Sequence[Any], kwargs: Mapping[str, Any], leaves: Leaves
     ) -> _Replay:
         self._replays.pop(key, None)
-        environment = Environment.of([self.function, *leaves.others])
-        run = self._run(args, kwargs, leaves, keeps_layouts=not self._has_schedule)
+        run, environment = self._vouched_run(args, kwargs, leaves)
         if self._has_schedule:
             replay = _Replay(run, self._under_schedule(run), math.inf, lambda: None)
         else:

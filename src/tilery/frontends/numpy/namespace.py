@@ -1,12 +1,12 @@
 """Reaches what NumPy's protocols don't: `np.zeros(n)[i] = x`, `np.asarray(x)` and `table[x]`.
 
-A function that needs those is traced as a copy, which sees another `numpy` among its globals. NumPy itself
-and the user's function stay as they are.
+A function that needs those is traced as a copy, which sees another `numpy` among its globals. A copy can also
+see traced arrays in place of large global ones. NumPy itself and the user's function stay as they are.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import Any
@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from tilery.frontends.jitted import Jitted
-from tilery.frontends.numpy.array import FUNCTIONS, call_row, holds_traced, traced
-from tilery.frontends.numpy.environment import contents, names_used
+from tilery.frontends.numpy.array import FUNCTIONS, Traced, call_row, holds_traced, traced
+from tilery.frontends.numpy.environment import can_be_copied, contents
 from tilery.frontends.numpy.tape import active
 
 _BLANKS = (np.zeros, np.ones, np.empty, np.full, np.zeros_like, np.ones_like, np.empty_like, np.full_like)
@@ -55,11 +55,14 @@ class _NumPyFunction:
 
 class _NumPy:
     def __getattr__(self, name: str) -> Any:
-        return _Copies().of(getattr(np, name))
+        return Copies({}, replaces_numpy=True).of(getattr(np, name))
 
 
-class _Copies:
-    def __init__(self) -> None:
+class Copies:
+    """Of functions, and of what their globals and closures hold. `arrays` replace others, by their `id`."""
+
+    def __init__(self, arrays: Mapping[int, Traced], *, replaces_numpy: bool) -> None:
+        self._arrays, self._replaces_numpy = arrays, replaces_numpy
         self._made: dict[int, tuple[Any, Any]] = {}  # each original, which keeps its id taken, and its copy
 
     def of(self, value: Any) -> Any:
@@ -68,28 +71,26 @@ class _Copies:
         return self._made[id(value)][1]
 
     def _copy(self, value: Any) -> Any:
-        if value is np:
+        if id(value) in self._arrays:
+            return self._arrays[id(value)]
+        if self._replaces_numpy and value is np:
             return _NumPy()
-        if type(value) is np.ndarray:
+        if self._replaces_numpy and type(value) is np.ndarray:
             return value.view(Table)
         if isinstance(value, type | np.ufunc) or not callable(value):
             return value
         if vars(np).get(getattr(value, "__name__", ""), np) is value:
-            return _NumPyFunction(value)
+            return _NumPyFunction(value) if self._replaces_numpy else value
         if isinstance(value, Jitted):
             return self.of(value.function)
         if type(value) is MethodType:
             return MethodType(self.of(value.__func__), value.__self__)
         if type(value) is partial:
             return partial(self.of(value.func), *value.args, **value.keywords)
-        return self._function(value) if type(value) is FunctionType else value
+        return self._function(value) if type(value) is FunctionType and can_be_copied(value) else value
 
     def _function(self, function: FunctionType) -> FunctionType:
-        """One that assigns to variables outside itself must keep the real ones."""
         code = function.__code__
-        assigned = set(names_used(code, "STORE_DEREF", "DELETE_DEREF")) & set(code.co_freevars)
-        if assigned or names_used(code, "STORE_GLOBAL", "DELETE_GLOBAL"):
-            return function
         cells = tuple(CellType() for _ in code.co_freevars)
         copy = FunctionType(code, _Globals(function, self), None, function.__defaults__, cells)
         copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
@@ -100,13 +101,9 @@ class _Copies:
 
 
 class _Globals(dict[str, Any]):
-    def __init__(self, function: FunctionType, copies: _Copies) -> None:
+    def __init__(self, function: FunctionType, copies: Copies) -> None:
         self._real, self._copies = function.__globals__, copies
         super().__init__({name: each for name, each in self._real.items() if name.startswith("__")})
 
     def __missing__(self, name: str) -> Any:
         return self._copies.of(self._real[name])
-
-
-def with_traced_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
-    return _Copies().of(function)  # type: ignore[no-any-return]

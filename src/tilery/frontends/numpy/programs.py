@@ -1,4 +1,4 @@
-"""Builds a tape's steps into programs, and decides which sizes and numbers each has compiled in.
+"""Decides which of a tape's sizes and numbers are compiled in, so that new ones need few programs.
 
 A number that changes becomes an argument at once. The first few sets of sizes each get their own code, and
 after that the sizes that have varied are symbolic. Sizes that keep running on such code get their own.
@@ -11,12 +11,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tilery.affine import invert_permutation
 from tilery.arrays.dtypes import Array
-from tilery.dialects.builtin import Module
-from tilery.frontends import tensors as t
 from tilery.frontends.jitted import compiled
-from tilery.frontends.numpy.tape import ARGUMENT, CAPTURED, NUMBER, Holes, Step, Tape, as_list
+from tilery.frontends.numpy.lowering import Lowering, Structure, Version
+from tilery.frontends.numpy.tape import ARGUMENT, CAPTURED, NUMBER, Tape
 from tilery.support import forking
 
 _STATIC_SHAPES = 3
@@ -27,31 +25,6 @@ _FEWEST_CALLS = 4
 _MOST_COUNTED = 4096
 
 _choosing = forking.LockPerProcess()  # so that threads which meet new sizes together share the compilations
-
-
-class Structure(NamedTuple):
-    """All of a run but its sizes, its numbers and the contents of its arrays."""
-
-    steps: tuple[Step, ...]
-    results: tuple[int, ...]
-    updates: tuple[tuple[int, int], ...]  # the value that an argument had, and the one that it gets
-
-
-class Version(NamedTuple):
-    """What a program takes for granted."""
-
-    sizes: tuple[tuple[int | None, int], ...]  # which size each follows, if any, and what it adds to that
-    numbers: tuple[bytes | None, ...]  # None is an argument
-
-    @staticmethod
-    def of(tape: Tape) -> Version:
-        return Version(tuple((None, n) for n in tape.sizes), tuple(n.tobytes() for n in tape.numbers))
-
-    def has_sizes(self, sizes: Sequence[int]) -> bool:
-        return all(n == (rest if i is None else sizes[i] + rest) for n, (i, rest) in zip(sizes, self.sizes))
-
-    def has_numbers(self, tape: Tape) -> bool:
-        return all(bits is None or bits == n.tobytes() for bits, n in zip(self.numbers, tape.numbers))
 
 
 class Program(NamedTuple):
@@ -131,77 +104,3 @@ def _relations(history: Sequence[Sequence[int]]) -> tuple[tuple[int | None, int]
 def _calls_until_hot(tape: Tape) -> int:
     """By then they have taken about as long as compiling does."""
     return max(_COMPILATION // (_CALL + sum(map(math.prod, tape.shapes))), _FEWEST_CALLS)
-
-
-class Lowering:
-    """Calls the builder for each step. With `constants`, the captured arrays are compiled in."""
-
-    def __init__(
-        self, structure: Structure, version: Version, tape: Tape, constants: Sequence[Array] | None = None
-    ) -> None:
-        self._structure, self._version, self._constants = structure, version, constants
-        self._places, self._given_numbers = tape.places, tape.numbers
-
-    def module(self) -> Module:
-        self.sources: list[tuple[str, int]] = []
-        self._sizes: list[t.Size] = []
-        self._counts: Counter[str] = Counter()
-        updated = dict(self._structure.updates)
-        values: list[t.Tensor] = []
-        buffers: dict[int, tuple[t.Tensor, Sequence[int]]] = {}
-        with t.Function() as self._function:
-            for (function, operands, parameters), place in zip(self._structure.steps, self._places):
-                with t.located(t.python_line(*place)):
-                    if function == NUMBER:
-                        values.append(self._number(*parameters))
-                    elif isinstance(function, str):
-                        stored = self._array(function, len(values) in updated, *parameters[:2])
-                        order: Any = parameters[2]
-                        buffers[len(values)] = stored, order
-                        values.append(t.transpose(stored, invert_permutation(order)))
-                    else:
-                        filled = [self._filled(each) if type(each) is Holes else each for each in parameters]
-                        values += as_list(function(*(values[each] for each in operands), *filled))
-            for old, new in updated.items():
-                self._function.update(buffers[old][0], t.transpose(values[new], buffers[old][1]))
-        return self._function.module([values[each] for each in self._structure.results])
-
-    def _next(self, kind: str) -> int:
-        self._counts[kind] += 1
-        return self._counts[kind] - 1
-
-    def _number(self, dtype: Any) -> t.Tensor:
-        position = self._next(NUMBER)
-        if self._version.numbers[position] is not None:
-            return t.as_tensor(self._given_numbers[position].item(), dtype)
-        self.sources.append((NUMBER, position))
-        return self._function.scalar_argument(dtype)
-
-    def _array(self, kind: str, is_updated: bool, holes: Any, dtype: Any) -> t.Tensor:
-        position, first = self._next(kind), len(self._sizes)
-        if kind == CAPTURED and self._constants is not None:
-            self._filled(holes)
-            return t.constant(self._constants[position].astype(dtype, order="C"))
-        self.sources.append((kind, position))
-        relations = iter(self._version.sizes[first:])
-        declared = [self._known(*next(relations)) if each is None else each for each in holes]
-        declare = self._function.mutable_argument if is_updated else self._function.argument
-        array = declare(declared, dtype)
-        self._sizes += [size for size, hole in zip(array.shape, holes) if hole is None]
-        return array
-
-    def _known(self, followed: int | None, rest: int) -> t.Size | None:
-        if followed is None:
-            return rest
-        return self._sizes[followed] + rest if followed < len(self._sizes) else None
-
-    def _filled(self, holes: Holes) -> tuple[t.Size, ...]:
-        return tuple(self._size() if each is None else each for each in holes)
-
-    def _size(self) -> t.Size:
-        size = self._known(*self._version.sizes[len(self._sizes)])
-        if size is None:
-            self.sources.append(("size", len(self._sizes)))
-            size = self._function.size_argument()
-        self._sizes.append(size)
-        return size

@@ -12,9 +12,9 @@ from tilery.arrays.dtypes import Array
 from tilery.frontends.numpy.array import Traced, is_traced, layout_of, traced
 from tilery.frontends.numpy.environment import is_immutable
 from tilery.frontends.numpy.errors import NeedsCopies, Untraceable
-from tilery.frontends.numpy.namespace import Table
+from tilery.frontends.numpy.lowering import Structure
+from tilery.frontends.numpy.namespace import Copies, Table
 from tilery.frontends.numpy.operators.masks import Selection, unknown_length
-from tilery.frontends.numpy.programs import Structure
 from tilery.frontends.numpy.tape import Tape, active, memory_order
 from tilery.frontends.numpy.trees import Leaves, mapped
 
@@ -46,24 +46,34 @@ class Outcome(NamedTuple):
         return mapped(fill, self.template, enters_objects=True)
 
 
-class Run:
-    """`keeps_layouts` lets the program take a transposed argument as it lies."""
+class Manner(NamedTuple):
+    """How a function is run."""
 
+    keeps_layouts: bool = False  # whether the program takes a transposed argument as it lies
+    replaces_numpy: bool = False
+    copies_all: bool = False  # the ordinary arrays that traced operations read, however large
+    traced_globals: Sequence[Array] = ()  # which become the program's last arguments
+
+
+class Run:
     def __init__(
         self,
         function: Callable[..., Any],
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
         leaves: Leaves,
-        *,
-        keeps_layouts: bool,
-        may_lock: bool,
+        manner: Manner,
     ) -> None:
-        self.tape = tape = Tape(may_lock=may_lock)
-        self.orders = [memory_order(x) if keeps_layouts else tuple(range(x.ndim)) for x in leaves.arrays]
+        self.tape = tape = Tape(may_lock=not manner.copies_all)
+        self.traced_globals = manner.traced_globals
+        arrays = [*leaves.arrays, *manner.traced_globals]
+        self.orders = [memory_order(x) if manner.keeps_layouts else tuple(range(x.ndim)) for x in arrays]
         token = active.set(tape)
         try:
-            self._arguments = list(map(self._argument, leaves.arrays, self.orders))
+            self._arguments = list(map(self._argument, arrays, self.orders))
+            replaced = dict(zip(map(id, manner.traced_globals), self._arguments[len(leaves.arrays) :]))
+            if replaced or manner.replaces_numpy:
+                function = Copies(replaced, replaces_numpy=manner.replaces_numpy).of(function)
             self._finish(self._called(function, (args, kwargs), leaves))
         except Exception as error:
             if tape.refusal is not None and tape.refusal is not error:

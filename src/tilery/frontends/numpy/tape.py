@@ -58,6 +58,7 @@ class Tape:
         self._may_lock = may_lock
         self.steps: list[Step] = []
         self.places: list[Place] = []
+        self.firsts: list[int] = []  # the number of each step's first result
         self.sizes: list[int] = []
         self.numbers: list[np.generic] = []
         self.captured: list[Array] = []
@@ -76,11 +77,12 @@ class Tape:
         if len(self.steps) == _MOST_STEPS:
             raise self.refuse(
                 f"the function does more than {_MOST_STEPS:,} operations on arrays, since its loops are "
-                "unrolled; work on whole arrays, or apply tilery.jit to the body of the loop"
+                "traced in full; work on whole arrays, or apply tilery.jit to the body of the loop"
             )
         self.steps.append(step)
         self.places.append(users_place())
         first = len(self.shapes)
+        self.firsts.append(first)
         self.shapes += [shape for shape, _ in specs]
         return [Value(number, *spec) for number, spec in enumerate(specs, first)]
 

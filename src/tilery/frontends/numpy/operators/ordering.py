@@ -1,4 +1,4 @@
-"""Sorting, order statistics and searching. Every sort is stable, with NaNs last."""
+"""Sorting, order statistics and searching. NaNs come last."""
 
 from __future__ import annotations
 
@@ -29,15 +29,19 @@ def _lines(a: Traced, axis: int | None) -> tuple[Traced, int]:
     return x, normalize_axis_index(axis or 0, x.ndim)
 
 
+def _sorted(x: t.Tensor, axis: int) -> t.Tensor:
+    return t.sorted_values(x, x.shape[axis], axis)
+
+
 @implements(np.sort)
 def sort(a: Traced, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Traced:
     x, axis = _lines(a, axis)
-    return emit(t.sort, [x], axis)
+    return emit(t.sort if stable or kind in ("stable", "mergesort") else _sorted, [x], axis)
 
 
 @implements(np.ndarray.sort)
 def sort_in_place(a: Traced, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
-    a.write(sort(a, axis).value)
+    a.write(sort(a, axis, kind, stable=stable).value)
 
 
 @implements(np.argsort)
