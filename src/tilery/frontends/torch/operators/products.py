@@ -10,7 +10,7 @@ import torch
 
 from tilery.frontends import tensors as t
 from tilery.frontends.torch.operators.arguments import coefficient, widened
-from tilery.frontends.torch.table import Expected, Unsupported, lowers
+from tilery.frontends.torch.table import Unsupported, lowers
 
 aten = torch.ops.aten
 
@@ -85,30 +85,9 @@ def attention(
 
 @lowers(aten._scaled_dot_product_flash_attention_for_cpu_backward)
 def attention_backward(
-    out: list[Expected], gradient: t.Tensor, query: t.Tensor, key: t.Tensor, value: t.Tensor,
+    gradient: t.Tensor, query: t.Tensor, key: t.Tensor, value: t.Tensor,
     result: t.Tensor, log_of_sum: t.Tensor,
     _: float, is_causal: bool, mask: t.Tensor | None, scale: float | None,
 ) -> list[t.Tensor]:  # fmt: skip
-    """The labels are batch, group, head within the group, query, key, and depth."""
-    batch, heads, queries, _depth = query.shape
-    groups, keys = key.shape[1:3]
-    wide, factor = t.accumulation_dtype(query.dtype), coefficient(_scale(query, scale), query.dtype)
-
-    def grouped(x: t.Tensor) -> t.Tensor:
-        return t.reshape(x, [batch, groups, heads // groups, *x.shape[2:]])
-
-    query, gradient, result = map(grouped, (query, gradient, result))
-    scores = t.contract([(query, "bghqd"), (key, "bgkd")], "bghqk", wide) * factor
-    if mask is not None:
-        scores = scores + grouped(t.broadcast_to(mask, [batch, heads, queries, keys])).cast(wide)
-    weights = t.exp(scores - t.expand_dims(grouped(log_of_sum), -1))
-    if is_causal:
-        weights = t.where(t.iota(weights.shape, -1) <= t.iota(weights.shape, -2), weights, 0)
-    mean_effect = t.reduce_sum(widened(gradient) * widened(result), -1, keepdims=True)
-    effects = t.contract([(gradient, "bghqd"), (value, "bgkd")], "bghqk", wide)
-    of_scores = weights * (effects - mean_effect) * factor
-    return [
-        t.reshape(t.contract([(of_scores, "bghqk"), (key, "bgkd")], "bghqd", wide), out[0].sizes),
-        t.contract([(of_scores, "bghqk"), (query, "bghqd")], "bgkd", wide),
-        t.contract([(weights, "bghqk"), (gradient, "bghqd")], "bgkd", wide),
-    ]
+    factor = coefficient(_scale(query, scale), query.dtype)
+    return t.attention_gradients(gradient, (query, key, value), (result, log_of_sum), factor, mask, is_causal)

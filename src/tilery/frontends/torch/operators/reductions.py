@@ -142,8 +142,9 @@ def _running(out: Expected, x: t.Tensor) -> t.Tensor:
     return at_least_1d(x).cast(out.dtype).cast(t.F64 if out.dtype == t.F32 else out.dtype)
 
 
-lowers(aten.cumsum.default)(lambda out, x, axis, _: t.cumsum(_running(out, x), axis))
-lowers(aten.cumprod.default)(lambda out, x, axis, _: t.cumprod(_running(out, x), axis))
+# These two keep their totals in f64 by themselves, with no wide copy.
+lowers(aten.cumsum.default)(lambda out, x, axis, _: t.cumsum(at_least_1d(x).cast(out.dtype), axis))
+lowers(aten.cumprod.default)(lambda out, x, axis, _: t.cumprod(at_least_1d(x).cast(out.dtype), axis))
 
 
 @lowers(aten.logcumsumexp.default, aten._logcumsumexp)
