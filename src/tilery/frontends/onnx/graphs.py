@@ -23,7 +23,10 @@ from tilery.frontends.onnx.table import Subgraph, Value, row_for
 from tilery.ir import Error, Location, Source
 
 # What Python, NumPy and ONNX raise over values that make no sense.
-_COMPLAINTS = (ArithmeticError, LookupError, TypeError, ValueError, onnx.checker.ValidationError)
+_COMPLAINTS = (
+    *(ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError),
+    *(onnx.checker.ValidationError, onnx.shape_inference.InferenceError),
+)
 
 
 @contextmanager
@@ -35,7 +38,7 @@ def explaining(subject: str, location: Location | None = None) -> Iterator[None]
         if error.location or error.notes:
             raise
         raise Error(f"{subject}: {error.message}", location) from None
-    except (*_COMPLAINTS, onnx.shape_inference.InferenceError) as error:
+    except _COMPLAINTS as error:
         raise Error(f"{subject} is not valid: {' '.join(str(error).split())}", location) from None
 
 

@@ -188,7 +188,9 @@ def resize(
         for number, (axis, at) in reversed(resized.items()):
             blur = t.minimum(axis.scale, 1) if antialias else None
             result = _interpolated(result, number, at, weigh, radius, blur, exclude_outside)
-        result = result.cast(x.dtype) if t.is_float(x.dtype) else t.saturating_cast(result, x.dtype)
+        if not t.is_float(x.dtype):
+            result = t.saturating_cast(t.round_away(result) if antialias else result, x.dtype)
+        result = result.cast(x.dtype)
     for number, (axis, at) in resized.items() if is_cropped else ():
         is_outside = along((at < 0) | (at > axis.old - 1), number, x.rank)
         result = t.where(is_outside, scalar(extrapolation_value, x.dtype), result)

@@ -1,12 +1,8 @@
-"""What exporters spell out in several nodes, built in the form that the scheduler makes fastest.
-
-Each function is tried before the row of the idiom's last node, and gives None if that ends no idiom.
-"""
+"""Attention, norms and GELU."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 from tilery.frontends import tensors as t
 from tilery.frontends.onnx.broadcasting import aligned_batches, fitted
@@ -29,7 +25,7 @@ def _factored(x: Tensor) -> tuple[Tensor, float] | None:
     return None
 
 
-def _scores(node: Origin) -> Tensor | None:
+def scores(node: Origin) -> Tensor | None:
     """PyTorch multiplies the queries and the keys each by the root of the scale, which would copy both."""
     queries, keys = map(_factored, node.inputs)
     if not (queries and keys and queries[1] == keys[1]):
@@ -39,7 +35,7 @@ def _scores(node: Origin) -> Tensor | None:
     return narrowed(product * keys[1] ** 2, dtype)
 
 
-def _weighted_values(node: Origin) -> Tensor | None:
+def weighted_values(node: Origin) -> Tensor | None:
     """Softmax and then a product. PyTorch sets the weights to 0 where a whole row is masked."""
     weights, values = node.inputs
     if guard := origin_of(weights, "Where"):
@@ -52,14 +48,14 @@ def _weighted_values(node: Origin) -> Tensor | None:
         return None
     if min(weights.rank, values.rank) < 2 or weights.shape[-1] == 0:
         return None
-    scores, values = aligned_batches(widened(softmax.inputs[0]), values)
-    terms = t.exp(scores - t.reduce_max(scores, -1, keepdims=True))
+    logits, values = aligned_batches(widened(softmax.inputs[0]), values)
+    terms = t.exp(logits - t.reduce_max(logits, -1, keepdims=True))
     total = t.reduce_sum(terms, -1, keepdims=True)
     result = t.matmul(terms, values, terms.dtype) / t.where(t.equal(total, 0), 1, total)
     return narrowed(t.where(t.isnan(total), 0, result) if guard else result, values.dtype)
 
 
-def _transposed_keys(node: Origin) -> Tensor | None:
+def transposed_keys(node: Origin) -> Tensor | None:
     """The last two axes are swapped while the others are merged into one."""
     swap = origin_of(node.inputs[0], "Transpose")
     merge = swap and swap.attributes.get("perm") == [0, 2, 1] and origin_of(swap.inputs[0], "Reshape")
@@ -71,7 +67,7 @@ def _transposed_keys(node: Origin) -> Tensor | None:
     return swapped if result.shape == swapped.shape else None
 
 
-def _normalized(node: Origin) -> Tensor | None:
+def normalized(node: Origin) -> Tensor | None:
     """A norm divides each element by the root of a row's mean plus epsilon. One reciprocal serves the row."""
     x, divisor = node.inputs
     root = origin_of(divisor, "Sqrt")
@@ -83,21 +79,16 @@ def _normalized(node: Origin) -> Tensor | None:
     return narrowed(widened(x) * t.rsqrt(widened(root.inputs[0])), x.dtype)
 
 
-def _quotient_as_product(x: Tensor) -> Tensor | None:
-    """It may differ in the last bit, so it is only for what goes on into a smooth function."""
-    quotient = origin_of(x, "Div")
+def error_function(node: Origin) -> Tensor | None:
+    """GELU divides by the root of 2. A product differs in the last bit at most, which erf doesn't magnify."""
+    quotient = origin_of(node.inputs[0], "Div")
     divisor = quotient and _number(quotient.inputs[1], quotient.inputs[0])
-    if not quotient or not divisor or not 2**-16 < abs(divisor) < 2**16:
+    if not quotient or not divisor or not 1 <= abs(divisor) <= 2:
         return None
-    return widened(quotient.inputs[0]) * (1 / divisor)
+    return narrowed(t.erf(widened(quotient.inputs[0]) * (1 / divisor)), node.inputs[0].dtype)
 
 
-def _gelu(node: Origin) -> Tensor | None:
-    scaled = _quotient_as_product(node.inputs[0])
-    return None if scaled is None else narrowed(t.erf(scaled), node.inputs[0].dtype)
-
-
-def _plain_attention(node: Origin) -> Tensor | None:
+def plain_attention(node: Origin) -> Tensor | None:
     """ONNX's body stores the causal mask, and copies the keys that heads share."""
     query, key, value, mask, *caches = [*node.inputs, None]
     options = node.attributes
@@ -115,20 +106,3 @@ def _plain_attention(node: Origin) -> Tensor | None:
         mask = fitted(mask, [*query.shape[:3], key.shape[2]])
     scale = options.get("scale", 1 / math.sqrt(depth))
     return t.attend(query, key, value, scale, mask, bool(options["is_causal"]))[0]
-
-
-_IDIOMS: dict[str, list[Callable[[Origin], Tensor | None]]] = {
-    "Attention": [_plain_attention],
-    "Div": [_normalized],
-    "Erf": [_gelu],
-    "MatMul": [_scores, _weighted_values],
-    "Reshape": [_transposed_keys],
-}
-
-
-def recognized(node: Origin) -> Tensor | None:
-    """The node's one result, or None."""
-    if not all(each is None or isinstance(each, Tensor) for each in node.inputs):
-        return None
-    results = (idiom(node) for idiom in _IDIOMS.get(node.operator, ()))
-    return next((each for each in results if each is not None), None)
