@@ -4,6 +4,7 @@ from helpers.oracle import mlir_opt, needs_mlir
 from helpers.scheduling import assert_compiles, preserved_by, refusal_by
 from helpers.text import op_names
 
+import tilery
 from tilery.dialects import transform
 from tilery.ir import registry
 from tilery.ir.diagnostics import handling_diagnostics
@@ -49,6 +50,36 @@ def test_views_are_spelled_out():
     assert_compiles(PAYLOAD, write, ARGS)
 
 
+@pytest.mark.parametrize(("rows", "message"), [(2, "'memref.reshape'"), (400, "'memref.reshape'"), (3, None)])
+def test_a_view_that_is_spelled_out_is_still_checked(rows, message):
+    s = tilery.Schedule()
+    s.match("func.func").apply_patterns("memref.expand_ops", "memref.expand_strided_metadata")
+    if message is None:
+        text, message = PAYLOAD.replace("in (3)", "in (4)"), "'memref.subview' is out of bounds"
+    else:
+        text = PAYLOAD
+    storage = np.arange(40, dtype=np.int32)
+    with pytest.raises(tilery.Error, match=message):
+        tilery.compile(text, s).f(storage[:12], np.array([rows, 4]), 3)
+    assert list(storage[12:]) == list(range(12, 40))
+
+
+def test_a_reshape_of_unknown_rank_is_still_checked():
+    text = """func.func @f(%m: memref<*xi32>, %shape: memref<1xindex>) {
+      %flat = memref.reshape %m(%shape) : (memref<*xi32>, memref<1xindex>) -> memref<?xi32>
+      %one = arith.constant 1 : i32
+      linalg.fill ins(%one : i32) outs(%flat : memref<?xi32>)
+      return
+    }"""
+    s = tilery.Schedule()
+    s.match("func.func").run_pass("memref-expand")
+    f, matrix = tilery.compile(text, s).f, np.zeros((2, 3), np.int32)
+    with pytest.raises(tilery.Error, match="number of elements"):
+        f(matrix, np.array([7]))
+    f(matrix, np.array([6]))
+    assert matrix.all()
+
+
 @needs_mlir
 def test_loops_become_branches_and_the_rest_is_left_with_one_remark():
     patterns = [
@@ -82,6 +113,12 @@ def test_legal_ops_stay():
         ),
         (converting(("dialect_to_llvm", {"dialect_name": "linalg"})), "no conversion to LLVM"),
         (converting(type_converter=[(CONVERTER, {"index_bitwidth": 32})]), "have 64 bits"),
+        (
+            lambda s: s.root.apply_patterns(
+                "memref.fold_memref_alias_ops", "memref.extract_address_computations"
+            ),
+            "undo each other",
+        ),
     ],
 )
 def test_what_would_not_be_converted_is_refused(write, reason):

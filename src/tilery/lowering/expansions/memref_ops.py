@@ -6,6 +6,7 @@ from tilery.affine import AffineMap
 from tilery.dialects import affine, arith, bounds, memref, scf
 from tilery.ir import DYNAMIC, INDEX, AffineMapAttr, Index, MemRefType, Operation, Value, strided_layout
 from tilery.lowering.expansions.strided_metadata import metadata_of
+from tilery.lowering.safety import check_before_expanding
 from tilery.rewrite import Rewriter
 
 
@@ -13,6 +14,7 @@ def expand_reshape(rewriter: Rewriter, op: memref.Reshape) -> None:
     type = op.result.type
     if not type.has_rank:
         raise op.refusal("its result has no rank")
+    check_before_expanding(rewriter, op)
     sizes: list[Index] = []
     strides: list[Index] = []
     stride: Index = 1
@@ -63,6 +65,7 @@ def flatten_access(rewriter: Rewriter, op: memref.Load | memref.Store) -> None:
         return
     if layout is None or any(DYNAMIC != stride < 0 for stride in layout.strides):
         raise op.refusal("its memref has no strides, or negative ones")
+    check_before_expanding(rewriter, op)
     base, offset, sizes, strides = metadata_of(rewriter, op.memref)
     position: Index = 0
     length: Index = 1

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tilery.dialects import affine, arith, memref
 from tilery.dialects.slices import without
 from tilery.ir import DYNAMIC, Index, MemRefType, Value, as_static
+from tilery.lowering.safety import check_before_expanding
 from tilery.rewrite import Patterns, Rewriter
 
 EXPANDED_VIEWS = Patterns()
@@ -82,6 +83,7 @@ def _of_collapse(rewriter: Rewriter, op: memref.CollapseShape, source: Metadata)
 
 @EXPANDED_VIEWS.on(memref.SubView, memref.ExpandShape, memref.CollapseShape)
 def reinterpret_the_buffer(op: _View, rewriter: Rewriter) -> None:
+    check_before_expanding(rewriter, op)
     type, source = memref.ranked(op.result.type), metadata_of(rewriter, op.source)
     if isinstance(op, memref.SubView):
         data = _of_subview(rewriter, op, source)
@@ -104,6 +106,7 @@ def take_metadata_from_the_producer(op: memref.ExtractStridedMetadata, rewriter:
     if isinstance(producer, memref.ReinterpretCast | memref.Cast) and memref.STRIDED.accepts(
         producer.source.type
     ):
+        check_before_expanding(rewriter, producer)
         data = metadata_of(rewriter, producer.source)
         if isinstance(producer, memref.ReinterpretCast):
             (offset,), sizes, strides = producer.mixed_lists

@@ -44,6 +44,7 @@ _VIEWS = (
     memref.ReinterpretCast,
     memref.ExpandShape,
     memref.CollapseShape,
+    memref.Reshape,
 )
 
 
@@ -62,6 +63,18 @@ def guard_accesses(root: Operation) -> None:
         if may_leave_bounds(op) and _can_run(op):
             _MemrefChecker(rewriter.before(statement_of(op)), op).check()
     rewriter.erase_if_dead(*inserted.ops)
+
+
+def guards_for(rewriter: Rewriter, op: Operation) -> list[Guard]:
+    """Inserts those of one op. A reshape gets some too, though its own code would check it."""
+    inserted = Inserted()
+    rewriter = rewriter.with_listener(inserted).before(statement_of(op))
+    if isinstance(op, memref.Reshape):
+        _MemrefChecker(rewriter, op).reshape(op)
+    elif _can_run(op):
+        _MemrefChecker(rewriter, op).check()
+    rewriter.erase_if_dead(*inserted.ops)
+    return [each for each in inserted.ops if isinstance(each, Guard)]
 
 
 def _can_run(op: Operation) -> bool:
@@ -233,6 +246,30 @@ class _MemrefChecker(Checker):
             if expected != DYNAMIC:
                 message = f"expected the stride of dimension {axis} of its source to be {{0}}, but got {{1}}"
                 self.guard("eq", [expected, stride, affine.sub(rewriter, sizes[axis], 1), *sizes], message)
+
+    def reshape(self, op: memref.Reshape) -> None:
+        """To a known rank."""
+        rewriter, sizes = self.rewriter, list[Index]()
+        for axis, fixed in enumerate(op.result.type.shape):
+            size = rewriter.value(memref.Load(op.shape, [arith.constant(rewriter, axis)]))
+            sizes.append(size if size.type is INDEX else rewriter.value(arith.IndexCast(size, result=INDEX)))
+            if fixed != DYNAMIC:
+                self.equal(fixed, sizes[-1], f"the size of dimension {axis}")
+        self.natural(sizes)
+        count = reduce(partial(self.product, unless_empty=sizes), sizes) if sizes else 1
+        self.equal(self.element_count(op.source), count, "the number of elements")
+
+    def element_count(self, value: Value) -> Index:
+        rewriter = self.rewriter
+        if value.type.has_rank:
+            return affine.product(rewriter, tensor.sizes(rewriter, value))
+
+        def times_size(here: Rewriter, at: Sequence[Index], so_far: Sequence[Value]) -> list[Value]:
+            size = here.value(memref.Dim(value, arith.as_value(here, at[0])))
+            return [here.value(arith.MulI(so_far[0], size))]
+
+        rank = rewriter.value(memref.Rank(value))
+        return scf.loop_nest(rewriter, [rank], [arith.constant(rewriter, 1)], times_size)[0]
 
     def collapse(self, op: memref.CollapseShape) -> None:
         rewriter, source = self.rewriter, op.src

@@ -25,6 +25,8 @@ from tilery.transforms.cleanup.cse import eliminate_common_subexpressions
 from tilery.transforms.cleanup.dce import eliminate_dead_code
 
 _MOST_ROUNDS_WITH_CSE = 50
+# Each round of these makes the indices longer, so the driver would take long to give up.
+_INVERSES = (transform.ApplyExtractAddressComputationsPatterns, transform.ApplyFoldMemrefAliasOpsPatterns)
 
 
 @pattern_set(transform.ApplyCanonicalizationPatterns)
@@ -44,6 +46,9 @@ def _patterns_of(descriptor: Operation) -> Sequence[Patterns]:
 @applies(transform.ApplyPatterns)
 def patterns(step: transform.ApplyPatterns, state: State) -> None:
     sets = [patterns for descriptor in step.body.block for patterns in _patterns_of(descriptor)]
+    if set(_INVERSES) <= set(map(type, step.body.block)):
+        names = " and ".join(f"'{each.name}'" for each in _INVERSES)
+        raise step.refusal(f"{names} undo each other: apply them in separate steps")
     if step.max_num_rewrites != -1:
         raise step.refusal("'max_num_rewrites' is not supported: bound 'max_iterations' instead")
     if step.max_iterations < -1:
