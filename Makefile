@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench bench-arrays bench-compile bench-einsum bench-examples bench-memrefs bench-models bench-opt bench-tuning
-.PHONY: bench-layers bench-pytorch conformance conformance-pytorch fuzz-parser fuzz-programs golden reference test-integration clean
+.PHONY: bench-layers bench-pytorch bench-skinny conformance conformance-pytorch fuzz-parser fuzz-programs golden reference test-integration clean
 .PHONY: bench-onnx conformance-onnx
 
 demo: .venv/.installed
@@ -43,6 +43,9 @@ bench-memrefs: .venv/.installed
 
 bench-einsum: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.einsum $(ARGS)
+
+bench-skinny: .venv/.installed
+	$(BIN)/python -m benchmarks.skinny $(ARGS)
 
 bench-tuning: .venv/.installed
 	$(BIN)/python -m benchmarks.tuning $(ARGS)

@@ -25,26 +25,37 @@ class Peaks(NamedTuple):
     memory_bytes: float
 
 
+class Trial(NamedTuple):
+    amount: int  # of operations or bytes, in one call
+    call: Callable[[], object]
+
+
+def fma_trial(threads: int, steps: int = _FMA_STEPS) -> Trial:
+    target, tasks = runtime.host_target(), threads * _TASKS_PER_THREAD
+    # Enough sums to hide the latency, with no spills.
+    lanes = target.vector_registers * 3 // 4 * target.vector_bytes // 4
+    return Trial(2 * lanes * steps * tasks, _compiled_loops(threads, lanes, lanes, steps, _FMA))
+
+
+def reading_trial(threads: int, size: int) -> Trial:
+    """Reads about so many bytes, from whichever cache holds them."""
+    tasks, lanes = threads * _TASKS_PER_THREAD, 8 * runtime.host_target().vector_bytes // 4
+    steps = max(size // tasks // (4 * lanes), 1)
+    return Trial(4 * tasks * steps * lanes, _compiled_loops(threads, steps * lanes, lanes, steps, _READ))
+
+
+def _compiled_loops(threads: int, length: int, lanes: int, steps: int, update: str) -> Callable[[], object]:
+    tasks = threads * _TASKS_PER_THREAD
+    main = api.compile(_loops(tasks, length, lanes, steps, update), threads=threads)["main"]
+    return partial(main, np.ones((tasks, length), np.float32))
+
+
 def measure_peaks(threads: int | None = None, seconds: float = 1.0) -> Peaks:
     """Each is the best of many runs, which take about `seconds` in all."""
-    threads, target = threads or runtime.available_cpus(), runtime.host_target()
-    width, tasks = target.vector_bytes // 4, threads * _TASKS_PER_THREAD
-
-    def loop(length: int, lanes: int, steps: int, update: str) -> Callable[[], object]:
-        main = api.compile(_loops(tasks, length, lanes, steps, update), threads=threads)["main"]
-        return partial(main, np.ones((tasks, length), np.float32))
-
-    def reading(size: int) -> tuple[int, Callable[[], object]]:
-        lanes = 8 * width
-        steps = max(size // tasks // (4 * lanes), 1)
-        return 4 * tasks * steps * lanes, loop(steps * lanes, lanes, steps, _READ)
-
-    lanes = target.vector_registers * 3 // 4 * width  # enough sums to hide the latency, with no spills
-    beyond_l2 = 4 * threads * target.l2_bytes
-    trials = [
-        (2 * lanes * _FMA_STEPS * tasks, loop(lanes, lanes, _FMA_STEPS, _FMA)),
-        *map(reading, (beyond_l2, 2 * beyond_l2, _MEMORY_BYTES)),
-    ]
+    threads = threads or runtime.available_cpus()
+    beyond_l2 = 4 * threads * runtime.host_target().l2_bytes
+    sizes = beyond_l2, 2 * beyond_l2, _MEMORY_BYTES
+    trials = [fma_trial(threads), *(reading_trial(threads, size) for size in sizes)]
     # They take turns, so that a spell in which another program has a core doesn't spoil all of one's runs.
     turn = seconds / _ROUNDS / len(trials)
     rates = [[amount / sample_times(call, turn, 1)[0] for amount, call in trials] for _ in range(_ROUNDS)]
