@@ -56,7 +56,9 @@ def checked_call(sizes, left, right):
     a, b = (draws.random([sizes[label] for label in labels], np.float32) for labels in (left, right))
     call = partial(tilery.compile(source(sizes, left, right)).main, a, b)
     result = call()
-    np.testing.assert_allclose(result[-1], (a if left == "mk" else a.T)[-1] @ (b if right == "kn" else b.T), 1e-3)
+    np.testing.assert_allclose(
+        result[-1], (a if left == "mk" else a.T)[-1] @ (b if right == "kn" else b.T), 1e-3
+    )
     return call, a.nbytes + b.nbytes + result.nbytes
 
 

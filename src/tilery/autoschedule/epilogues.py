@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tilery.autoschedule.streams import prefetches_output
 from tilery.autoschedule.workload import Workload, is_on_one_thread
 from tilery.dialects import linalg, tensor
 from tilery.transforms.structured.kernel import Plan
@@ -15,7 +14,7 @@ _COSTLIEST_EPILOGUE = 12  # vector additions; a longer body wouldn't fit the reg
 
 def with_epilogue(workload: Workload, plan: Plan) -> Plan:
     op = workload.op
-    if not workload.reduced or plan.lanes in workload.reduced or len(op.results) != 1:
+    if not workload.is_contraction or plan.lanes in workload.reduced or len(op.results) != 1:
         return plan
     if not is_on_one_thread(op) or (plan.cache and any(plan.cache[loop] for loop in workload.reduced)):
         return plan
@@ -29,5 +28,7 @@ def with_epilogue(workload: Workload, plan: Plan) -> Plan:
     has_whole_vectors = all(each.contiguous == lanes for each in after.operands if lanes in each.loops)
     if not has_whole_vectors or after.body_cost > _COSTLIEST_EPILOGUE:
         return plan
-    plan = replace(plan, epilogue=True)
-    return replace(plan, prefetch_output=prefetches_output(workload, plan))
+    is_stored = any(
+        isinstance(user, tensor.ParallelInsertSlice) for each in follower.results for user in each.users
+    )
+    return replace(plan, epilogue=True, prefetch_output=is_stored and workload.is_matmul_like)

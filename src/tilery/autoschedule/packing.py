@@ -12,7 +12,8 @@ from tilery.autoschedule.workload import AccessPattern, Workload
 
 _LONGEST_CLOSE_ROW = 4  # cache lines; shorter rows lie about as close as a panel's would
 _DEEPEST_PANEL = 8192  # bytes of a row that a packed block spans along the reduction
-_DEEPEST_PANEL_BESIDE_COLUMNS = 1024  # each of its rows takes a cache line of the other input
+_DEPTH_OF_TWO_PACKED_BLOCKS = 128  # terms, so that both can be wide
+_FEW_SWEEPS = 2  # of a panel, which then should still be in the first cache
 _DEPTH_STEP, _LEAST_STEPPED_DEPTH = 16, 64  # a deep block is a round number of rows
 _COPYING_SWEEP = 2  # the cost of reading the other input's rows into strips, over that of just reading them
 _HOLDUP = 0.25  # of a task, for which a thread is taken to be late; this favours short tasks
@@ -72,6 +73,8 @@ def packed_blocks(
     memory = workload.target.memory
     fetching = memory.prepacked_rows if _is_prepacked(workload, packed[0], lanes) else memory.packing_rows
     sweeping = memory.sweeping_columns * (_COPYING_SWEEP if _copies_swept_rows(workload, lanes) else 1)
+    if is_transposed := any(_is_swept_across_rows(workload, each, lanes) for each in workload.inputs):
+        sweeping = memory.packing_rows
     holdup = _HOLDUP if threads > 1 else 0
 
     def finish_time(shape: tuple[int, int]) -> float:
@@ -87,7 +90,9 @@ def packed_blocks(
     widest = _widest_block(workload, tile, packed, depth)
     widths = parts(lanes, ceil_div(sizes[lanes], widest), _WIDTHS_PER_THREAD * threads)
     widths = [width for width in widths if width <= widest] or [widest]
-    heights = parts(tallest, 1, _HEIGHTS_PER_THREAD * threads)
+    room = workload.target.l2_bytes // 2 // (depth * workload.outputs[0].item_bytes)
+    fewest = ceil_div(sizes[tallest], max(room, 1)) if is_transposed else 1  # then its block is packed too
+    heights = parts(tallest, fewest, _HEIGHTS_PER_THREAD * threads)
     tasks[lanes], tasks[tallest] = min(((w, h) for w in widths for h in heights), key=finish_time)
     for loop in (*batches, lanes, tallest):
         if workload.is_static[loop] and tasks[loop] >= sizes[loop]:
@@ -114,9 +119,7 @@ def _blocks_of_the_reduction(
     reduced = [loop for loop in order if loop in workload.reduced]
     loop = max(reduced, key=sizes.__getitem__) if workload.may_reorder else reduced[0]
     cache, depth = [0] * len(sizes), workload.volume(reduced)
-    is_transposed = any(_is_swept_across_rows(workload, each, tile.lanes) for each in workload.inputs)
-    deepest = _DEEPEST_PANEL_BESIDE_COLUMNS if is_transposed else _DEEPEST_PANEL
-    rows = max(deepest // _packed_bytes(workload, operand, tile.lanes) * sizes[loop] // depth, 1)
+    rows = max(_deepest_block(workload, tile, operand) * sizes[loop] // depth, 1)
     if rows >= sizes[loop] and workload.is_static[loop]:
         return cache, depth
     step = math.lcm(tile.sizes[loop], _DEPTH_STEP if rows >= _LEAST_STEPPED_DEPTH else 1)
@@ -124,13 +127,27 @@ def _blocks_of_the_reduction(
     return cache, depth // sizes[loop] * cache[loop]
 
 
+def _deepest_block(workload: Workload, tile: RegisterTile, operand: AccessPattern) -> int:
+    """In terms of the reduction."""
+    if any(_is_swept_across_rows(workload, each, tile.lanes) for each in workload.inputs):
+        return _DEPTH_OF_TWO_PACKED_BLOCKS
+    deepest = _DEEPEST_PANEL // _packed_bytes(workload, operand, tile.lanes)
+    tiles = workload.volume(workload.parallel) / math.prod(tile.sizes[loop] for loop in workload.parallel)
+    batches = workload.volume(workload.parallel) // workload.volume(workload.row_and_column_loops)
+    if (
+        tiles / batches <= _FEW_SWEEPS
+        and not operand.is_constant
+        and workload.volume(workload.reduced) > deepest
+    ):
+        return workload.target.memory.streamed_block_rows
+    return deepest
+
+
 def _is_swept_across_rows(workload: Workload, operand: AccessPattern, lanes: int) -> bool:
     """As the left input is in `a.T @ b`."""
     is_broadcast = lanes not in operand.loops and not operand.loops.isdisjoint(workload.reduced)
     has_long_rows = operand.row_bytes > _LONGEST_CLOSE_ROW * workload.target.cache_line_bytes
-    return (
-        is_broadcast and has_long_rows and operand.contiguous in workload.parallel and not operand.is_window
-    )
+    return is_broadcast and has_long_rows and operand.order[-1] in workload.parallel and not operand.is_window
 
 
 def _copies_swept_rows(workload: Workload, lanes: int) -> bool:

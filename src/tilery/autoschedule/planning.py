@@ -22,6 +22,8 @@ from tilery.transforms.structured.kernel import Plan
 _FEWEST_PAIRED_ROWS_PER_THREAD = 4  # pairing halves the number of tasks
 _LEAST_MERGED_TASK = 0.5  # of the work from which threads pay: two such tasks are just worth sharing
 _FEWEST_BLOCK_ROWS = 8  # of a cache block, so that reloading the accumulators costs little
+_FEWEST_MATMUL_BLOCK_ROWS = 64  # a product has many more accumulators
+_STREAMED_BLOCK_IN_L1 = 2  # times that cache, which a product's longer blocks may fill
 _FEWEST_BLOCKS = 8  # a shorter reduction isn't cut
 
 
@@ -190,7 +192,8 @@ def _streamed_blocks(workload: Workload, tile: RegisterTile, tasks: Sequence[int
     )
     fewest = _FEWEST_BLOCK_ROWS
     if workload.is_matmul_like and not is_spread:
-        fewest = target.memory.streamed_block_rows
+        fitting = max(_STREAMED_BLOCK_IN_L1 * target.l1_bytes // step_bytes, _FEWEST_MATMUL_BLOCK_ROWS)
+        fewest = min(target.memory.streamed_block_rows, fitting)
     rows = max(target.l1_bytes // 2 // step_bytes, fewest)
     rows = 2 ** (rows.bit_length() - 1)
     if rows * _FEWEST_BLOCKS <= workload.sizes[loop]:

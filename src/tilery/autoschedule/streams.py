@@ -12,12 +12,13 @@ from tilery.transforms.structured.kernel import Plan
 _LEAST_PREFETCHED_REUSE = 5
 _MOST_PREFETCHED_REUSE = 256  # with more reads of each element, waiting for the first hardly counts
 _WEIGHTS_DISTANCE = 4  # times that of an activation, which was written just before
+_LEAST_DEPTH_TO_GUESS = 64  # terms; a shorter tile prefetches only an output that no second cache can hold
 _FEWEST_RIVAL_ROWS = 8  # first caches have 8 or 12 lines in a set
 _FEWEST_STRIP_TILES = 2  # that read a strip of scattered rows
 
 
 def prefetched_inputs(workload: Workload, plan: Plan) -> list[int]:
-    """Just one: the input that costs a task the most traffic from beyond the second cache."""
+    """The input that costs a task the most traffic from beyond the second cache, or all that stream past."""
     if not workload.is_contraction:
         return []
     extents = _task_extents(workload, plan)
@@ -33,6 +34,8 @@ def prefetched_inputs(workload: Workload, plan: Plan) -> list[int]:
         return math.prod(extents[loop] for loop in workload.parallel if loop not in operand.loops)
 
     streamed = [operand for operand in streamed if reuse(operand) <= _MOST_PREFETCHED_REUSE]
+    if not plan.packed and _is_in_blocks(workload, plan):
+        return [operand.position for operand in streamed]
     chosen = min(
         streamed, key=lambda each: reuse(each) / (_WEIGHTS_DISTANCE if each.is_constant else 1), default=None
     )
@@ -48,8 +51,13 @@ def prefetches_output(workload: Workload, plan: Plan) -> bool:
     """Otherwise a tile's stores would wait for their cache lines, with nothing else to do."""
     if not workload.is_matmul_like or workload.outputs[0].contiguous != plan.lanes:
         return False
-    is_in_blocks = bool(plan.cache) and any(plan.cache[loop] for loop in workload.reduced)
-    return not is_in_blocks and (plan.epilogue or _is_far_away(workload, workload.outputs[0]))
+    is_short = workload.volume(workload.reduced) < _LEAST_DEPTH_TO_GUESS
+    least = workload.target.l2_bytes * (2 if is_short else 0.5)
+    return not _is_in_blocks(workload, plan) and workload.footprint(workload.outputs[0]) > least
+
+
+def _is_in_blocks(workload: Workload, plan: Plan) -> bool:
+    return bool(plan.cache) and any(plan.cache[loop] for loop in workload.reduced)
 
 
 def _task_extents(workload: Workload, plan: Plan) -> list[int]:
@@ -70,7 +78,7 @@ def _lies_in_runs(workload: Workload, plan: Plan, operand: AccessPattern) -> boo
     reduced = [loop for loop in operand.order if loop in workload.reduced]
     if operand.is_window or not reduced:
         return False
-    is_in_blocks = bool(plan.cache) and any(plan.cache[loop] for loop in reduced)
+    is_in_blocks = _is_in_blocks(workload, plan)
     if operand.is_constant and operand.position in plan.packed and operand.position not in plan.converted:
         return plan.lanes in operand.loops and not is_in_blocks
     along = operand.contiguous
@@ -106,7 +114,9 @@ def inputs_in_strips(workload: Workload, plan: Plan) -> list[int]:
 
 def _evicts_itself(workload: Workload, plan: Plan, operand: AccessPattern) -> bool:
     """Whether the rows of a tile that streams through memory would fill one set of the first cache."""
-    if plan.packed or not plan.cache or not any(plan.cache[loop] for loop in workload.reduced):
+    if workload.reuse(operand) > _FEWEST_STRIP_TILES * plan.registers[plan.lanes] or not _is_in_blocks(
+        workload, plan
+    ):
         return False
     way = workload.target.l1_way_bytes
     rivals = math.prod(

@@ -13,6 +13,8 @@ from tilery.autoschedule.workload import AccessPattern, Workload
 
 _LEAST_REUSE_TO_TRANSPOSE = 8  # reads of each element, from which copying it into a panel pays
 _LEAST_REUSE_TO_CONVERT_A_CONSTANT = 256  # with less, its narrow panels are widened in registers
+_USUAL_ROWS = 4  # of each input, in a tile whose lanes run along the reduction
+_SUSTAINED_LOADS = 0.8  # of the load ports' rate, beside a product's arithmetic
 _MOST_TEMPORARIES = 6  # registers; a longer body uses the same ones again
 _LEAST_SPARE_REGISTERS = 4  # that a plain reduction leaves beside its accumulators
 
@@ -133,13 +135,26 @@ class _Estimate:
         core, memory = self.core, self.workload.target.memory
         busiest_unit = max(
             self.arithmetic / core.vector_pipes,
-            loads / core.load_ports,
+            loads / core.load_ports / (_SUSTAINED_LOADS if self.workload.is_matmul_like else 1),
             (self.arithmetic + loads + core.loop_instructions) / core.issue_width,
             core.accumulate_latency,
         )
         vector_loads = sum(self._vectors(each) for each in self.workload.inputs if self.lanes in each.loops)
         traffic = loads + memory.vector_load_traffic * vector_loads
-        return busiest_unit + traffic / memory.loads_per_stall_cycle
+        cycles = busiest_unit + traffic / memory.loads_per_stall_cycle
+        if self._rereads_long_rows():
+            return max(cycles, loads * self.workload.target.vector_bytes / memory.l2_bytes_per_cycle)
+        return cycles
+
+    def _rereads_long_rows(self) -> bool:
+        """Whether the first cache can't keep a few rows of an input from one tile to the next."""
+        workload = self.workload
+        if not workload.is_matmul_like or self.lanes not in workload.reduced:
+            return False
+        if min(map(workload.footprint, workload.inputs)) <= workload.target.l2_bytes / 2:
+            return False  # then the larger input's traffic counts for more, and these tiles overlap it best
+        item_bytes = max(each.item_bytes for each in workload.inputs)
+        return _USUAL_ROWS * item_bytes * workload.volume(workload.reduced) > workload.target.l1_bytes
 
     def _finish(self, stores: float) -> float:
         """What a reduction's tile costs beside its steps: its accumulators are set, combined and stored."""

@@ -16,6 +16,7 @@ from tilery.ir import DYNAMIC, INDEX, Index, Operation, Trait, as_static, is_mem
 from tilery.target.processor import Target
 from tilery.tools.report.kernels import CONTROL, LOOPS, is_heavy, merged_fills, plan_of, vector_types
 from tilery.transforms.structured.kernel import Plan
+from tilery.transforms.structured.kernel.tiles import panel_loop
 
 _LETTERS = "ijklmnpqrs"
 _MOST_NAMES, _MOST_LABELS = 6, 4
@@ -154,10 +155,8 @@ class Outliner:
 
 
 def _packing(op: linalg.StructuredOp, plan: Plan, position: int) -> str:
-    if plan.lanes in op.indexing_maps[position].used_dims():
-        layout = f"into panels {plan.registers[plan.lanes]} wide"
-    else:
-        layout = "a tile's rows at a time"
+    loop = panel_loop(op, plan, position)
+    layout = "a tile's rows at a time" if loop is None else f"into panels {plan.registers[loop]} wide"
     return f"converted, {layout}" if position in plan.converted else layout
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery.analysis.conversions import converted_value, needed_for
-from tilery.analysis.loop_roles import revisiting_loops
+from tilery.analysis.loop_roles import loops_in_memory_order, revisiting_loops
 from tilery.dialects import arith, linalg
 from tilery.ir import I8, I16, Operation, Value, is_pure
 from tilery.rewrite import Rewriter
@@ -47,11 +47,12 @@ class PlannedTiles(PlainTiles):
         for position in plan.packed:
             value = _packed_value(rewriter, op, plan, position)
             loops = [loop for loop in order if loop in op.indexing_maps[position].used_dims()]
-            if plan.lanes not in loops or (plan.dot > 1 and plan.lanes in reduced):
+            across = panel_loop(op, plan, position)
+            if across is None:
                 self.strips.append(new_strip(rewriter, op, position, value, plan.registers, outside))
                 continue
             is_grouped = plan.dot > 1 and reduced[-1] in loops
-            layout = Panels(loops, plan.lanes, plan.registers[plan.lanes], plan.dot if is_grouped else 1)
+            layout = Panels(loops, across, plan.registers[across], plan.dot if is_grouped else 1)
             copy = packed_constant(rewriter, op, position, layout) if value.op is None else None
             if copy is not None and position in streamed:
                 streamed[position] = (copy.buffer, copy.map)
@@ -99,6 +100,15 @@ class PlannedTiles(PlainTiles):
             output.write(value)
         else:
             self.epilogue.run(space, op, output, value)
+
+
+def panel_loop(op: linalg.StructuredOp, plan: Plan, position: int) -> int | None:
+    """The loop that the input's panels cut. None if its rows are copied as they are, a tile's at a time."""
+    map, reduced = op.indexing_maps[position], revisiting_loops(op, 0)
+    if plan.lanes in map.used_dims():
+        return None if plan.dot > 1 and plan.lanes in reduced else plan.lanes
+    *slower, fastest = loops_in_memory_order(map)
+    return fastest if fastest not in reduced and any(loop in reduced for loop in slower) else None
 
 
 def _packed_value(rewriter: Rewriter, op: linalg.StructuredOp, plan: Plan, position: int) -> Value:

@@ -19,6 +19,7 @@ from tilery.transforms.vector.vectorize.accesses import check_inputs
 from tilery.transforms.vector.vectorize.space import check_elements
 
 _TRANSPOSED_ROWS = 16  # as many as the widest vector has lanes, so that they transpose in registers
+_LINE_BITS, _NARROW_ROWS = 512, 8  # of a panel narrower than a cache line, so many rows are written at once
 _WIDEST_PANEL = 4096
 
 
@@ -104,6 +105,8 @@ def packed_now(
     copy = layout.copy(op, position, value, allocate_around(rewriter, op, outside, shape, value.type))
     fastest = loops_in_memory_order(indexing)[-1]
     steps = {fastest: _TRANSPOSED_ROWS} if indexing.results[-1].is_dim else {}
+    if fastest == layout.lanes != layout.loops[-1] and layout.width * value.type.bits < _LINE_BITS:
+        steps[layout.loops[-1]] = _NARROW_ROWS
     write_copy(here, op, copy, steps | layout.cuts, {})
     return copy
 
