@@ -1,5 +1,6 @@
 """Products in every layout and type, as the automatic scheduler plans them."""
 
+import math
 from dataclasses import replace
 from random import Random
 
@@ -90,10 +91,26 @@ def test_each_kind_of_plan_is_chosen_and_right(product, has_it):
     assert_right(product, target)
 
 
-def test_the_columns_of_a_transposed_left_factor_are_copied_side_by_side():
+def test_a_transposed_left_factor_is_packed_too():
     product, target = Product(100, 640, 300, left="km"), PROCESSORS["icelake-server"]
     assert planned(product, target)[1].packed == (0, 1)
     assert_right(product, target)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_large_product_shares_its_work_evenly_between_many_threads(seed):
+    random, threads = Random(seed), 32
+    sizes = random.choice(
+        [(1, 2000, 2000), (8, 2000, 1500), (60, 60, 90000), (250, 250, 16000), (700, 900, 800)]
+    )
+    m, n, k = (round(size * random.uniform(0.8, 1.3)) for size in sizes)
+    product = Product(m, n, k, left=random.choice(["mk", "km"]), right=random.choice(["kn", "nk"]))
+    op, plan = planned(product, PROCESSORS[random.choice(["znver3", "icelake-server"])], threads)
+    extents = op.static_loop_sizes
+    task = [min(size or extent, extent) for size, extent in zip(plan.threads, extents, strict=True)]
+    count = math.prod(-(-extent // size) for size, extent in zip(task, extents))
+    busiest = -(-count // threads) * math.prod(task)
+    assert busiest * threads <= 1.5 * m * n * k, (product, plan)
 
 
 def test_a_printed_schedule_replays_the_steps_for_narrow_factors():

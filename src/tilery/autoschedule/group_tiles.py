@@ -9,7 +9,7 @@ from tilery.analysis.loop_roles import batch_loops
 from tilery.autoschedule.planning import plan_kernel
 from tilery.autoschedule.registers import choose_tile
 from tilery.autoschedule.sizes import dividing_tile, even_tile
-from tilery.autoschedule.tasks import task_sizes
+from tilery.autoschedule.tasks import keeps_threads_busy, task_sizes
 from tilery.autoschedule.workload import Workload
 
 LoopMap = dict[int, int]  # for some parallel loops of a group's root, the loop of a member that runs along it
@@ -73,7 +73,13 @@ def _tile_of_rows(root: Workload, members: Mapping[Workload, LoopMap], threads: 
         for loop, own in loops.items():
             if member.cycles > cycles / _MINOR_SHARE and _streams_along(member, own):
                 steps[loop] = _REGISTER_TILES_PER_ROW * choose_tile(member).sizes[own]
-    footprint = max(member.footprint(operand) for member in members for operand in member.operands)
+            elif member.is_contraction and keeps_threads_busy(
+                root.sizes[loop] // member.vector_width, threads
+            ):
+                steps[loop] = max(steps[loop], member.vector_width)
+    # A matrix-vector product reads its matrix once, so that needn't stay in the cache.
+    kept = ((each, each.outputs if each.is_contraction else each.operands) for each in members)
+    footprint = max(member.footprint(operand) for member, operands in kept for operand in operands)
     longest = cycles * root.target.l1_bytes / 2 / footprint
     shared = sorted(members[root], key=root.outputs[0].order.index)
     tile = task_sizes(root, shared, steps, cycles, threads, longest)

@@ -73,7 +73,7 @@ def packed_blocks(
     memory = workload.target.memory
     fetching = memory.prepacked_rows if _is_prepacked(workload, packed[0], lanes) else memory.packing_rows
     sweeping = memory.sweeping_columns * (_COPYING_SWEEP if _copies_swept_rows(workload, lanes) else 1)
-    if is_transposed := any(_is_swept_across_rows(workload, each, lanes) for each in workload.inputs):
+    if is_transposed := any(is_swept_across_rows(workload, each, lanes) for each in workload.inputs):
         sweeping = memory.packing_rows
     holdup = _HOLDUP if threads > 1 else 0
 
@@ -129,7 +129,7 @@ def _blocks_of_the_reduction(
 
 def _deepest_block(workload: Workload, tile: RegisterTile, operand: AccessPattern) -> int:
     """In terms of the reduction."""
-    if any(_is_swept_across_rows(workload, each, tile.lanes) for each in workload.inputs):
+    if any(is_swept_across_rows(workload, each, tile.lanes) for each in workload.inputs):
         return _DEPTH_OF_TWO_PACKED_BLOCKS
     deepest = _DEEPEST_PANEL // _packed_bytes(workload, operand, tile.lanes)
     tiles = workload.volume(workload.parallel) / math.prod(tile.sizes[loop] for loop in workload.parallel)
@@ -143,7 +143,7 @@ def _deepest_block(workload: Workload, tile: RegisterTile, operand: AccessPatter
     return deepest
 
 
-def _is_swept_across_rows(workload: Workload, operand: AccessPattern, lanes: int) -> bool:
+def is_swept_across_rows(workload: Workload, operand: AccessPattern, lanes: int) -> bool:
     """As the left input is in `a.T @ b`."""
     is_broadcast = lanes not in operand.loops and not operand.loops.isdisjoint(workload.reduced)
     has_long_rows = operand.row_bytes > _LONGEST_CLOSE_ROW * workload.target.cache_line_bytes
@@ -153,7 +153,7 @@ def _is_swept_across_rows(workload: Workload, operand: AccessPattern, lanes: int
 def _copies_swept_rows(workload: Workload, lanes: int) -> bool:
     """Then it does so again for each block."""
     return any(
-        is_converted_first(workload, operand, lanes) or _is_swept_across_rows(workload, operand, lanes)
+        is_converted_first(workload, operand, lanes) or is_swept_across_rows(workload, operand, lanes)
         for operand in workload.inputs
         if lanes not in operand.loops
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from tilery.autoschedule.packing import is_swept_across_rows
 from tilery.autoschedule.tile_costs import is_converted_first
 from tilery.autoschedule.workload import AccessPattern, Workload
 from tilery.transforms.structured.kernel import Plan
@@ -129,9 +130,10 @@ def _evicts_itself(workload: Workload, plan: Plan, operand: AccessPattern) -> bo
 
 def _is_scattered(workload: Workload, plan: Plan, operand: AccessPattern) -> bool:
     """Whether each step would read another cache line of it, which the first cache couldn't keep."""
-    if operand.contiguous in workload.reduced:
+    if not is_swept_across_rows(workload, operand, plan.lanes):
         return False
     blocks: Sequence[int] = plan.cache or [0] * len(workload.sizes)
     depth = math.prod(blocks[loop] or workload.sizes[loop] for loop in workload.reduced)
     tiles = _task_extents(workload, plan)[plan.lanes] // plan.registers[plan.lanes]
-    return operand.row_bytes * depth > workload.target.l1_bytes and tiles >= _FEWEST_STRIP_TILES
+    is_reused = tiles >= _FEWEST_STRIP_TILES or (bool(plan.packed) and _is_in_blocks(workload, plan))
+    return operand.row_bytes * depth > workload.target.l1_bytes and is_reused
