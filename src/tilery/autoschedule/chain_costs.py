@@ -67,6 +67,7 @@ class ChainCosts:
         self.zeros = np.zeros(len(self.tiles))
         self.needed: dict[Value, Box] = {}  # from outside the chain so far
         self.work, self.kept, self.ideal = self.zeros, self.zeros, 0.0  # cycles, bytes, and cycles
+        self.more_weights = self.zeros  # bytes by which Winograd's transforms enlarge them
         box = [Interval(0.0, extents) for extents in self.tiles.T]
         self.written = sum(self._transfer(each, box) for each in root.op.results)
         self._add(root, box, is_root=True)
@@ -131,9 +132,14 @@ class ChainCosts:
         channels, weights = depth / TAPS**2, depth * vectors * self.target.vector_bytes
         transformed = tiles * POINTS**2 * (channels / width + vectors) * self.target.vector_bytes
         self.kept = self.kept + transformed
-        more_weights = weights * (POINTS**2 / TAPS**2 - 1) / self.target.memory.bytes_per_cycle
+        more_weights = weights * (POINTS**2 / TAPS**2 - 1)
+        self.more_weights = self.more_weights + more_weights
         products = (tiles + _WASTED_ROWS) * POINTS**2 * vectors * channels * step
-        return products + tiles * _TRANSFORM_CYCLES * (channels / width + vectors) + more_weights
+        return (
+            products
+            + tiles * _TRANSFORM_CYCLES * (channels / width + vectors)
+            + more_weights / self.target.memory.bytes_per_cycle
+        )
 
     def best(self) -> Estimate:
         """For the links so far. What they read from ops before them must also be written, by those."""
@@ -157,6 +163,7 @@ class ChainCosts:
         rounds = np.maximum(np.ceil(tasks / threads) * counts.prod(axis=1) / tasks, 1)
         if threads > 1:  # partial tiles needn't be shared out evenly
             rounds = np.maximum(rounds, np.ceil(np.floor(counts).prod(axis=1) / threads)) + _HOLDUP
+        task = np.maximum(task, self._streaming())
         cycles = task * rounds * np.where((counts % 1).any(axis=1), _UNEVEN_TILES, 1)
         best = int(cycles.argmin())
         tile = [0 if n == size else int(n) for n, size in zip(self.tiles[best], self.sizes)]
@@ -167,6 +174,19 @@ class ChainCosts:
         later = cut / threads + (target.least_parallel_cycles if computed else 0)
         return Estimate(
             tile, float(cycles[best]) - (self.ideal * _OWN_OVERHEAD + unavoidable) / threads + later
+        )
+
+    def _streaming(self) -> Figures:
+        """Cycles for a task's constants to arrive, if they are too large to stay in the cache."""
+        size = (
+            self.zeros
+            + self.more_weights
+            + sum(_bytes(*each) for each in self.needed.items() if each[0].constant)
+        )
+        return (
+            size / self.target.memory.weight_bytes_per_cycle
+            if size[0] > self.target.l2_bytes / 2
+            else self.zeros
         )
 
     def _transfer(self, value: Value, box: Box) -> Figures:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from tilery.transforms.graph.links import Link, link_of
 from tilery.transforms.graph.winograd import WINOGRAD
 from tilery.transforms.structured.kernel import PLAN
 
+_FEW_PLACES = 49  # fewer results of a window are a gradient of weights, whose inputs are both images
 _MOST_MEMBERS = 16  # more would make one huge function for LLVM
 
 
@@ -116,13 +118,18 @@ def _candidates(last: Link[Any], taken: Collection[Operation]) -> list[Link[Any]
 
 
 def _followed_sources(link: Link[Any]) -> list[Value]:
-    """Those of which a tile reads a box."""
+    """Those of which a tile reads a box. Not a convolution's weights, which many tiles read."""
     if not isinstance(link.op, linalg.StructuredOp):
         return list(link.sources)
+    windows = windows_of(link.op)
+    positions = {slide.position for slide in windows.slides} if windows else set()
+    if positions and math.prod(link.op.static_loop_sizes[loop] for loop in positions) in range(_FEW_PLACES):
+        positions = set()
     return [
         value
         for value, map in zip(link.sources, link.op.indexing_maps)
         if linalg.is_array(value)
+        and not (positions and positions.isdisjoint(map.used_dims()))
         and all(
             (steps := even_steps(expr)) is not None and min(steps.values(), default=1) > 0
             for expr in map.results

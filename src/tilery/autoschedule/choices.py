@@ -9,6 +9,7 @@ from tilery.analysis.lookups import lookups_of
 from tilery.autoschedule.planning import plan_kernel
 from tilery.autoschedule.splitting import split_factor
 from tilery.autoschedule.stencils import stencil_tile
+from tilery.autoschedule.weights import starts_of_weights, with_aligned_panels, with_streamed_weights
 from tilery.autoschedule.workload import Workload
 from tilery.transforms.structured.kernel import Plan
 
@@ -28,8 +29,9 @@ class Choices:
         return proposed
 
     def plan(self, workload: Workload, threads: int) -> Plan:
-        tile = stencil_tile(workload)
-        key = (workload.features, lookups_of(workload.op), tile, threads)
+        tile, starts = stencil_tile(workload), starts_of_weights(workload)
+        key = (workload.features, lookups_of(workload.op), tile, starts, threads)
         if key not in self._plans:
-            self._plans[key] = plan_kernel(workload, threads, tile)
+            plan = with_aligned_panels(workload, plan_kernel(workload, threads, tile), starts, threads)
+            self._plans[key] = with_streamed_weights(workload, plan)
         return self._plans[key]

@@ -34,7 +34,8 @@ def stencil_tile(workload: Workload, *, is_padded: bool = False) -> RegisterTile
         is_read = any(loop == operand.contiguous for operand in workload.inputs if len(operand.loops) > 1)
         return workload.is_static[loop] and sizes[loop] <= _MOST_PHASES and not is_read
 
-    is_interleaved = len(written) > 1 and is_phase(written[-1])
+    has_whole_rows = workload.outputs[0].row_length == sizes[written[-1]]
+    is_interleaved = len(written) > 1 and is_phase(written[-1]) and has_whole_rows
     lanes = written[-2] if is_interleaved else written[-1]
     if not (sliding or is_interleaved or is_padded) or sizes[lanes] * 2 < width:
         return None

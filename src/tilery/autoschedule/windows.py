@@ -27,7 +27,6 @@ _ASSUMED_SIDE = 28  # of an image whose sizes are dynamic
 _LEAST_GAIN = 1.25  # times as fast, for which Winograd's algorithm is worth its code and its larger weights
 _TRANSFORM_CYCLES = 40  # for a vector of channels of one tile, on the way in and again on the way out
 _WEIGHT_CYCLES = 120  # to transform the weights for a vector of channels, if they aren't constant
-_FETCHING_ROWS = 4  # the time to fetch weights, in rows of a product that it doesn't hide
 
 
 def schedule_windows(script: Script, target: Target, threads: int) -> None:
@@ -110,8 +109,11 @@ def _suits_winograd(op: linalg.StructuredOp, target: Target) -> bool:
     tiles = images * math.prod(ceil_div(size, RESULTS) for size in sides)
     pairs = sizes[inputs] * ceil_div(sizes[outputs], width)  # of a channel and a vector of them
     step = pairs / target.core.vector_pipes
-    direct = (images * math.prod(sides) + _FETCHING_ROWS) * TAPS**2 * step
-    faster = (tiles + _FETCHING_ROWS) * POINTS**2 * step
+    fetching = (
+        pairs * target.vector_bytes / target.memory.weight_bytes_per_cycle
+    )  # hidden by enough arithmetic
+    direct = max(images * math.prod(sides) * step, fetching) * TAPS**2
+    faster = max(tiles * step, fetching) * POINTS**2
     faster += tiles * _TRANSFORM_CYCLES * (ceil_div(sizes[inputs], width) + ceil_div(sizes[outputs], width))
     faster += 0 if weights.constant else pairs * _WEIGHT_CYCLES
     if DYNAMIC in (sizes[inputs], sizes[outputs]) or faster * _LEAST_GAIN > direct:

@@ -53,6 +53,7 @@ class Memory:
 
     bytes_per_cycle: float = 24  # that a structured op reads and writes; fitted
     l2_bytes_per_cycle: float = 24  # that a tile reads from long rows in the second cache; fitted
+    weight_bytes_per_cycle: float = 3  # of constants that come from main memory; measured on Ice Lake
     relayout_bits_per_cycle: float = 100  # of its source that a pack or unpack moves; fitted
     loads_per_stall_cycle: float = 8  # loads of a reduction that add a cycle of waiting; fitted
     vector_load_traffic: float = 1.3  # loads that a whole vector adds to that count; fitted

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from helpers.images import after, built
+from helpers.images import after, assert_same_answers, built, with_kernels
 
 import tilery
-from tilery.dialects import linalg, scf
+from tilery.analysis.aliasing.views import root_of
+from tilery.dialects import linalg, memref, scf
 from tilery.transforms.graph.winograd import WINOGRAD
 
 
@@ -77,3 +78,17 @@ def test_strict_mode_never_uses_it():
         module, tilery.passes.runner.parse_pass("tilery-use-winograd"), tilery.passes.context.Context()
     )
     assert not module.walk(scf.If)
+
+
+@pytest.mark.parametrize(("channels", "side", "stride"), [(192, 14, 1), (448, 9, 2)])
+def test_large_weights_are_packed_at_compile_time_and_prefetched(channels, side, stride):
+    def convolution(net):
+        return net.activate(net.convolve(net.argument(1, channels, side, side), 192, 3, stride))
+
+    module, arguments = built(convolution)
+    kernels = with_kernels(module)
+    prefetched = [root_of(op.memref).op for op in kernels.walk(memref.Prefetch)]
+    assert any(isinstance(op, memref.GetGlobal) and ".packed." in op.symbol for op in prefetched)
+    assert_same_answers(
+        tilery.compile(module, strict=True).main(*arguments), tilery.compile(kernels).main(*arguments)
+    )

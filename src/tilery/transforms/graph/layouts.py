@@ -28,6 +28,7 @@ T = TypeVar("T")
 Order = tuple[int, ...]  # the dimensions of a tensor, from the slowest in memory to the fastest
 
 _FEWEST_LANES = 8  # fewer channels, or shorter rows, wouldn't fill a vector
+_WIDE_VECTOR, _LONG_ROW = 16, 24  # lanes
 _FURTHEST_WINDOW = 32  # ops to look through for a window that reads a result
 
 
@@ -86,6 +87,13 @@ def _has_rows_last(op: linalg.StructuredOp, windows: Windows) -> bool:
     """Whether the windows slide along what is last in the image's memory."""
     image = op.inputs[windows.image]
     return windows.slides[-1].dimension == image.type.rank - 1 and _last_in_memory(image)
+
+
+def _suits_rows(op: linalg.StructuredOp, windows: Windows, lanes: Sequence[int]) -> bool:
+    """Whether its rows would fill wide vectors better than its channels."""
+    along = windows.slides[-1]
+    is_narrow = DYNAMIC not in lanes and math.prod(lanes) < _WIDE_VECTOR
+    return is_narrow and along.stride == 1 and op.static_loop_sizes[along.position] >= _LONG_ROW
 
 
 def _has_channels_last(op: linalg.StructuredOp, windows: Windows) -> bool:
@@ -181,6 +189,8 @@ class _Layouts:
         """For a convolution, each of whose output channels has weights of its own for the same windows."""
         if not _fills_vectors(lanes):
             return f"it has fewer than {_FEWEST_LANES} output channels, or fewer in each group"
+        if _suits_rows(op, windows, lanes) and _has_rows_last(op, windows) and not self._feeds_a_window(op):
+            return "its input has the channels first, and its rows fill vectors better"
         is_plain_product = windows.area == 1 and all(slide.stride == 1 for slide in windows.slides)
         if is_plain_product and _has_rows_last(op, windows) and not self._feeds_a_window(op):
             return "it is a matrix product as it is"
