@@ -167,6 +167,14 @@ def measure(chunks: Sequence[Chunk], steps: int, seed: int) -> list[Figure]:
     return [valid, unchanged]
 
 
+def _compiles(module: Module) -> bool:
+    try:
+        tilery.compile(module, auto=False)
+    except Error:
+        return False
+    return True
+
+
 def _passed(chunk: Chunk, steps: int, seed: int) -> Verdict | tuple[str, str, Verdicts]:
     try:
         module = chunk.read()
@@ -189,7 +197,13 @@ def _passed(chunk: Chunk, steps: int, seed: int) -> Verdict | tuple[str, str, Ve
         found = reference.difference_in(last)
         if found or not is_compiled:
             return found
-        return reference.difference(observe(program()[reference.name], reference.args), last)
+        try:
+            function = program()[reference.name]
+        except Error:
+            if _compiles(module):
+                raise
+            return None
+        return reference.difference(observe(function, reference.args), last)
 
     # Passes may change or erase private functions.
     verdicts = judge(chunk, steps, seed, difference, (Unsupported,), only_public=True)

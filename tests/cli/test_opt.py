@@ -194,7 +194,7 @@ def test_conversions_get_one_remark_and_change_nothing(opt):
     ("flag", "message"),
     [
         ("--linalg-bufferize", "'one-shot-bufferize' does its work"),
-        ("--arith-emulate-wide-int", "there is no flag"),
+        ("--linalg-detensorize", "there is no flag"),
         ("--convert-func-to-llvm=index-bitwidth=32", "indices have 64 bits"),
         ("--convert-func-to-llvm=use-bare-ptr-memref-call-conv", "always passed with its sizes"),
         ("--affine-loop-tile=tile-size=0", "from 1 up"),

@@ -7,6 +7,8 @@ import pytest
 from helpers.passes import after
 from helpers.running import run
 
+import tilery
+
 EDGES = [0, 1e-38, 1e-20, 1e-4, 0.49999997, 0.5, 1, 1.0000001, 1.5, 2.5, 20, 89, 8388609, 1e30, 3e38, np.inf]
 FLOATS = np.array([*EDGES, *(-np.float32(x) for x in EDGES), np.nan], np.float32)
 BYTES = np.array([-128, -127, -9, -2, -1, 0, 1, 2, 3, 7, 64, 127], np.int8)
@@ -86,3 +88,37 @@ def test_ranges_hold_although_integers_wrap(seed, passes):
     original, changed = after(text, ""), after(text, passes)
     for x in rng.sample(list(BYTES), 5):
         assert run(changed, x) == run(original, x)
+
+
+WIDE = np.array([0, 1, -1, 2**31, 2**32 - 1, 2**32, -(2**32), 2**63 - 1, -(2**63), 0x123456789ABCDEF])
+COUNTS = np.array([0, 1, 5, 30, 31, 32, 33, 40, 62, 63])
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        *"addi subi muli andi ori xori shli shrsi shrui maxsi maxui minsi minui".split(),
+        *(f"cmpi {predicate}," for predicate in "eq ne slt sle sgt sge ult ule ugt uge".split()),
+    ],
+)
+def test_wide_integers_in_halves(op):
+    wide, index = "vector<100xi64>", "vector<100xindex>"
+    result = f"arith.index_castui %r : {'vector<100xi1>' if 'cmpi' in op else wide} to {index}"
+    text = f"""func.func @f(%i: {index}, %j: {index}) -> {index} {{
+      %a = arith.index_cast %i : {index} to {wide}
+      %b = arith.index_castui %j : {index} to {wide}
+      %r = arith.{op} %a, %b : {wide}
+      %k = {result}
+      return %k : {index}
+    }}"""
+    arguments = [grid.ravel() for grid in np.meshgrid(WIDE, COUNTS if op.startswith("sh") else WIDE)]
+    module = after(text, "arith-emulate-wide-int")
+    assert "i64" not in str(module)
+    np.testing.assert_array_equal(run(module, *arguments), run(text, *arguments))
+
+
+@pytest.mark.parametrize(("op", "type"), [("divsi", "i64"), ("addi", "i128"), ("addi", "tensor<2xi64>")])
+def test_what_cannot_be_split_is_an_error(op, type):
+    text = f"func.func @f(%a: {type}) -> {type} {{\n%r = arith.{op} %a, %a : {type}\nreturn %r : {type}\n}}"
+    with pytest.raises(tilery.Error, match=r"can't be emulated|no pair of i32"):
+        after(text, "arith-emulate-wide-int")

@@ -6,7 +6,7 @@ from typing import Literal
 
 from tilery.ir import F32, F64, Error, FloatType, Operation, Trait, Type
 from tilery.ir.float_formats import FLOAT_FORMATS
-from tilery.passes import register_pass
+from tilery.passes import Size, register_pass
 from tilery.passes.attempts import once, try_each
 
 
@@ -93,6 +93,26 @@ def extend_math(root: Operation, *, extra_types: tuple[str, ...] = (), target_ty
         if op.dialect == "math" and op.has(Trait.ELEMENTWISE) and op.name != "math.fma"
     ]
     compute_in(wide, ops, is_narrow)
+
+
+@register_pass("arith-emulate-wide-int")
+def emulate_wide_arithmetic(root: Operation, *, widest_int_supported: Size = 32) -> None:
+    """Turns integers of twice the supported width into vectors of their two halves, in signatures too."""
+    _emulate_wide_integers(root, widest_int_supported, in_memrefs=False)
+
+
+@register_pass("memref-emulate-wide-int")
+def emulate_wide_memrefs(root: Operation, *, widest_int_supported: Size = 32) -> None:
+    """Turns integers of twice the supported width into vectors of their two halves, in memrefs too."""
+    _emulate_wide_integers(root, widest_int_supported, in_memrefs=True)
+
+
+def _emulate_wide_integers(root: Operation, bits: int, *, in_memrefs: bool) -> None:
+    from tilery.lowering.expansions.wide_integers import emulate_wide_integers
+
+    if bits.bit_count() != 1 or not 2 <= bits <= 2**20:
+        raise Error(f"widest-int-supported must be a power of two from 2 to 2^20, not {bits}")
+    emulate_wide_integers(root, bits, in_memrefs=in_memrefs)
 
 
 @register_pass("expand-strided-metadata")

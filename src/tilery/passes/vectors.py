@@ -38,6 +38,15 @@ def lower_vector_mask(root: Operation) -> None:
     apply_patterns(root, [MASKS_AS_OPERANDS])
 
 
+@register_pass("lower-vector-to-from-elements-to-shuffle-tree")
+def elements_to_shuffles(root: Operation) -> None:
+    """Turns a vector.from_elements of the lanes of vector.to_elements ops into a tree of shuffles."""
+    from tilery.rewrite import apply_patterns
+    from tilery.transforms.vector.lowering.rearrangements import ELEMENTS_TO_SHUFFLES
+
+    apply_patterns(root, [ELEMENTS_TO_SHUFFLES])
+
+
 @register_pass("lower-vector-multi-reduction")
 def lower_vector_multi_reduction(
     root: Operation, *, lowering_strategy: Literal["inner-parallel", "inner-reduction"] = "inner-parallel"

@@ -93,3 +93,50 @@ func.func @f(%a: memref<3x5xf32>, %x: f32, %sums: vector<3xf32>, %mask: vector<3
   %w = vector.mask %mask { vector.transfer_read %a[%c1, %c1], %x : memref<3x5xf32>, vector<3xf32> } : vector<3xi1> -> vector<3xf32>
   return %r, %w : vector<3xf32>, vector<3xf32>
 }
+
+// -----
+// lower-vector-to-from-elements-to-shuffle-tree => 0 _elements; 3 vector.shuffle
+func.func @f(%a: vector<2xf32>, %b: vector<3xf32>, %c: vector<2xf32>) -> (vector<5xf32>, vector<3xf32>) {
+  %x:2 = vector.to_elements %a : vector<2xf32>
+  %y:3 = vector.to_elements %b : vector<3xf32>
+  %z:2 = vector.to_elements %c : vector<2xf32>
+  %r = vector.from_elements %y#2, %x#1, %z#0, %y#0, %x#1 : vector<5xf32>
+  %s = vector.from_elements %z#1, %z#0, %z#1 : vector<3xf32>
+  return %r, %s : vector<5xf32>, vector<3xf32>
+}
+
+// -----
+// memref-emulate-wide-int => 0 i64; 1 memref.alloca() : memref<vector<2xi32>>
+func.func @f(%x: i32) -> (i32, index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %slot = memref.alloca() : memref<i64>
+  %wide = arith.extsi %x : i32 to i64
+  %r = scf.for %i = %c0 to %c3 step %c1 iter_args(%s = %wide) -> i64 {
+    %t = func.call @scramble(%s) : (i64) -> i64
+    scf.yield %t : i64
+  }
+  memref.store %r, %slot[] : memref<i64>
+  %y = memref.load %slot[] : memref<i64>
+  %low = arith.trunci %y : i64 to i32
+  %all = arith.index_cast %y : i64 to index
+  return %low, %all : i32, index
+}
+func.func private @scramble(%x: i64) -> i64 {
+  %k = arith.constant -7046029254386353131 : i64
+  %y = arith.muli %x, %k : i64
+  return %y : i64
+}
+
+// -----
+// arith-emulate-wide-int{widest-int-supported=16} => 0 i32
+func.func @f(%x: vector<2x3xi8>) -> vector<2x3xi16> {
+  %k = arith.constant dense<[[1, -2, 70000], [-70000, 9, 12]]> : vector<2x3xi32>
+  %nine = arith.constant dense<9> : vector<2x3xi32>
+  %wide = arith.extui %x : vector<2x3xi8> to vector<2x3xi32>
+  %product = arith.muli %wide, %k : vector<2x3xi32>
+  %shifted = arith.shrsi %product, %nine : vector<2x3xi32>
+  %r = arith.trunci %shifted : vector<2x3xi32> to vector<2x3xi16>
+  return %r : vector<2x3xi16>
+}

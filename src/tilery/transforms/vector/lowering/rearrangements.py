@@ -19,6 +19,8 @@ from tilery.transforms.vector.lowering.pieces import (
     unit_dims,
 )
 
+_Part = tuple[Value, dict[int, int]]
+
 BROADCASTS = Patterns()
 SHAPE_CASTS = Patterns()
 BIT_CASTS = Patterns()
@@ -26,6 +28,7 @@ INTERLEAVES = Patterns()
 INTERLEAVES_TO_SHUFFLES = Patterns()
 FROM_ELEMENTS = Patterns()
 TO_ELEMENTS = Patterns()
+ELEMENTS_TO_SHUFFLES = Patterns()
 
 
 @BROADCASTS.on(vector.Broadcast)
@@ -205,3 +208,26 @@ def take_rows_apart(op: vector.ToElements, rewriter: Rewriter) -> None:
             rewriter.insert(vector.ToElements(part(rewriter, op.source, at))) for at in positions(leading)
         ]
         rewriter.replace(op, [lane for row in rows for lane in row.results])
+
+
+@ELEMENTS_TO_SHUFFLES.on(vector.FromElements)
+def shuffle_the_sources(op: vector.FromElements, rewriter: Rewriter) -> None:
+    """Merges the sources in pairs. Each part is a vector, and where in it some lanes of the result lie."""
+    lanes_of: dict[Value, dict[int, int]] = {}
+    for lane, element in enumerate(op.elements):
+        origin = element.defined_by(vector.ToElements)
+        if origin is None or origin.source.type.rank != 1 or op.result.type.rank != 1:
+            return
+        lanes_of.setdefault(origin.source, {})[lane] = element.index
+
+    def merged(first: _Part, second: _Part) -> _Part:
+        picks = {lane: first[0].type.shape[0] + index for lane, index in second[1].items()} | first[1]
+        lanes = sorted(picks)
+        shuffled = rewriter.value(vector.Shuffle(first[0], second[0], [picks[lane] for lane in lanes]))
+        return shuffled, {lane: index for index, lane in enumerate(lanes)}
+
+    parts = list(lanes_of.items()) * (2 if len(lanes_of) == 1 else 1)
+    while len(parts) > 1:
+        unpaired = parts[len(parts) // 2 * 2 :]
+        parts = [*map(merged, parts[::2], parts[1::2]), *unpaired]
+    rewriter.replace(op, parts[0][0])
