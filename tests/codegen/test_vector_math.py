@@ -136,11 +136,11 @@ def test_doubles_are_within_four_ulp(name):
 
 
 @needs_fma
-@pytest.mark.parametrize("element", DTYPES)
-def test_exp_gives_the_same_bits_at_any_width(element):
-    """With AVX-512, whole registers use an instruction that scales."""
-    x = np.concatenate([*samples("exp", element, 5000), [np.inf, -np.inf, np.nan, 0, -1e30, 1e30]])
-    results = [apply("exp", element, x, lanes=lanes) for lanes in (1, 8, 16)]
+@pytest.mark.parametrize(("name", "element"), [("exp", "float"), ("exp", "double"), ("erf", "float")])
+def test_the_same_bits_at_any_width(name, element):
+    """With AVX-512, these use instructions on whole registers."""
+    x = np.concatenate([*samples(name, element, 5000), [np.inf, -np.inf, np.nan, 0, -1e30, 1e30]])
+    results = [apply(name, element, x, lanes=lanes) for lanes in (1, 8, 16)]
     np.testing.assert_array_equal(results[0], results[1])
     np.testing.assert_array_equal(results[0], results[2])
 

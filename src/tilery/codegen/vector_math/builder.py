@@ -28,6 +28,12 @@ class Format:
 
 
 FORMATS = {"float": Format("i32", 32, 23, 127, "f"), "double": Format("i64", 64, 52, 1023, "d")}
+_TABLE_LANES = 16
+TABLE_SIZE = 2 * _TABLE_LANES  # AVX-512 picks from two registers in one instruction
+
+
+def _float_text(number: float) -> str:
+    return "0x" + struct.pack(">d", number).hex()
 
 
 class Body:
@@ -78,7 +84,7 @@ class Value:
         if isinstance(operand, Value):
             return operand
         is_float = self.element in FORMATS
-        text = "0x" + struct.pack(">d", self.format.round(operand)).hex() if is_float else str(operand)
+        text = _float_text(self.format.round(operand)) if is_float else str(operand)
         name = text if self.body.lanes == 1 else f"splat ({self.element} {text})"
         return Value(self.body, name, self.element)
 
@@ -162,6 +168,31 @@ def scale_where(condition: Value, x: Value, exponent: Value) -> Value:
     return body.emit(
         x.element, f"call {callee}({x}, {exponent}, {x.like(0.0)}, {bits} {mask}, i32 {usual_rounding})"
     )
+
+
+def has_tables(x: Value) -> bool:
+    return x.body.is_avx512 and x.element == "float" and x.body.lanes <= _TABLE_LANES
+
+
+def look_up(table: Sequence[float], index: Value) -> Value:
+    """The floats that the low bits pick. Fewer lanes use the same instruction, to get the same results."""
+    body, floats, integers = index.body, f"<{_TABLE_LANES} x float>", f"<{_TABLE_LANES} x i32>"
+    entries = [f"float {_float_text(FORMATS['float'].round(entry))}" for entry in table]
+    low, high = (f"{floats} <{', '.join(entries[at : at + _TABLE_LANES])}>" for at in (0, _TABLE_LANES))
+    callee = f"{floats} @llvm.x86.avx512.vpermi2var.ps.512"
+    body.declarations[f"declare {callee}({floats}, {integers}, {floats})"] = None
+
+    def lanes(count: int) -> str:
+        return f"<{count} x i32> <{', '.join(f'i32 {lane % body.lanes}' for lane in range(count))}>"
+
+    if body.lanes == 1:
+        wide = body.emit("i32", f"insertelement {integers} zeroinitializer, {index}, i32 0").name
+    else:
+        wide = body.emit("i32", f"shufflevector {index}, {index}, {lanes(_TABLE_LANES)}").name
+    found = f"{floats} {body.emit('float', f'call {callee}({low}, {integers} {wide}, {high})').name}"
+    if body.lanes == 1:
+        return body.emit("float", f"extractelement {found}, i32 0")
+    return body.emit("float", f"shufflevector {found}, {found}, {lanes(body.lanes)}")
 
 
 def select(condition: Value, chosen: Value | float, otherwise: Value) -> Value:

@@ -12,6 +12,7 @@ from tilery.codegen.vector_math.builder import (
     at_most,
     fma,
     has_scale,
+    has_tables,
     intrinsic,
     polynomial,
     rarely,
@@ -19,6 +20,7 @@ from tilery.codegen.vector_math.builder import (
     select,
 )
 from tilery.codegen.vector_math.coefficients import COEFFICIENTS
+from tilery.codegen.vector_math.tables import erf_of_magnitude
 
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068")
 PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494")
@@ -70,6 +72,8 @@ def tanh(x: Value) -> Value:
 
 def erf(x: Value) -> Value:
     """erf(a) = 1 - 2^(a q(a)): one smooth q serves the whole range."""
+    if has_tables(x):
+        return _with_sign(erf_of_magnitude(abs(x)), x)
     a = at_most(abs(x), ERF_LIMIT[x.element])
     scale, growth = _power_of_two(a, polynomial(a, COEFFICIENTS["erf", x.element]))
     return _with_sign(fma(-scale, growth, 1 - scale), x)
