@@ -68,7 +68,7 @@ def lower_sources(sources: Sequence[Source | Module], options: Options) -> Gener
     if generated is None:
         with collector_paused():
             generated, is_repeatable = _lower_copies(sources, options)
-            gc.collect(0)  # the IR is one young cycle, which holds every weight that was folded or packed
+            gc.collect(1)  # the IR is one young cycle, which holds every weight that was folded or packed
         if key and is_repeatable:
             program_cache.store(key, generated, texts)
     return generated

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
 
 from tilery.dialects.builtin import Module
@@ -48,6 +49,7 @@ PIPELINE = (
 )
 
 _APPLY_SCHEDULE, _AUTO_SCHEDULE = "tilery-apply-schedule", "tilery-auto-schedule"
+_MOST_UNCOLLECTED = 50_000  # objects
 _PROGRESS = {
     "tilery-request-memory-checks": "checking",
     "tilery-apply-schedule": "scheduling",
@@ -80,6 +82,10 @@ def run_passes(module: Operation, names: Sequence[str], context: Context) -> Non
         if name in _PROGRESS:
             stage(_PROGRESS[name])
         run_pass(module, parse_pass(name), context)
+        if (
+            gc.get_count()[0] > _MOST_UNCOLLECTED
+        ):  # the collector is paused; the next pass can reuse the memory
+            gc.collect(0)
         position += 1
         if name == _APPLY_SCHEDULE:  # its steps may have run later stages
             position = max(position, _first_undone(module, names))

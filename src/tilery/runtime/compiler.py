@@ -106,9 +106,14 @@ def assembly(llvm: str, target: Target) -> str:
 
 
 @functools.cache
-def initialize_llvm() -> None:
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
+def initialize_llvm(*, for_other_machines: bool = False) -> None:
+    """The other architectures take 10 MB."""
+    if for_other_machines:
+        binding.initialize_all_targets()
+        binding.initialize_all_asmprinters()
+    else:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
 
 
 def _compile(llvm: str, target: Target, optimize: bool, emit: Callable[[Any, Any], Output]) -> Output:
@@ -123,7 +128,7 @@ def _compile(llvm: str, target: Target, optimize: bool, emit: Callable[[Any, Any
 
 @functools.cache
 def _machine(target: Target, optimize: bool) -> Any:
-    initialize_llvm()
+    initialize_llvm(for_other_machines=target.triple != binding.get_process_triple())
     try:
         architecture = binding.Target.from_triple(target.triple)
     except RuntimeError as error:
