@@ -273,6 +273,11 @@ def swallowing(x):
         return x
 
 
+def trapping(x):
+    with np.errstate(divide="raise"):
+        return 1 / x
+
+
 def unsure(x):
     y = x.T * 2
     flat = y.reshape(-1)
@@ -284,6 +289,7 @@ def unsure(x):
     ("function", "line", "message"),
     [
         (branching, 1, "can't branch on this.*use np.where"),
+        (trapping, 2, "no FloatingPointError"),
         (swallowing, 2, "needs a number"),
         (lambda x: np.fft.fft(x), 0, "has no numpy.fft.fft; call it outside"),
         (lambda x: np.spacing(x), 0, "has no ufunc spacing"),

@@ -9,9 +9,11 @@ from helpers.jitting import assert_agrees, random_array
 from numpy.lib.stride_tricks import sliding_window_view
 
 import tilery
+from tilery.frontends.numpy import programs as versions
 from tilery.frontends.numpy.operators import formulas
 
 ROUNDS = int(os.environ.get("TILERY_TEST_ROUNDS", 1))
+SIZES = [0, 1, 2, 3, 17]
 DTYPES = "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split()
 
 # a and b are matrices of one shape, v is a vector as long as a row, c has three axes, and i holds columns.
@@ -51,18 +53,18 @@ np.isclose(a, b), np.isclose(a, a, equal_nan=True), np.sinc(a.astype("f8")), np.
 a.astype(bool), a.astype("f2"), abs(a.clip(0, 9) > 1).astype("u1"), a.copy(), a.flatten()
 a.T, c.transpose(1, 2, 0), c.swapaxes(0, -1), np.moveaxis(c, 0, -1), c.mT, np.transpose(c, (0, 2, 1))
 a.reshape(-1), c.reshape(len(c), 1, -1), a.T.ravel(), a.reshape(a.shape[::-1], order="F"), a.ravel("F")
-! a.reshape(7, 11)
+! a.reshape(13, -1)
 a[None].squeeze(0), np.expand_dims(a, (0, -1)), np.atleast_2d(v), np.broadcast_to(v, (2, *a.shape))
 np.broadcast_arrays(a, v), np.meshgrid(v, v[1:]), np.meshgrid(v, a[:, 0], indexing="ij", sparse=True)
 np.flip(c), np.fliplr(a), np.flipud(a), np.rot90(a), np.rot90(c, 3, (1, 2)), np.array_split(a, 2, 1)
 np.diag(v), np.diag(v, -1), np.diag(a, 1), c.diagonal(-1, 0, 2), np.tril(a), np.triu(c, 1)
 sliding_window_view(a, (2, 2)).max((2, 3)), sliding_window_view(c, 2, axis=1)
 a[1:, ::-1], a[::2, None, -2::-2], c[..., 1:-1], a[-1], a[0, 0], a[0, 0, ...], a[9:], v[::-3], a[np.int8(0)]
-! a[9]
+! a[99]
 ! a[0, 0, 0]
 a[:, i], a[0, i], c[:, :, i], c[[0], :, i], c[0, :, i], v[i[:, None]], a[[0, -1], [[0], [0]]], v[i[0]]
 a[:, np.arange(len(v)) % 2 == 0], a[np.ones(a.shape, bool)], a[None, :, i], v[[]]
-! v[i + 9]
+! v[i + 99]
 ! v[v / 2]
 np.take(a, i), a.take(i, 1), np.take(v, i * 3, mode="wrap"), np.take(v, i * 3, mode="clip")
 np.take_along_axis(a, np.argsort(b, 1, kind="stable"), 1), np.bincount(abs(i), minlength=18)
@@ -90,9 +92,13 @@ np.outer(v, a), np.tensordot(c, a, (2, 1)), np.tensordot(a, b), np.vecdot(a, v),
 np.einsum("ij,kj,j->ik", a, b, v), np.einsum("...i->...", c), np.einsum("ij->ji", a), np.einsum("i,i", v, v)
 np.cross(c[0, :, :1].T, np.arange(3)), np.cov(a), np.cov(a, b, rowvar=False, bias=True)
 [f(v, [1, 2, 3, 4], mode) for f in (np.convolve, np.correlate) for mode in ("full", "same", "valid")]
+np.linspace(a.min(), 9, 4), np.linspace(0, v, 3, False), np.delete(a, [0, -1], 1), np.delete(a, 1)
+np.unravel_index(c.argmax(), c.shape), np.digitize(a, [0, 1, 1.5]), np.digitize(a, [2, 0], True), np.isin(a, v)
+np.histogram(a, 4, (-1, 2)), np.histogram(a, [0, 1, 3], weights=np.ones_like(a, "f4"))
+np.r_[0, v, 1:3], np.c_[np.ones(len(a)), a], [np.linalg.matrix_power(c[:, :2, :2], n) for n in (0, 3)]
 np.zeros_like(a), np.ones_like(a, "f4"), np.full_like(a, 3, shape=(2,)), np.full_like(a, v > 0)
 np.shape(a), np.ndim(a), np.size(a), len(a), a.nbytes, isinstance(a, np.ndarray), np.isscalar(a.sum())
-np.array([v, v * 2]), np.asarray(a, "f8"), np.array([a.sum(), 1]), np.eye(9)[abs(i)], np.zeros(2) + 1
+np.array([v, v * 2]), np.asarray(a, "f8"), np.array([a.sum(), 1]), np.eye(18)[abs(i)], np.zeros(2) + 1
 """
 
 STATEMENTS = """
@@ -113,7 +119,7 @@ np.put_along_axis(a, b.argmax(1, keepdims=True), 1, 1)
 r = np.sum(a, 0, out=np.zeros_like(v, "f8")), np.clip(a, a.min(), a.max(), out=a)
 r = np.zeros((len(a), 2)); r[:, 0] = a[:, 0]; q = np.ones(len(v)); q += v; r = r, q
 ! a[0] = np.ones((2, len(v)))
-! np.broadcast_to(v, a.shape)[0] = 1
+! np.broadcast_to(v, a.shape)[...] = 1
 """
 
 
@@ -123,27 +129,35 @@ def function_of(statements):
     return namespace["f"]
 
 
-def random_arguments(rng, is_plain):
-    rows, columns = rng.integers(2, 5, 2) if is_plain else rng.choice([0, 1, 2, 3, 17], 2)
-    first = rng.choice(["f4", "f8", "i4"] if is_plain else DTYPES)
+def random_arguments(rng, rows, columns, first=None):
+    """With a dtype they are plain: all have it, and hold ordinary values."""
+    is_plain, first = first is not None, first or rng.choice(DTYPES)
     dtypes = [first if is_plain or rng.random() < 0.5 else rng.choice(DTYPES) for _ in range(4)]
     shapes = [(rows, columns), (rows, columns), (2, 3, columns), (columns,)]
     special = not is_plain and rng.random() < 0.5
     a, *rest = (random_array(rng, *each, special and each[1][0] == "f") for each in zip(shapes, dtypes))
-    return np.asfortranarray(a) if rng.random() < 0.3 else a, *rest, rng.integers(-columns, columns or 1, 3)
+    return (
+        np.asfortranarray(a) if rng.random() < 0.3 and not is_plain else a,
+        *rest,
+        rng.integers(-columns, columns or 1, 3),
+    )
 
 
-@pytest.mark.parametrize("text", [*EXPRESSIONS.strip().splitlines(), *STATEMENTS.strip().splitlines()])
-def test_functions(programs, text):
+@pytest.mark.parametrize(
+    "text", [*EXPRESSIONS.strip().splitlines(), *STATEMENTS.strip().splitlines()], ids=str
+)
+def test_functions(programs, monkeypatch, text):
+    monkeypatch.setattr(versions, "_STATIC_SHAPES", 1)  # so that the second sizes are symbolic
     rng = np.random.default_rng(zlib.crc32(text.encode()))
     code = text.removeprefix("! ")
     function = function_of(f"r = {code}" if text in EXPRESSIONS.splitlines() else code)
-    for is_plain in [True, False] * ROUNDS:
-        arguments = random_arguments(rng, is_plain)
-        is_accepted = assert_agrees(
-            function, *arguments, note=str([(x.dtype.name, x.shape) for x in arguments])
-        )
-        assert not is_plain or is_accepted == (code == text)
+    for _ in range(ROUNDS):
+        jitted, plain = tilery.jit(function), rng.choice(["f4", "f8", "i4"])
+        for *sizes, dtype in [(6, 7, plain), (*rng.integers(7, 12, 2), plain), (*rng.choice(SIZES, 2), None)]:
+            arguments = random_arguments(rng, *sizes, dtype)
+            note = str([(x.dtype.name, x.shape) for x in arguments])
+            is_accepted = assert_agrees(function, *arguments, note=note, jitted=jitted)
+            assert dtype is None or is_accepted == (code == text)
 
 
 @pytest.mark.parametrize("name", formulas.NUMPY)

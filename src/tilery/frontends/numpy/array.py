@@ -208,7 +208,7 @@ class Traced(NDArrayOperatorsMixin):
     def __array__(self, *_: object, **__: object) -> NoReturn:
         refuse(
             f"an ordinary array is needed here, but {_NO_VALUES}; make the other array with np.zeros_like or "
-            "pass it as an argument, and call other libraries outside tilery.jit",
+            "pass it as an argument, convert with .astype, and call other libraries outside tilery.jit",
             NeedsTracedArrays,
         )
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tilery.frontends.jitted import Jitted
-from tilery.frontends.numpy.array import FUNCTIONS, Traced, call_row, holds_traced, traced
+from tilery.frontends.numpy.array import FUNCTIONS, Traced, call_row, holds_traced, promoted, traced
 from tilery.frontends.numpy.environment import can_be_copied, contents
 from tilery.frontends.numpy.tape import active
 
@@ -53,6 +53,22 @@ class _NumPyFunction:
         return hash(self._function)
 
 
+class _Joiner:
+    """`np.r_` or `np.c_`."""
+
+    def __init__(self, joiner: Any) -> None:
+        self._joiner = joiner
+
+    def __getitem__(self, key: Any) -> Any:
+        parts = key if isinstance(key, tuple) else (key,)
+        if not holds_traced(parts):
+            return _as_table(self._joiner[key])
+        arrays = promoted(*(np.r_[each] if isinstance(each, slice) else each for each in parts))
+        if self._joiner is np.r_:
+            return np.concatenate([np.atleast_1d(each) for each in arrays])
+        return np.concatenate([x.reshape(-1, 1) if x.ndim < 2 else x for x in arrays], -1)
+
+
 class _NumPy:
     def __getattr__(self, name: str) -> Any:
         return Copies({}, replaces_numpy=True).of(getattr(np, name))
@@ -75,6 +91,8 @@ class Copies:
             return self._arrays[id(value)]
         if self._replaces_numpy and value is np:
             return _NumPy()
+        if self._replaces_numpy and (value is np.r_ or value is np.c_):
+            return _Joiner(value)
         if self._replaces_numpy and type(value) is np.ndarray:
             return value.view(Table)
         if isinstance(value, type | np.ufunc) or not callable(value):

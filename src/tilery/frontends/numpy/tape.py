@@ -56,6 +56,7 @@ active: ContextVar[Tape | None] = ContextVar("the tape of the function that is b
 class Tape:
     def __init__(self, *, may_lock: bool) -> None:
         self._may_lock = may_lock
+        self.error_state = np.geterr()
         self.steps: list[Step] = []
         self.places: list[Place] = []
         self.firsts: list[int] = []  # the number of each step's first result

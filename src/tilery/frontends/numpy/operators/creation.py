@@ -17,6 +17,7 @@ from tilery.frontends.numpy.array import (
     emit,
     implements,
     is_traced,
+    promoted,
     refuse,
     stand_in,
     stretched,
@@ -174,3 +175,16 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = 
     shapes = np.meshgrid(*map(stand_in, arrays), copy=False, sparse=True, indexing=indexing)
     grids = [reshape(x, each.shape) for x, each in zip(arrays, shapes)]
     return tuple(x.copy() if copy else x for x in (grids if sparse else np.broadcast_arrays(*grids)))
+
+
+@implements(np.linspace)
+def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None) -> Any:
+    low, high = promoted(start, stop, 1.0)[:2]
+    (count,) = np.linspace(0, 1, num).shape
+    steps = cast(positions([count, *[1] * max(low.ndim, high.ndim)]), low.dtype)
+    points = low + steps * ((high - low) / max(count - bool(endpoint), 1))
+    if endpoint and count > 1:
+        points[-1] = high
+    if dtype is None:
+        return points
+    return cast(np.floor(points) if np.dtype(dtype).kind in "iu" else points, dtype)

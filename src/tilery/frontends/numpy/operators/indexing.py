@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -320,3 +321,25 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     terms = traced(1, np.intp) if weights is None else traced(weights, np.float64)
     totals = stretched(traced(0, terms.dtype), [length])
     return emit(_scattered, [totals, terms, cast(bins, np.intp)], (0,), operator.add)
+
+
+@implements(np.delete)
+def delete(arr: Traced, obj: Any, axis: int | None = None) -> Any:
+    if holds_traced(obj):
+        refuse("the length of numpy.delete's result depends on the positions; give them as Python's integers")
+    length = arr.size if axis is None else arr.shape[normalize_axis_index(axis, arr.ndim)]
+    return take(arr, np.delete(np.arange(length), obj), axis)
+
+
+@implements(np.unravel_index)
+def unravel_index(indices: Traced, shape: Any) -> tuple[Any, ...]:
+    sizes = np.broadcast_to(0, shape).shape
+    np.unravel_index(stand_in(indices, ()), [2])
+    rest, parts = cast(indices, np.intp), []
+    current_tape().require(
+        ((rest >= 0) & (rest < math.prod(sizes))).value, BadValue, "an index is out of bounds"
+    )
+    for size in reversed(sizes):
+        rest, part = divmod(rest, size)
+        parts.append(part)
+    return tuple(reversed(parts))

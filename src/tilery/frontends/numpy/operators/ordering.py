@@ -11,6 +11,7 @@ from tilery.frontends import tensors as t
 from tilery.frontends.numpy.array import (
     Traced,
     cast,
+    current_tape,
     emit,
     emit_all,
     holds_traced,
@@ -140,3 +141,31 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     inside = np.where(points == start, low, inside)
     inside = np.where(points > knots[-1], heights[-1] if right is None else right, inside)
     return np.where(points < knots[0], heights[0] if left is None else left, inside)[()]
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    edges, side = traced(bins), "left" if right else "right"
+    is_rising, is_falling = np.all(edges[:-1] <= edges[1:]), np.all(edges[:-1] >= edges[1:])
+    message = "bins must be monotonically increasing or decreasing"
+    current_tape().require(traced(is_rising | is_falling).value, BadValue, message)
+    count = searchsorted(np.where(is_rising, edges, edges[::-1]), x, side)
+    return np.where(is_rising, count, len(edges) - count)[()]
+
+
+@implements(np.isin)
+def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+    is_found = (traced(element)[..., None] == traced(test_elements).ravel()).any(-1)
+    return np.copy(is_found != invert)
+
+
+@implements(np.histogram)
+def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> tuple[Any, Any]:
+    if holds_traced([bins, range]) or isinstance(bins, str) or (range is None and not np.ndim(bins)):
+        refuse("tilery.jit's numpy.histogram needs the edges of the bins, or their number and range")
+    x = traced(a).ravel()
+    empty, edges = np.histogram(np.zeros(0, x.dtype), bins, range)
+    count = len(empty)
+    places = np.where(x == edges[-1], count, searchsorted(edges, x, "right"))
+    totals = np.bincount(places, None if weights is None else traced(weights).ravel(), count + 2)[1:-1]
+    return totals.astype(empty.dtype if weights is None else traced(weights).dtype), edges

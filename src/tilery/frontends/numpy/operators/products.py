@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -177,3 +178,15 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
         return covariance / covariance
     deviations = np.sqrt(np.diagonal(covariance))
     return np.clip(covariance / deviations[:, None] / deviations, -1, 1)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Traced, n: int) -> Any:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        np.linalg.matrix_power(stand_in(a), n)  # which refuses it
+    if operator.index(n) < 0:
+        lacking("inverse of a matrix")
+    if n < 2:
+        return a if n else np.zeros_like(a) + np.eye(a.shape[-1], dtype=a.dtype)
+    half = matrix_power(a, n // 2)
+    return half @ half @ a if n % 2 else half @ half

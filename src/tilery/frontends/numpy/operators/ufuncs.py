@@ -77,6 +77,8 @@ def call(
     **others: Any,
 ) -> Any:
     formula = formula_of(ufunc)
+    if "raise" in (state := np.geterr()).values() and state != current_tape().error_state:
+        refuse("compiled code raises no FloatingPointError; test the result with np.isfinite instead")
     if others:
         refuse(f"tilery.jit's ufuncs take no {min(others)}")
     given = [x if type(x) in (int, float) or isinstance(x, np.generic) else traced(x) for x in inputs]

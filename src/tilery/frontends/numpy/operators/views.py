@@ -135,6 +135,11 @@ def broadcast_arrays(*args: Any) -> tuple[Traced, ...]:
     return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in arrays)
 
 
+@implements(getattr(np, "unstack", None))  # since NumPy 2.1
+def unstack(x: Traced, *, axis: int = 0) -> tuple[Traced, ...]:
+    return tuple(np.moveaxis(x, axis, 0))
+
+
 @implements(np.fliplr)
 def fliplr(m: Traced) -> Any:
     return np.flip(m, 1)
