@@ -19,7 +19,7 @@ _EXTREMES: dict[type[Operation], str] = {
     arith.MinSI: "slt",
     arith.MinUI: "ult",
 }
-_BINARY = (AddI, SubI, MulI, AndI, OrI, XOrI, ShLI, ShRSI, ShRUI, *_EXTREMES)
+_BINARY: tuple[type[Operation], ...] = (AddI, SubI, MulI, AndI, OrI, XOrI, ShLI, ShRSI, ShRUI, *_EXTREMES)
 _CASTS = (arith.ExtSI, arith.ExtUI, arith.TruncI, arith.IndexCast, arith.IndexCastUI)
 _EXPANDED: tuple[type[Operation], ...] = (*_BINARY, *_CASTS, arith.Constant, arith.CmpI, arith.Select)
 _ACCESSES = (memref.Alloc, memref.Alloca, memref.Dealloc, memref.Load, memref.Store)
