@@ -67,11 +67,12 @@ def _tile_of_matmul(root: Workload, matmul: Workload, loops: LoopMap, threads: i
 
 def _tile_of_rows(root: Workload, members: Mapping[Workload, LoopMap], threads: int) -> list[int]:
     """So few rows that the largest operand's part half fills the L1 cache."""
-    cycles = sum(member.cycles for member in members)
+    costs = {member: _cycles_at_the_roots_sizes(member, loops, root) for member, loops in members.items()}
+    cycles = sum(costs.values())
     steps = [1] * len(root.sizes)
     for member, loops in members.items():
         for loop, own in loops.items():
-            if member.cycles > cycles / _MINOR_SHARE and _streams_along(member, own):
+            if costs[member] > cycles / _MINOR_SHARE and _streams_along(member, own):
                 steps[loop] = _REGISTER_TILES_PER_ROW * choose_tile(member).sizes[own]
             elif member.is_contraction and keeps_threads_busy(
                 root.sizes[loop] // member.vector_width, threads
@@ -87,6 +88,12 @@ def _tile_of_rows(root: Workload, members: Mapping[Workload, LoopMap], threads: 
         dividing_tile(size, root.sizes[loop], steps[loop]) if root.is_static[loop] else size
         for loop, size in enumerate(tile)
     ]
+
+
+def _cycles_at_the_roots_sizes(member: Workload, loops: LoopMap, root: Workload) -> float:
+    """Each op guesses its dynamic sizes by itself, and the less it does for a row, the more rows."""
+    guessed = ((loop, own) for loop, own in loops.items() if not member.is_static[own])
+    return member.cycles * math.prod(root.sizes[loop] / member.sizes[own] for loop, own in guessed)
 
 
 def _streams_along(member: Workload, loop: int) -> bool:

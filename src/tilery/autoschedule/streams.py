@@ -12,6 +12,7 @@ from tilery.transforms.structured.kernel import Plan
 
 _LEAST_PREFETCHED_REUSE = 5
 _MOST_PREFETCHED_REUSE = 256  # with more reads of each element, waiting for the first hardly counts
+_SHORT_DYNAMIC_LOOP = 64  # a prefetch costs a long loop little, and its lack costs a short one much
 _WEIGHTS_DISTANCE = 4  # times that of an activation, which was written just before
 _LEAST_DEPTH_TO_GUESS = 64  # terms; a shorter tile prefetches only an output that no second cache can hold
 _FEWEST_RIVAL_ROWS = 8  # first caches have 8 or 12 lines in a set
@@ -22,7 +23,10 @@ def prefetched_inputs(workload: Workload, plan: Plan) -> list[int]:
     """The input that costs a task the most traffic from beyond the second cache, or all that stream past."""
     if not workload.is_contraction:
         return []
-    extents = _task_extents(workload, plan)
+    extents = [
+        extent if is_static else min(extent, _SHORT_DYNAMIC_LOOP)
+        for extent, is_static in zip(_task_extents(workload, plan), workload.is_static)
+    ]
     streamed = [
         operand
         for operand in workload.inputs

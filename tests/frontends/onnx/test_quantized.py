@@ -7,6 +7,7 @@ import pytest
 from helpers.onnx_models import assert_matches, floats, model_of, onnx, rng
 
 import tilery
+from tilery.dialects import arith, linalg
 
 quantization = import_module("onnxruntime.quantization")
 
@@ -50,6 +51,10 @@ def test_each_form_is_within_a_step_of_onnx_runtime(form, operator, tmp_path):
         quantization.quantize_static(source, path, Images(), quantization.QuantFormat[form], **options)
     model = onnx.load(path)
     assert operator in {node.op_type for node in model.graph.node}
+    sums = [
+        op for op in tilery.parse(model).walk(linalg.Generic) if op.reduction_dims and len(op.inputs) == 2
+    ]
+    assert sum(bool(op.walk(arith.MulI)) for op in sums) == 3, "each product multiplies bytes"
     assert_matches(model, [floats(1, 4, 8, 8)], build=tilery.compile, atol=0.03)
 
 
