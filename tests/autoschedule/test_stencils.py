@@ -7,7 +7,7 @@ import pytest
 from helpers.images import after, assert_same_answers, built, with_kernels
 
 import tilery
-from tilery.dialects import linalg, memref
+from tilery.dialects import linalg, memref, vector
 from tilery.driver import compiler
 from tilery.driver.options import Options
 from tilery.frontends import tensors as t
@@ -48,6 +48,14 @@ def test_a_pooling_of_an_argument_makes_no_copy(target):
     kernels = with_kernels(module, target)
     assert len(kernels.walk(memref.Alloc)) == 1 and not kernels.walk(memref.Copy)
     assert not kernels.walk(linalg.StructuredOp)
+
+
+@pytest.mark.parametrize("size", [7, 9])
+def test_the_taps_of_a_large_window_along_rows_are_not_gathered(size):
+    module, arguments = built(lambda net: net.convolve(net.argument(1, 2, 11, 56), 2, size, groups=2))
+    kernels = with_kernels(module)
+    assert not kernels.walk(vector.Gather)
+    assert_same_answers(tilery.interpret(module).main(*arguments), tilery.compile(kernels).main(*arguments))
 
 
 def test_a_stencil_in_a_loop_reads_the_former_state():

@@ -60,6 +60,7 @@ class ChainCosts:
         self.target, self.threads, self.lanes = target, threads, lanes
         result = root.op.results[0]
         self.shape, self.sizes = result.type.shape, _assumed_sizes(result.type.shape)
+        self.vector_dims = {len(self.shape) - 1, *_transposed_dims(root)}
         choices = [self._choices(d) for d in range(len(self.shape))]
         while math.prod(map(len, choices)) > _MOST_CANDIDATES:
             del max(choices, key=len)[2::2]
@@ -74,8 +75,8 @@ class ChainCosts:
 
     def _choices(self, d: int) -> list[int]:
         """The whole comes first."""
-        size, is_last = self.sizes[d], d == len(self.sizes) - 1
-        if is_last:
+        size = self.sizes[d]
+        if d in self.vector_dims:
             steps = [self.lanes * n for n in _PANELS if size % (self.lanes * n) == 0] or [self.lanes * 4]
         else:
             steps = [1, RESULTS]
@@ -208,6 +209,13 @@ class ChainCosts:
             return self._whole(size)
         first = expr.evaluate([each.start for each in loops])
         return Interval(first, self.zeros + expr.evaluate([each.end - 1 for each in loops]) + 1)
+
+
+def _transposed_dims(root: Link[Any]) -> list[int]:
+    """The dimensions of the root's result that are last in what it reads, as channels may be."""
+    lasts = (each[-1] for each in root.subscripts() if len(each) == len(root.written))
+    loops = {expr.value for expr in lasts if expr is not None and expr.is_dim}
+    return [d for d, loop in enumerate(root.written) if loop in loops]
 
 
 def _assumed_sizes(shape: Sequence[int]) -> list[int]:

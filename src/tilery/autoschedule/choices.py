@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from functools import cached_property
 
 from tilery.analysis.lookups import lookups_of
+from tilery.analysis.windows import windows_of
 from tilery.autoschedule.planning import plan_kernel
 from tilery.autoschedule.splitting import split_factor
 from tilery.autoschedule.stencils import stencil_tile
@@ -30,7 +31,9 @@ class Choices:
 
     def plan(self, workload: Workload, threads: int) -> Plan:
         tile, starts = stencil_tile(workload), starts_of_weights(workload)
-        key = (workload.features, lookups_of(workload.op), tile, starts, threads)
+        windows = windows_of(workload.op)
+        slides = tuple(windows.slides) if windows else ()
+        key = (workload.features, lookups_of(workload.op), slides, tile, starts, threads)
         if key not in self._plans:
             plan = with_aligned_panels(workload, plan_kernel(workload, threads, tile), starts, threads)
             self._plans[key] = with_streamed_weights(workload, plan)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tilery.analysis.lookups import Lookup, lookups_of
+from tilery.analysis.windows import Slide, windows_of
 from tilery.autoschedule.sizes import ceil_div
 from tilery.autoschedule.tile_costs import estimate_cycles
 from tilery.autoschedule.workload import Workload
@@ -30,12 +31,24 @@ def choose_tile(workload: Workload) -> RegisterTile:
 
 
 def ranked_tiles(workload: Workload) -> list[RegisterTile]:
-    lookups = lookups_of(workload.op)
+    lookups, windows = lookups_of(workload.op), windows_of(workload.op)
+    slides = windows.slides if windows else ()
     tiles = (
         RegisterTile(*each, estimate_cycles(workload, *each) + _gathering_cycles(workload, lookups, *each))
         for each in _candidates(workload)
+        if not _overlaps_itself(each[1], slides)
     )
     return sorted(tiles, key=lambda tile: tile.cycles)
+
+
+def _overlaps_itself(sizes: tuple[int, ...], slides: Sequence[Slide]) -> bool:
+    """Whether a tile has several taps of several windows that overlap. It would have to gather them."""
+    return any(
+        min(sizes[each.position], sizes[each.tap]) > 1
+        and not (each.dilation == 1 and sizes[each.tap] <= each.stride)
+        and not (each.stride == 1 and sizes[each.position] <= each.dilation)
+        for each in slides
+    )
 
 
 def _gathering_cycles(
@@ -48,7 +61,7 @@ def _gathering_cycles(
         rows, columns = lookup.rows & spanned, lookup.columns & spanned
         if not rows and columns <= {lanes} & {lookup.run}:
             continue
-        if columns == {lanes} and lanes not in rows:
+        if columns == {lanes} and lanes not in rows and all(workload.is_static[loop] for loop in rows):
             sharing = math.prod(sizes[loop] for loop in rows)
             additions += (1 + costs.permutation / sharing) / min(sizes[lanes], workload.vector_width)
         else:

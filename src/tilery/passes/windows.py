@@ -46,7 +46,7 @@ def use_winograd(root: Operation, context: Context) -> None:
 
 
 @register_pass("tilery-unroll-windows")
-def unroll_windows(root: Operation, *, most_taps: int = 25) -> None:
+def unroll_windows(root: Operation, *, most_taps: int = 49) -> None:
     """Makes elementwise each pooling, depthwise convolution or stencil with at most `most-taps` taps."""
     from tilery.transforms.graph import preparation
     from tilery.transforms.structured import unrolled_windows
