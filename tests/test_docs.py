@@ -49,11 +49,13 @@ def missing_paths(page):
     code += " " + " ".join(re.findall(r"`[^`\n]+`", outside_blocks(page)))
     paths = re.findall(r"(?<=[` ])(?:[\w.]+/)+(?:\w+\.\w+)?(?=[`\s])|(?<=`)\w+\.py(?=`)", code)
     modules = [module.replace(".", "/") for module in re.findall(r"python -m ([\w.]+)", code)]
+    folders = re.findall(r"(?m)^\| Module of `([\w/]+)`", page.read_text(encoding="utf-8"))
+    starts = [*PATHS_START_AT, *(ROOT / "src/tilery" / folder for folder in folders)]
     return [
         path
         for path in [*paths, *modules]
         if not path.startswith(UNTRACKED_FOLDERS)
-        and not any((start / name).exists() for start in PATHS_START_AT for name in (path, f"{path}.py"))
+        and not any((start / name).exists() for start in starts for name in (path, f"{path}.py"))
     ]
 
 

@@ -246,7 +246,7 @@ def test_system_functions_resolve_and_missing_ones_are_errors():
 
 def test_halves_round_to_nearest_even():
     # A 16-bit float travels in the low bits of the register that a double does.
-    address = support.imports_for(b"__truncsfhf2")["__truncsfhf2"]
+    address = support.imports_for([b"__truncsfhf2"])["__truncsfhf2"]
     narrow = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_float)(address)
     patterns = np.random.default_rng(0).integers(0, 2**32, 3000, np.uint32)
     x = np.concatenate([patterns, patterns & 0xFFFF8000, patterns & 0xFFFFF000]).view(np.float32)
@@ -257,7 +257,7 @@ def test_halves_round_to_nearest_even():
 
 
 def test_halves_widen_exactly():
-    address = support.imports_for(b"__extendhfdf2")["__extendhfdf2"]
+    address = support.imports_for([b"__extendhfdf2"])["__extendhfdf2"]
     widen = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(address)
     bits = np.append(np.arange(0, 2**16, 13), [0x7C00, 0xFC00]).astype(np.uint64)
     got = [widen(value) for value in bits.view(np.float64).tolist()]

@@ -217,7 +217,7 @@ def test_inputs_that_a_schedule_refuses_at_run_time_are_set_aside(sabotage):
 
 @pytest.mark.parametrize("culprit", ["the automatic schedule", "code generation"])
 def test_compiled_code_is_compared(culprit, monkeypatch):
-    def miscompile(module, schedule, auto=True):
+    def miscompile(module, schedule, auto=True, **_):
         return tilery.interpret(
             payload(combiner="maximumf") if auto or culprit == "code generation" else module
         )

@@ -149,6 +149,8 @@ class Op(Operation):
     def verify(self) -> None:
         """Checks what the fields can't say, and raises `self.error(...)`. Nested ops' fields are sound."""
 
+    repeats_result_name: ClassVar[bool] = True  # with a suffix; otherwise later results are numbered
+
     def result_name(self, result: Value) -> str | None:
         """The name to print for a result, in place of a number."""
         return None

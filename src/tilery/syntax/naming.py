@@ -40,6 +40,8 @@ class Naming:
         groups: list[tuple[str, list[Value]]] = []
         for result in results:
             hint = op.result_name(result) if self._use_hints and isinstance(op, Op) else None
+            if hint in self._taken and isinstance(op, Op) and not op.repeats_result_name:
+                hint = None
             if hint or not groups:
                 groups.append((self._unique(hint) if hint else self._numbered(), []))
             groups[-1][1].append(result)

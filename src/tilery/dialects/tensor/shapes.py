@@ -82,6 +82,8 @@ class ExpandShape(shaped.ExpandLike, name="tensor.expand_shape"):
     src = Operand(TENSOR)
     result = Result(TENSOR)
 
+    repeats_result_name = False  # the published checks of split reduction match no name with an underscore
+
     def result_name(self, result: Value) -> str:
         return "expanded"
 
