@@ -21,6 +21,7 @@ from tilery.autoschedule.planning import remark_on_plan
 from tilery.autoschedule.relayouts import schedule_relayout
 from tilery.autoschedule.script import Script
 from tilery.autoschedule.selections import pays_to_separate
+from tilery.autoschedule.siblings import stack_short_products
 from tilery.autoschedule.streaming import with_streams
 from tilery.autoschedule.versions import versions_for
 from tilery.autoschedule.windows import schedule_windows
@@ -58,6 +59,7 @@ def schedule_automatically(
     if not scheduler.strict:
         scheduler.separate_selections()
     ready_narrow_factors(script, target)
+    stack_short_products(script, target, threads)
     scheduler.make_versions()
     scheduler.split_reductions()
     scheduler.schedule_relayouts()

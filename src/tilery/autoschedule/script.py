@@ -11,6 +11,7 @@ from tilery.passes.context import Context
 from tilery.passes.runner import parse_pass, run_pass
 from tilery.passes.saved_ops import CHECK_OPS, listed_ops
 from tilery.rewrite import Rewriter
+from tilery.transforms.graph.siblings import stack_siblings
 from tilery.transforms.split_reduction import split_reduction
 from tilery.transforms.structured.elementwise import fuse_elementwise
 from tilery.transforms.structured.offsets import offset_factor
@@ -120,6 +121,12 @@ class Script:
         self._step(
             f"tilery.tile_rescaled_using_forall {self._handle(maximum)} {{tile_sizes = {list(sizes)}}}"
         )
+
+    def stack_siblings(self, ops: Sequence[linalg.StructuredOp]) -> None:
+        stack_siblings(self.rewriter, ops)
+        handles, merged = ", ".join(self._handle(op) for op in ops), self._new_name()
+        self.lines.append(f"{merged} = transform.merge_handles {handles} : {_OP}")
+        self._step(f"tilery.stack_siblings {merged}")
 
     def offset_factor(self, op: linalg.StructuredOp, position: int) -> None:
         offset_factor(self.rewriter, op, position)

@@ -38,6 +38,9 @@ def prefetched_inputs(workload: Workload, plan: Plan) -> list[int]:
     def reuse(operand: AccessPattern) -> int:
         return math.prod(extents[loop] for loop in workload.parallel if loop not in operand.loops)
 
+    weights = [each for each in streamed if all(workload.is_static[loop] for loop in each.loops)]
+    if weights and not all(workload.is_static):  # only a few rows may come to read them
+        return [weights[0].position]
     streamed = [operand for operand in streamed if reuse(operand) <= _MOST_PREFETCHED_REUSE]
     if not plan.packed and _is_in_blocks(workload, plan):
         return [operand.position for operand in streamed]

@@ -40,6 +40,10 @@ class OffsetFactor(Replacing, name="transform.tilery.offset_factor"):
     input = Attr(NON_NEGATIVE)
 
 
+class StackSiblings(Replacing, name="transform.tilery.stack_siblings"):
+    """Replaces structured ops that differ only in their constants by one op, with a loop over them."""
+
+
 class ReplaceWithCall(Replacing, name="transform.tilery.replace_with_call"):
     """Replaces a structured op by a call of a microkernel, which gets its operands as memrefs."""
 

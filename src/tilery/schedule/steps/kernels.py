@@ -5,8 +5,9 @@ from __future__ import annotations
 from tilery.analysis.aliasing.overlaps import check_no_overlap
 from tilery.dialects import linalg, scf, transform
 from tilery.ir import Operation
-from tilery.schedule.state import State
+from tilery.schedule.state import State, applies
 from tilery.schedule.wiring import Outcome, applies_to_each
+from tilery.transforms.graph.siblings import stack_siblings
 from tilery.transforms.structured.elementwise import fuse_elementwise
 from tilery.transforms.structured.kernel import Plan, build_kernel, check_plan
 from tilery.transforms.structured.layout.panels import check_packing, pack_into_panels
@@ -45,6 +46,16 @@ def _fuse_input(step: transform.FuseInput, target: linalg.StructuredOp, state: S
 @applies_to_each(transform.OffsetFactor, linalg.StructuredOp)
 def _offset_factor(step: transform.OffsetFactor, target: linalg.StructuredOp, state: State) -> Operation:
     return offset_factor(state.rewriter, target, step.input)
+
+
+@applies(transform.StackSiblings)
+def _stack_siblings(step: transform.StackSiblings, state: State) -> None:
+    ops = []
+    for op in state.ops(step.target):
+        if not isinstance(op, linalg.StructuredOp):
+            raise op.refusal("only structured ops can be stacked")
+        ops.append(op)
+    state.set(step.result, [stack_siblings(state.rewriter, ops)] if ops else [])
 
 
 @applies_to_each(transform.ReplaceWithCall, linalg.StructuredOp)

@@ -48,14 +48,11 @@ class Prefetch:
         self.distance = affine.product(rewriter, [width, *runs_in_use, *(extents[d] for d in self.reduced)])
         sweeps = affine.product(rewriter, (trips[loop] for loop in self.sweeping))
         self.stride = affine.ceildiv(rewriter, width, affine.maximum(rewriter, [*dims(1), 1], sweeps))
-        most = (
-            self.stride
-            if isinstance(self.stride, int)
-            else math.prod(plan.registers[d] for d in parallel if d in used)
-        )
         self.line = max(_LINE_BYTES * 8 // memory.type.bits, 1)  # in elements
         terms = math.prod(plan.registers[loop] for loop in self.reduced)
-        self.lines = min(-(-most * terms // self.line), _MOST_LINES)
+        # Where only run time knows how many tiles share the work, they are taken to be many.
+        elements = self.stride * terms if isinstance(self.stride, int) else 1
+        self.lines = min(-(-elements // self.line), _MOST_LINES)
 
     def build(self, rewriter: Rewriter, positions: Positions) -> None:
         """For the step at those positions."""
