@@ -18,6 +18,7 @@ _FEWEST_ROWS = 32  # of a tile that packs another operand for itself
 _RESULTS_IN_L2 = 4  # so many of a batch entry's largest result should fit, to leave room for the rest
 _MOST_SHRINKING = 0.75  # what is left of a product's tile, at least, when it is made to divide its loop
 _MINOR_SHARE = 20  # a member with less than one part in so many of the work doesn't shape the tile
+_PAGES_OF_A_STREAMED_TILE = 1.5  # then the next tile arrives while this one is worked on
 _REGISTER_TILES_PER_ROW = 16  # so that a member's innermost loop runs long enough to pay for its start
 
 
@@ -66,7 +67,7 @@ def _tile_of_matmul(root: Workload, matmul: Workload, loops: LoopMap, threads: i
 
 
 def _tile_of_rows(root: Workload, members: Mapping[Workload, LoopMap], threads: int) -> list[int]:
-    """So few rows that the largest operand's part half fills the L1 cache."""
+    """So few rows that the largest operand's part half fills the L1 cache, or is nearly all prefetched."""
     costs = {member: _cycles_at_the_roots_sizes(member, loops, root) for member, loops in members.items()}
     cycles = sum(costs.values())
     steps = [1] * len(root.sizes)
@@ -81,7 +82,11 @@ def _tile_of_rows(root: Workload, members: Mapping[Workload, LoopMap], threads: 
     # A matrix-vector product reads its matrix once, so that needn't stay in the cache.
     kept = ((each, each.outputs if each.is_contraction else each.operands) for each in members)
     footprint = max(member.footprint(operand) for member, operands in kept for operand in operands)
-    longest = cycles * root.target.l1_bytes / 2 / footprint
+    target = root.target
+    has_known_rows = all(each.is_static[loop] for each in members for loop in each.reduced)
+    is_streamed = has_known_rows and footprint > threads * target.l2_bytes
+    part = _PAGES_OF_A_STREAMED_TILE * target.prefetcher.page_bytes if is_streamed else target.l1_bytes / 2
+    longest = cycles * part / footprint
     shared = sorted(members[root], key=root.outputs[0].order.index)
     tile = task_sizes(root, shared, steps, cycles, threads, longest)
     return [
