@@ -204,6 +204,12 @@ def test_random_bits_are_exactly_jaxs(programs, is_partitionable):
     assert (tilery.jit(jax.jit(jax.random.split))(key) == jax.random.split(key)).all()
 
 
+def test_the_inverse_of_erf_is_accurate_in_its_tails(programs):
+    x = np.concatenate([np.linspace(-1, 1, 201), 1 - 0.7 ** np.arange(46), 0.1 ** np.arange(30)]).astype("f4")
+    with jax.enable_x64():
+        np.testing.assert_allclose(tilery.jit(jax.jit(lax.erf_inv))(x), lax.erf_inv(x.astype("f8")), 4e-7)
+
+
 def transformer_loss(parameters, tokens):
     def normalized(x):
         return (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1e-5)

@@ -25,7 +25,7 @@ def scan(
 ) -> list[Tensor]:
     constants, starts = operands[:num_consts], operands[num_consts : num_consts + num_carry]
     inputs = operands[num_consts + num_carry :]
-    outputs = [t.full([length, *each.shape], 0, dtype_of(each.dtype)) for each in jaxpr.out_avals[num_carry:]]
+    outputs = [t.blank([length, *each.shape], dtype_of(each.dtype)) for each in jaxpr.out_avals[num_carry:]]
 
     def step(counter: Tensor, *carried: Tensor) -> list[Tensor]:
         i = t.as_size(length - 1 - counter if reverse else counter, may_be_negative=False)

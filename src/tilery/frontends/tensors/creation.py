@@ -24,6 +24,13 @@ def full(shape: Sequence[Size], value: Operand, dtype: DType) -> Tensor:
     return broadcast_to(as_tensor(value, dtype), shape)
 
 
+def blank(shape: Sequence[Size], dtype: DType) -> Tensor:
+    """Each element must be replaced before it is read."""
+    result: Tensor
+    (result,) = opaque("empty", [], [(shape, dtype)], lambda emitter: [emitter.empty(shape, result)])
+    return result
+
+
 def arange(count: Size) -> Tensor:
     """Of int64."""
     return Tensor(Iota(), (count,), I64)

@@ -12,7 +12,7 @@ import numpy as np
 
 from tilery.frontends.tensors.control import loop_while
 from tilery.frontends.tensors.creation import full
-from tilery.frontends.tensors.dtypes import F64, I32, I64, is_float
+from tilery.frontends.tensors.dtypes import F32, F64, I32, I64, is_float
 from tilery.frontends.tensors.elementwise import (
     absolute,
     bitcast,
@@ -48,6 +48,11 @@ from tilery.ir import Error
 
 _BERNOULLI = {n: Fraction(b) for n, b in enumerate("1/6 -1/30 1/42 -1/30 5/66 -691/2730 7/6".split(), 1)}
 _ASYMPTOTIC = 10  # from here on, series in those numbers (B2, B4 and so on) are as exact as f64
+# Least-squares fits of the relative error at Chebyshev points, from the constant term on.
+_ERFINV_MIDDLE = """1.37721522e+00 2.49768159e-01 -1.96819115e-03 -1.69245716e-03 2.15989594e-04
+    7.86826080e-06 -4.88942472e-06 2.16156955e-07 6.89975372e-08"""
+_ERFINV_TAIL = """2.83297679e+00 1.00167480e+00 9.44577776e-03 -7.63509649e-03 5.68213130e-03
+    -3.60357624e-03 1.49977578e-03 -5.50303897e-05 -3.23066843e-04 1.21259407e-04 2.22248626e-08"""
 
 
 def _in_f64(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
@@ -118,8 +123,18 @@ def polygamma(order: int, x: Tensor) -> Tensor:
     return (where(_is_pole(wide), math.inf, total) * float(sign * math.factorial(order))).cast(x.dtype)
 
 
-@_in_f64
 def erfinv(x: Tensor) -> Tensor:
+    """Below f64 it is x times a polynomial in log(1 - x * x), as M. Giles proposed."""
+    if x.dtype == F64:
+        return _refined_erfinv(x)
+    wide = x.cast(F32)
+    w = -log((1 - wide) * (1 + wide))
+    middle = _polynomial(w - 2, map(float, _ERFINV_MIDDLE.split()))
+    tail = _polynomial(sqrt(w) - 3, map(float, _ERFINV_TAIL.split()))
+    return (wide * where(w < 4, middle, where(isinf(w), math.inf, tail))).cast(x.dtype)
+
+
+def _refined_erfinv(x: Tensor) -> Tensor:
     """Halley's method, from Winitzki's estimate, which has three digits."""
     size, shape = absolute(x), 0.147
     logarithm = log1p(-size) + log1p(size)
