@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -10,11 +11,14 @@ from helpers.kernels import automatic_schedule, compile_like
 from helpers.products import DOT_PRODUCT_PROCESSORS, Product, with_small_caches
 
 import tilery
+from tilery.autoschedule.registers import ranked_tiles
+from tilery.autoschedule.variants import another_plan
+from tilery.autoschedule.workload import Workload
 from tilery.dialects import linalg
 from tilery.driver.pipeline import PIPELINE, run_passes
 from tilery.passes.context import Context
 from tilery.target.catalog import PROCESSORS
-from tilery.transforms.structured.kernel import Plan
+from tilery.transforms.structured.kernel import PLAN, Plan
 
 
 def assert_right(product, target, threads=2):
@@ -24,11 +28,16 @@ def assert_right(product, target, threads=2):
 
 def planned(product, target, threads=2):
     """The op that multiplies, and its plan."""
+    _, op = planned_module(product, target, threads)
+    return op, Plan.of(op)
+
+
+def planned_module(product, target, threads=2):
     module = tilery.parse(product.text())
     passes = PIPELINE[: PIPELINE.index("tilery-auto-schedule") + 1]
     run_passes(module, passes, Context(target=target, threads=threads))
     op = next(op for op in module.walk(linalg.StructuredOp) if op.reduction_dims and len(op.inputs) > 1)
-    return op, Plan.of(op)
+    return module, op
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -111,6 +120,19 @@ def test_a_large_product_shares_its_work_evenly_between_many_threads(seed):
     count = math.prod(-(-extent // size) for size, extent in zip(task, extents))
     busiest = -(-count // threads) * math.prod(task)
     assert busiest * threads <= 1.5 * m * n * k, (product, plan)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_plans_that_the_tuner_draws_are_exact(seed):
+    random = Random(seed)
+    product, target = Product.drawn(random, sizes=(9, 20, 37)), PROCESSORS["icelake-server"]
+    module, op = planned_module(product, target)
+    workload, plan = Workload(op, target, strict=False), Plan.of(op)
+    for _ in range(8):
+        plan = another_plan(workload, 2, partial(ranked_tiles, workload), plan, random)
+    op.attrs[PLAN] = plan.attribute()
+    result = tilery.compile(module, auto=False).main(*product.arguments())
+    np.testing.assert_array_equal(result, product.expected(), err_msg=f"{product}, {plan}")
 
 
 def test_a_printed_schedule_replays_the_steps_for_narrow_factors():

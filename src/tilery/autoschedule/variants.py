@@ -86,7 +86,14 @@ def _moves(
         return replace(plan, order=tuple({a: b, b: a}.get(loop, loop) for loop in plan.order))
 
     def repack(random: Random) -> Plan:
-        return replace(plan, packed=tuple(sorted({*plan.packed} ^ {random.choice(packable)})))
+        packed = tuple(sorted({*plan.packed} ^ {random.choice(packable)}))
+        return replace(plan, packed=packed, converted=tuple(i for i in plan.converted if i in packed))
+
+    def prefetch(random: Random) -> Plan:
+        operand = random.choice([each for each in workload.operands if each.loops])
+        if operand in workload.outputs:
+            return replace(plan, prefetch_output=not plan.prefetch_output)
+        return replace(plan, prefetched=tuple(sorted({*plan.prefetched} ^ {operand.position})))
 
     yield from (retile, retile, retile)
     if threads > 1 and parallel:
@@ -97,6 +104,8 @@ def _moves(
         yield reorder
     if packable:
         yield repack
+    if workload.is_contraction:
+        yield prefetch
 
 
 def _scaled(size: int, step: int, random: Random) -> int:
