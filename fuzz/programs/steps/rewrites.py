@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from fuzz.programs.steps.kinds import is_a, is_named, is_structured, kind, plain
+from fuzz.programs.steps.kinds import is_a, is_named, is_structured, kind, plain, reduces
 from fuzz.programs.steps.scene import Scene
 from tilery.dialects import arith, linalg, tensor
+from tilery.ir import I8
 
 
 @kind(2, lambda op: is_structured(op) and isinstance(op, linalg.Generic))
@@ -33,6 +34,31 @@ def _copy_input(scene: Scene, op: Any) -> None:
     input = scene.rng.randrange(len(op.inputs))
     options = f"input = {input}, permutation = {scene.order(op.inputs[input].type.rank)}"
     scene.step(f"tilery.copy_input {scene.handle(op)} {{{options}}}", 2)
+
+
+def _computed_inputs(op: Any) -> list[int]:
+    inputs = op.inputs if is_structured(op) else ()
+    return [position for position, value in enumerate(inputs) if value.defined_by(linalg.StructuredOp)]
+
+
+@kind(2, _computed_inputs, ops="two_alike")
+def _fuse_input(scene: Scene, op: Any) -> None:
+    scene.step(
+        f"tilery.fuse_input {scene.handle(op)} {{input = {scene.rng.choice(_computed_inputs(op))}}}", 1
+    )
+
+
+@kind(
+    5, lambda op: reduces(op) and len(op.inputs) == 2 and op.inputs[0].type.element is I8, ops="byte_product"
+)
+def _offset_factor(scene: Scene, op: Any) -> None:
+    scene.step(f"tilery.offset_factor {scene.handle(op)} {{input = {scene.rng.randrange(2)}}}", 1)
+
+
+@kind(0.5, is_a(linalg.Matmul), ops="sibling_products")
+def _stack_siblings(scene: Scene, op: Any) -> None:
+    (products,) = scene.step(f'structured.match ops{{["{op.name}"]}} in %root', 1)
+    scene.step(f"tilery.stack_siblings {products}", 1)
 
 
 @kind(

@@ -87,6 +87,8 @@ def _build_kernel(scene: Scene, op: Any) -> None:
     threads = [0 if i in op.reduction_dims else registers[i] * rng.choice([0, 0, 2]) for i in loops]
     plan = f"order = {scene.order(op.num_loops)}, registers = {registers}, lanes = {rng.choice(loops)}"
     plan += f", threads = {threads}, cache = {[size * rng.choice([0, 0, 3]) for size in registers]}"
+    packed, prefetched = ([i for i in range(len(op.inputs)) if rng.random() < 0.2] for _ in range(2))
+    plan += f", packed = {packed}, converted = {packed[: rng.randrange(2)]}, prefetched = {prefetched}"
     scene.step(f"tilery.build_kernel {scene.handle(op)} {{plan = {{{plan}}}}}", 1)
 
 

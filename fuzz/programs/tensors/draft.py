@@ -103,15 +103,15 @@ class Draft(FunctionText):
         if fitting and self.chance(0.5):
             return self.rng.choice(fitting)
         if self._can_spell_out(dims, element) and self.chance(0.15):
-            return self._dense(dims, element)
+            return self.weights(dims, element)
         return self.input((Dim(n, dynamic != self.chance(0.04 * is_loose)) for n, dynamic in dims), element)
 
     def _can_spell_out(self, dims: Sequence[Dim], element: str) -> bool:
         is_plain = all(dim.size and not dim.is_dynamic for dim in dims)
         return is_plain and element != "i1" and volume(dims) <= _LARGEST_CONSTANT
 
-    def _dense(self, dims: Sequence[Dim], element: str) -> Tensor:
-        """Weights, which the compiler folds and packs ahead of time."""
+    def weights(self, dims: Sequence[Dim], element: str) -> Tensor:
+        """A constant, which the compiler folds and packs ahead of time."""
         data = self._array([dim.size for dim in dims], element)
         return self.tensor(f"arith.constant {dense(data)} : {tensor_type(dims, element)}", dims, element)
 

@@ -44,7 +44,9 @@ _WRITERS = {
 }
 _ON_REQUEST = (
     special.matmul_with_functions,
+    special.byte_product,
     special.scratch_buffer,
+    special.sibling_products,
     special.small_filters,
     special.two_alike,
 )

@@ -65,6 +65,26 @@ def matmul_with_functions(draft: Draft, x: Tensor) -> Tensor:
     return _times_a_matrix(draft, x)
 
 
+def byte_product(draft: Draft, x: Tensor) -> Tensor:
+    """Of signed bytes, into 32 bits."""
+    x = _matrix(draft, x, ["i8"])
+    columns = draft.dim(x.dims)
+    other = draft.operand([x.dims[1], columns], "i8")
+    return _linalg(draft, "matmul", [x, other], draft.accumulator([x.dims[0], columns], "i32"))
+
+
+def sibling_products(draft: Draft, x: Tensor) -> Tensor:
+    """Two products of one matrix with constants, and an op that takes both."""
+    rows, depth, columns = (Dim(draft.rng.randint(1, 9)) for _ in range(3))
+    x, products = draft.input([rows, depth], "i32"), []
+    for _ in range(2):
+        empty, start = draft.empty([rows, columns], "i32"), draft.constant("i32", 1)
+        fill = f"linalg.fill ins({start} : i32) outs({empty.name} : {empty.type}) -> {empty.type}"
+        init = empty._replace(name=draft.value(fill))
+        products.append(_linalg(draft, "matmul", [x, draft.weights([depth, columns], "i32")], init))
+    return _linalg(draft, "sub", products, draft.empty([rows, columns], "i32"))
+
+
 def two_alike(draft: Draft, x: Tensor) -> Tensor:
     """Two ops of one name, neither of which needs the other, and an op that takes both."""
     operands = [([x, draft.operand(x.dims, x.element)], draft.empty(x.dims, x.element)) for _ in range(2)]
