@@ -30,6 +30,7 @@ from tilery.dialects import linalg
 from tilery.ir import DYNAMIC, UNIT, Operation, Refusal
 from tilery.ir.remarks import Missed, are_remarks_wanted, remark
 from tilery.target.processor import Target
+from tilery.transforms.graph.large_copies import hidden_copies
 from tilery.transforms.graph.versions import versions_attribute
 from tilery.transforms.structured.kernel import PLAN, check_kernel, obstacle
 from tilery.transforms.structured.schedule_attributes import (
@@ -68,6 +69,8 @@ def schedule_automatically(
     scheduler.fuse_groups()
     if not scheduler.strict:
         tile_keys(script, target)
+    if threads > 1 and hidden_copies(script.module):
+        script.run_pass("tilery-spell-out-copies")
     scheduler.plan_kernels()
 
 

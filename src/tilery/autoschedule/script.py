@@ -28,6 +28,7 @@ _NUMBERING_PASSES = (
     "tilery-simplify-graph",
     "tilery-unroll-windows",
     "tilery-prepare",
+    "tilery-spell-out-copies",
     "tilery-make-versions",
     "tilery-fuse-groups",
     "tilery-number-ops",

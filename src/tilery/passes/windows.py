@@ -63,3 +63,13 @@ def absorb_pads(root: Operation) -> None:
     from tilery.transforms.structured import padded_inputs
 
     padded_inputs.absorb_pads(root)
+
+
+@register_pass("tilery-spell-out-copies")
+def spell_out_copies(root: Operation) -> None:
+    """Gives a `linalg.copy` to each large slice that is inserted or returned, and numbers the ops."""
+    from tilery.transforms.graph import large_copies
+    from tilery.transforms.structured.schedule_attributes import number_ops
+
+    large_copies.spell_out_copies(root)
+    number_ops(root)
