@@ -38,7 +38,7 @@ def in_numba(function):
     return None
 
 
-_UNCHANGED = ("rbf_kernel", "heat_step", "black_scholes", "logistic_gradient", "haversine", "moving_average")
+_UNCHANGED = ("heat_step", "black_scholes", "logistic_gradient", "haversine", "moving_average")
 _LOOPS = {}
 prange = range
 

@@ -1,6 +1,7 @@
 """Times array programs in tilery.jit, NumPy, jax.jit and Numba, each in a process of its own."""
 
 import argparse
+import os
 import time
 from contextlib import ExitStack
 from functools import partial
@@ -75,6 +76,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - set(PROGRAMS):
         parser.error(f"there is no program {min(unknown)}")
+    os.environ["TILERY_CACHE"] = "off"  # so that the first call compiles
     libraries, ratios = LIBRARIES[:-1] if options.without_numba else LIBRARIES, []
     print_headings("Program", "Tilery, µs", *libraries[1:], "Ratio", "First call, s")
     with ExitStack() as stack:
