@@ -37,6 +37,7 @@ bench-compile: .venv/.installed
 bench-examples: .venv/.installed
 	$(BIN)/python -m benchmarks.examples
 	$(BIN)/python -m benchmarks.tutorial
+	$(BIN)/python -m benchmarks.attention_tutorial
 
 bench-memrefs: .venv/.installed
 	$(BIN)/python -m benchmarks.memref_nests $(ARGS)

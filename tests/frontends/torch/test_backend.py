@@ -98,6 +98,19 @@ def test_results_have_the_strides_and_the_aliases_of_eager_mode():
     assert places(ours) == places(theirs)
 
 
+def test_channels_stay_last_where_they_do_in_eager_mode():
+    def f(images, volumes):
+        padded = (
+            functional.pad(x, [1] * (2 * x.dim() - 4), mode)
+            for x in (images, volumes)
+            for mode in ("reflect", "replicate")
+        )
+        unpooled = functional.max_unpool2d(*functional.max_pool2d(images, 2, return_indices=True), 2)
+        return *padded, unpooled, unpooled.flatten(1), functional.channel_shuffle(images, 2) + 1
+
+    check(f, [torch.randn(2, 4, 4, 6).movedim(-1, 1), torch.randn(2, 3, 3, 3, 4).movedim(-1, 1)])
+
+
 def test_a_result_is_the_callers_to_change():
     ours = compiled(lambda x: (torch.tensor([1.0, 2.0]), torch.ones(3), x + 1))
     for each in ours(torch.zeros(2)):

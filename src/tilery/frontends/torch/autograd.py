@@ -17,6 +17,7 @@ from torch._inductor.output_code import OutputCode
 from tilery.driver.program_cache import installation
 from tilery.frontends.torch.decompositions import decompositions
 from tilery.frontends.torch.execution import Executor
+from tilery.frontends.torch.layouts import keep_channels_last
 from tilery.frontends.torch.reading import read_graph
 from tilery.runtime import cache
 
@@ -52,6 +53,7 @@ def compile_with_autograd(module: Any, example_inputs: Sequence[Any], options: d
 
         return SerializableAOTDispatchCompiler(CompiledGraph, compile_graph)
 
+    keep_channels_last(module)
     with _tracing_cached(module, example_inputs, (sorted(options.items()), is_freezing)):
         return aot_autograd(
             inference_compiler=compiler(is_inference=True),
