@@ -17,7 +17,8 @@ test: .venv/.installed-dev
 # These need PyTorch, JAX, ONNX or Dask; `make test` skips them unless those are installed.
 test-integration: build/integration/.installed
 	TILERY_REQUIRE_INTEGRATION=1 build/integration/bin/python -m pytest -q -p no:cacheprovider \
-		$(wildcard $(addprefix tests/frontends/,jax onnx torch)) tests/test_portable.py tests/test_released_manual.py
+		tests/frontends/onnx tests/frontends/test_jax.py tests/frontends/torch tests/arrays/test_foreign.py \
+		tests/test_portable.py tests/test_released_manual.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -83,7 +84,7 @@ golden: .venv/.installed
 
 CORPUS ?= ../shared/corpus
 conformance: .venv/.installed
-	$(BIN)/python -m conformance $(CORPUS)
+	$(BIN)/python -m conformance $(CORPUS) $(ARGS)
 
 conformance-pytorch: build/integration/.installed
 	build/integration/bin/python -m conformance.pytorch $(ARGS)

@@ -21,6 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m conformance", description=__doc__)
     parser.add_argument("corpus", type=Path, help="the folder that holds index.tsv")
     parser.add_argument("--all", action="store_true", help="take no samples, and give programs more steps")
+    parser.add_argument(
+        "--share", type=float, default=1, help="of the usual chunks, in the parts without schedules"
+    )
     parser.add_argument("--part", action="append", choices=_PARTS, help="measure only this; may be repeated")
     parser.add_argument(
         "--only", default="", metavar="TEXT", help="use the chunks whose names hold this text"
@@ -39,11 +42,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     seed, steps = options.seed, 200_000 if options.all else 10_000
 
     def sample(count: int) -> list[Chunk]:
-        return chunks if options.all else random.Random(seed).sample(chunks, min(count, len(chunks)))
+        wanted = len(chunks) if options.all else round(count * options.share)
+        return chunks if wanted >= len(chunks) else random.Random(seed).sample(chunks, wanted)
 
     parts: dict[str, Callable[[], list[Figure]]] = {
-        "round-trips": lambda: round_trips.measure(chunks),
-        "slips": lambda: slips.measure(chunks, 4 if options.all else 1, seed),
+        "round-trips": lambda: round_trips.measure(sample(len(chunks))),
+        "slips": lambda: slips.measure(sample(len(chunks)), 4 if options.all else 1, seed),
         "functions": lambda: execution.measure_functions(sample(2000), sample(600), steps, seed),
         "schedules": lambda: execution.measure_schedules(chunks, "core", steps, seed),
         "other-schedules": lambda: execution.measure_schedules(chunks, "other", steps, seed),
