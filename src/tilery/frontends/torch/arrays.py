@@ -63,6 +63,14 @@ def as_tensor(result: Any, info: TensorInfo, values: Mapping[Value, Any]) -> Any
     return tensor if info.has_plain_strides and array.size else with_traced_strides(tensor, info, values)
 
 
+def tensor_maker(info: TensorInfo) -> Callable[[Any], Any]:
+    """`as_tensor`, for a result of fixed sizes."""
+    is_row_major = info.has_plain_strides and list(info.order) == sorted(info.order)
+    if is_row_major and info.shape and 0 not in info.shape and info.dtype is not torch.bfloat16:
+        return torch.from_numpy  # type: ignore[no-any-return]
+    return lambda result: as_tensor(result, info, {})
+
+
 def with_traced_strides(tensor: Any, info: TensorInfo, values: Mapping[Value, Any]) -> Any:
     """Later views, and the caller, count on the strides that PyTorch saw when it traced the graph."""
     if None in info.strides or tensor.dim() != len(info.strides):
