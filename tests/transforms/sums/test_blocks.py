@@ -67,3 +67,15 @@ def test_strict_adds_in_order():
     x = np.full(100_000, 0.1, np.float32)
     f = compiled_for(einsum_text("k->", {"k": x.size}, "f32"), strict=True)
     assert f(x, np.zeros((), np.float32)) == np.cumsum(x)[-1]
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_a_matrix_product_of_equal_terms_is_within_the_bound(dtype):
+    a, b, c = (f"tensor<{shape}x{dtype}>" for shape in ("12x3334", "3334x40", "12x40"))
+    program = tilery.compile(f"""func.func @f(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
+      %d = linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}
+      return %d : {c} }}""")
+    kind = np.dtype(dtype.replace("f", "float"))
+    terms = np.repeat(np.arange(1, 13, dtype=kind)[:, None] / 10, 3334, 1)
+    got = program.f(terms, np.ones((3334, 40), kind), np.zeros((12, 40), kind))
+    np.testing.assert_allclose(got[:, 0], terms[:, 0] * 3334, rtol=8 * np.finfo(kind).eps)

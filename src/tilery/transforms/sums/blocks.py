@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilery.affine import dim
-from tilery.analysis.contractions import is_contraction, reuses_several_inputs
+from tilery.analysis.contractions import is_contraction
 from tilery.dialects import affine, arith, linalg
 from tilery.dialects import math as math_dialect
 from tilery.ir import Index, Value
@@ -21,7 +21,6 @@ from tilery.transforms.sums.policy import rounding_accumulations
 # Pairwise summation adds 16 terms in a row, and the error in the worst case is proportional to that count.
 TERMS_PER_BLOCK = 32
 _TERMS_PER_BLOCK_OF_A_CONTRACTION = 64  # its speed is bound by the arithmetic, which each block adds to
-_TERMS_PER_BLOCK_OF_A_MATMUL = 128  # BLAS libraries add 256 or more in a row
 _MOST_UNCOMPENSATED_BLOCKS = 32
 
 
@@ -51,10 +50,7 @@ def most_terms(loops: Sequence[SummedLoop]) -> float:
 
 
 def terms_per_block(op: linalg.StructuredOp) -> int:
-    if not is_contraction(op):
-        return TERMS_PER_BLOCK
-    is_matmul = reuses_several_inputs(op, [1 if size == 1 else 2 for size in op.static_loop_sizes])
-    return _TERMS_PER_BLOCK_OF_A_MATMUL if is_matmul else _TERMS_PER_BLOCK_OF_A_CONTRACTION
+    return _TERMS_PER_BLOCK_OF_A_CONTRACTION if is_contraction(op) else TERMS_PER_BLOCK
 
 
 def plan_blocks(
