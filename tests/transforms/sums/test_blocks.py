@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from helpers.sums import DTYPES, compiled_for, einsum_text, error_of_einsum
 
+import tilery
+
 LONG_SUMS = [
     ("k->", {"k": 3_000_001}),
     ("kn->n", {"k": 100_003, "n": 40}),
