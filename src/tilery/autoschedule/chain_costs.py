@@ -56,10 +56,10 @@ class Estimate(NamedTuple):
 
 
 class ChainCosts:
-    def __init__(self, root: Link[Any], target: Target, threads: int, lanes: int) -> None:
+    def __init__(self, root: Link[Any], target: Target, threads: int, lanes: int, is_of_images: bool) -> None:
         self.target, self.threads, self.lanes = target, threads, lanes
         result = root.op.results[0]
-        self.shape, self.sizes = result.type.shape, _assumed_sizes(result.type.shape)
+        self.shape, self.sizes = result.type.shape, _assumed_sizes(result.type.shape, is_of_images)
         self.vector_dims = {len(self.shape) - 1, *_transposed_dims(root)}
         choices = [self._choices(d) for d in range(len(self.shape))]
         while math.prod(map(len, choices)) > _MOST_CANDIDATES:
@@ -218,9 +218,9 @@ def _transposed_dims(root: Link[Any]) -> list[int]:
     return [d for d, loop in enumerate(root.written) if loop in loops]
 
 
-def _assumed_sizes(shape: Sequence[int]) -> list[int]:
+def _assumed_sizes(shape: Sequence[int], is_of_images: bool) -> list[int]:
     """A dynamic batch of images is taken to be one image: its tiles then suit any batch."""
-    sizes = [1 if d == 0 and len(shape) > 3 and n == DYNAMIC else n for d, n in enumerate(shape)]
+    sizes = [1 if d == 0 and is_of_images and n == DYNAMIC else n for d, n in enumerate(shape)]
     left = _ASSUMED_RESULTS / math.prod(n for n in sizes if n != DYNAMIC)
     share = 2 ** round(math.log2(left) / max(sizes.count(DYNAMIC), 1))
     return [max(int(share), 16) if n == DYNAMIC else n for n in sizes]

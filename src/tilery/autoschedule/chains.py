@@ -149,7 +149,9 @@ def _best_length(links: list[Link[Any]], target: Target, threads: int) -> tuple[
     from tilery.autoschedule.chain_costs import ChainCosts
 
     root = links[0].op
-    costs = ChainCosts(links[0], target, threads, Workload(root, target, strict=False).vector_width)
+    lanes = Workload(root, target, strict=False).vector_width
+    is_of_images = any(link.op.results[0].type.rank > 3 for link in links)  # the root may have pooled them
+    costs = ChainCosts(links[0], target, threads, lanes, is_of_images)
     estimates = {}
     for count, link in enumerate(links[1:], 1):
         if isinstance(link.op, linalg.StructuredOp) and _may_be_left_out(link.op):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tilery.affine import AffineMap
-from tilery.analysis.bounds.loop_sizes import longest_extent
+from tilery.analysis.bounds.loop_sizes import extent_factor, longest_extent
 from tilery.analysis.contractions import is_contraction, reuses_several_inputs
 from tilery.analysis.conversions import converted_value, needed_for
 from tilery.analysis.linear_forms.subscripts import direct_steps
@@ -26,6 +26,8 @@ from tilery.transforms.vector.vectorize.dot_products import widenings_of
 # A dynamic size is taken to be large enough for threads and cache blocks to matter.
 UNKNOWN_SIZE = 1024
 _UNKNOWN_ITERATIONS = 2**20  # of an op with dynamic sizes, at least
+_FEWEST_PIXELS = 36  # a smaller factor is more likely a number of heads
+_LEAST_IMAGE_ITERATIONS = 2**14  # smaller images are worth taking several at a time
 _PLAIN_BODY = 2  # ops: a multiplication and an addition
 _NARROWEST_LANE_BITS = 32  # narrower elements are mostly widened before they are computed with
 
@@ -216,13 +218,25 @@ def _row_length(value: Value) -> int | None:
     return length
 
 
+def _extent_for_one_image(op: linalg.StructuredOp) -> int | None:
+    """If the one dynamic loop runs over images or their pixels. What suits one image suits any batch."""
+    static = op.static_loop_sizes
+    if static.count(DYNAMIC) != 1 or len(static) < 2 or static[0] != DYNAMIC or 0 in op.reduction_dims:
+        return None
+    is_of_images = any(value.type.rank > 3 and axis == 0 for value, axis in op.loop_extents()[0])
+    if is_of_images and math.prod(static[1:]) >= _LEAST_IMAGE_ITERATIONS:
+        return 1
+    rows = extent_factor(op, 0)
+    return rows if rows >= _FEWEST_PIXELS else None
+
+
 def _estimated_sizes(op: linalg.StructuredOp) -> list[int]:
     static, attribute = op.static_loop_sizes, op.attrs.get(ASSUMED)
     assumed = SIZES.decode(attribute) if SIZES.accepts(attribute) else ()
     if len(assumed) != len(static):
         left = _UNKNOWN_ITERATIONS / max(math.prod(size for size in static if size != DYNAMIC), 1)
         even_share = round(left ** (1 / max(static.count(DYNAMIC), 1)))
-        assumed = (max(even_share, UNKNOWN_SIZE),) * len(static)
+        assumed = (_extent_for_one_image(op) or max(even_share, UNKNOWN_SIZE),) * len(static)
     sizes = []
     for loop, (size, guess) in enumerate(zip(static, assumed)):
         if size == DYNAMIC:
