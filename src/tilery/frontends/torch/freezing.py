@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
 
 from tilery.frontends.torch.graph import Graph, TensorInfo, Value
 from tilery.support import forking
@@ -14,15 +17,24 @@ Code = TypeVar("Code")
 _MOST_MODELS = 64  # sets of weights; a graph that meets more is called with weights that don't last
 
 
+_Stamps = tuple[list[int], list[int]]  # where each weight lies, and how often it has been written to
+_version_of = attrgetter("_version")
+
+
 class _Frozen(NamedTuple):
     positions: list[int]
-    stamps: list[tuple[int, int]]
+    stamps: _Stamps
     code: Any
 
 
-def _stamps(inputs: Sequence[Any], positions: Sequence[int]) -> list[tuple[int, int]]:
-    tensors = [inputs[position] for position in positions]
-    return [(each.data_ptr(), 0 if each.is_inference() else each._version) for each in tensors]
+def _stamps(inputs: Sequence[Any], positions: Sequence[int]) -> _Stamps:
+    """This runs for hundreds of weights at each call, so its loops are `map`'s."""
+    tensors = list(map(inputs.__getitem__, positions))
+    addresses = list(map(torch.Tensor.data_ptr, tensors))
+    try:
+        return addresses, list(map(_version_of, tensors))
+    except RuntimeError:  # tensors made in inference mode count no writes
+        return addresses, [0 if each.is_inference() else each._version for each in tensors]
 
 
 class Freezer(Generic[Code]):
@@ -60,7 +72,9 @@ class Freezer(Generic[Code]):
             now = _stamps(inputs, model.positions)
             if now == model.stamps:  # another thread has compiled it meanwhile
                 return model
-            positions = [i for i, old, new in zip(model.positions, model.stamps, now) if old == new]
+            positions = [
+                i for i, old, new in zip(model.positions, zip(*model.stamps), zip(*now)) if old == new
+            ]
         elif key is not None:
             positions = self._positions
             self._models_met += 1
