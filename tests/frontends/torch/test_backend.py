@@ -196,7 +196,9 @@ def test_a_fault_in_a_middle_layer_is_raised_as_in_eager_mode(programs):
         ours(x, orders)
 
 
-def test_numbers_that_change_take_effect():
+def test_numbers_that_change_take_effect(monkeypatch):
+    monkeypatch.setattr("tilery.frontends.torch.autograd._FEWEST_CALLS_TO_CACHE", 0)
+
     def f(x, bound, count):
         return x * bound + count, x.clamp(-bound, bound), x[:count], functional.pad(x, (count, -1))
 
@@ -249,6 +251,8 @@ def test_an_unknown_option_is_refused():
 
 _WITH_OTHER_WEIGHTS = """
 import sys, torch
+from tilery.frontends.torch import autograd
+autograd._FEWEST_CALLS_TO_CACHE = 0
 torch.manual_seed(int(sys.argv[1]))
 torch.set_grad_enabled(False)
 model, x = torch.nn.Sequential(torch.nn.Linear(4, 5), torch.nn.Tanh()), torch.randn(3, 4)

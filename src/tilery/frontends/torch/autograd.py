@@ -23,6 +23,7 @@ from tilery.frontends.torch.layouts import keep_channels_last
 from tilery.frontends.torch.reading import read_graph
 from tilery.runtime import cache
 
+_FEWEST_CALLS_TO_CACHE = 250  # fewer are traced in the second that it takes to import what makes a key
 _complete: ContextVar[list[Executor]] = ContextVar("the executors that do all that their graph does")
 
 
@@ -106,8 +107,9 @@ def _tracing_cached(module: Any, inputs: Sequence[Any], settings: object) -> Exi
     has_floats = any(
         isinstance(node.meta.get("example_value"), torch.SymFloat) for node in module.graph.nodes
     )
+    is_small = sum(node.op.startswith("call") for node in module.graph.nodes) < _FEWEST_CALLS_TO_CACHE
     patches = ExitStack()
-    if cache.folder() is None or needs_gradients or has_subgraphs or has_floats:
+    if cache.folder() is None or is_small or needs_gradients or has_subgraphs or has_floats:
         off = {"enable_autograd_cache": False, "enable_remote_autograd_cache": False}
         patches.enter_context(autograd_config.patch(off))
     else:
