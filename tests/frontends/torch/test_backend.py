@@ -55,6 +55,14 @@ def test_frozen_weights_are_constants_of_their_own_model():
     assert [len(each.arguments) for each in called.values()] == [1, 1]
 
 
+def test_freezing_copies_no_large_table():
+    model = nn.Sequential(nn.Embedding(2**17, 8), nn.Linear(8, 5))
+    with recording_calls() as called:
+        check(model, [torch.tensor([3, 70_000])], options={"freezing": True})
+    (program,) = called.values()
+    assert sorted(each.shape for each in program.arguments) == [(2,), (2**17, 8)]
+
+
 def test_the_fused_ops_of_transformer_layers():
     x, padding = torch.randn(2, 3, 8), torch.tensor([[False, False, True], [False, True, False]])
     attention = nn.MultiheadAttention(8, 2, batch_first=True).eval()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
@@ -14,6 +15,7 @@ from tilery.support import forking
 
 Code = TypeVar("Code")
 
+_LARGE_TABLE = 1 << 20  # elements
 _MOST_MODELS = 64  # sets of weights; a graph that meets more is called with weights that don't last
 
 
@@ -47,9 +49,8 @@ class Freezer(Generic[Code]):
         self, graph: Graph, weights: Sequence[int], compile: Callable[[Mapping[Value, Any]], Code]
     ) -> None:
         mutated = {value for step in graph.steps if step.mutates for value in step.operands[:1]}
-        self._positions = [
-            i for i in weights if graph.inputs[i] not in mutated and _can_freeze(graph.inputs[i])
-        ]
+        left = mutated | _large_tables(graph)
+        self._positions = [i for i in weights if graph.inputs[i] not in left and _can_freeze(graph.inputs[i])]
         self._graph, self._compile = graph, compile
         self._models: dict[int | None, _Frozen] = {}  # by the identity of the first weight
         self._models_met = 0
@@ -88,6 +89,14 @@ class Freezer(Generic[Code]):
 def _forget(freezer: weakref.ref[Freezer[Any]], key: int) -> None:
     if alive := freezer():
         alive._models.pop(key, None)
+
+
+def _large_tables(graph: Graph) -> set[Value]:
+    """Those that are only looked up. A frozen copy would be no faster, and a call reads little of it."""
+    lookups = [step for step in graph.steps if step.target is torch.ops.aten.embedding.default]
+    others = {value for step in graph.steps if step not in lookups for value in step.operands}
+    tables = (step.args[0] for step in lookups if step.args[0] not in others and _can_freeze(step.args[0]))
+    return {table for table in tables if math.prod(table.info.shape) >= _LARGE_TABLE}
 
 
 def _can_freeze(value: Value) -> bool:
