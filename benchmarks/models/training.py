@@ -30,7 +30,9 @@ def stepper(model, contestant, tokens):
 def main():
     torch.manual_seed(0)
     sizes = {"n_layer": 4, "n_embd": 256, "n_head": 4, "n_positions": 128, "vocab_size": 2048}
-    config = transformers.GPT2Config(**sizes, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0, use_cache=False)
+    config = transformers.GPT2Config(
+        **sizes, bos_token_id=0, eos_token_id=0, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0, use_cache=False
+    )
     model, tokens = transformers.GPT2LMHeadModel(config), torch.randint(config.vocab_size, (8, 128))
     steps = {each: stepper(copy.deepcopy(model), each, tokens) for each in ("Eager", "Tilery")}
     losses = [torch.stack([step() for _ in range(_CHECKED_STEPS)]) for step in steps.values()]
