@@ -52,10 +52,6 @@ def _power(x: Tensor, y: Tensor) -> Tensor:
     return t.power(x, y.cast(x.dtype))
 
 
-def log_add_exp(a: Tensor, b: Tensor) -> Tensor:
-    return t.maximum(a, b) + t.log1p(t.exp(-t.where(t.equal(a, b), 0, t.absolute(a - b))))
-
-
 _SAME_NAME = """acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh digamma erf erfc exp exp2 expm1
     floor lgamma log log1p rsqrt sin sinh sqrt tan tanh"""
 _ARITHMETIC: dict[str, Callable[..., Tensor]] = {

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from tilery.frontends import tensors as t
-from tilery.frontends.jax.elementwise import log_add_exp, total_order
+from tilery.frontends.jax.elementwise import total_order
 from tilery.frontends.jax.table import ROWS, dtype_of, evaluate, integers, lowers
 from tilery.frontends.tensors import Tensor
 
@@ -42,7 +42,7 @@ _RUNNING: dict[str, Combine] = {
     "prod": operator.mul,
     "max": t.maximum,
     "min": t.minimum,
-    "logsumexp": log_add_exp,
+    "logsumexp": t.log_add_exp,
 }
 ROWS.update({f"reduce_{name}": partial(_plain, each) for name, each in _REDUCTIONS.items()})
 ROWS.update({f"cum{name}": partial(_running, each) for name, each in _RUNNING.items()})

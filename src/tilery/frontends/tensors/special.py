@@ -1,4 +1,4 @@
-"""Functions that have no op of their own. Those on floats are computed in f64, and rounded once."""
+"""Functions that have no op of their own. The series among them are summed in f64, and rounded once."""
 
 from __future__ import annotations
 
@@ -30,7 +30,6 @@ from tilery.frontends.tensors.elementwise import (
     log,
     log1p,
     maximum,
-    minimum,
     not_equal,
     power,
     round_to_even,
@@ -184,14 +183,21 @@ def incomplete_gamma(shape: Tensor, point: Tensor) -> tuple[Tensor, Tensor]:
     return below.cast(shape.dtype), above.cast(shape.dtype)
 
 
-def hypot(x: Tensor, y: Tensor) -> Tensor:
-    a, b = (absolute(each.cast(F64)) for each in alike(x, y))
-    if x.dtype == F64:
-        long, ratio = maximum(a, b), minimum(a, b) / maximum(a, b)
-        length = where(equal(long, 0), 0, long * sqrt(1 + ratio * ratio))
-    else:
-        length = sqrt(a * a + b * b)
-    return where(isinf(a) | isinf(b), math.inf, length).cast(x.dtype)
+def hypot(a: Tensor, b: Tensor) -> Tensor:
+    """Of f32 or f64. Scaled by a power of two where a square could overflow or vanish."""
+    bound = 2.0 ** (np.finfo(a.dtype).maxexp // 2 - 12)
+    largest = maximum(absolute(a), absolute(b))
+    step = 2.0 ** (np.finfo(a.dtype).maxexp * 3 // 4)
+    one = as_tensor(1, a.dtype)
+    down = where(largest > bound, 1 / step, where(largest < 1 / bound, step, one))
+    up = where(largest > bound, step, where(largest < 1 / bound, 1 / step, one))
+    x, y = a * down, b * down
+    return where(isinf(a) | isinf(b), math.inf, sqrt(x * x + y * y) * up)
+
+
+def log_add_exp(a: Tensor, b: Tensor, log_of_base: float = 1.0) -> Tensor:
+    distance = where(equal(a, b), 0, absolute(a - b))  # infinities too
+    return maximum(a, b) + log1p(exp(distance * -log_of_base)) * (1 / log_of_base)
 
 
 def next_after(x: Tensor, toward: Tensor) -> Tensor:

@@ -7,8 +7,6 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from tilery.frontends import tensors as t
 from tilery.frontends.tensors import Tensor
 
@@ -49,23 +47,6 @@ def _reciprocal(x: Tensor) -> Tensor:
 def _sign(x: Tensor) -> Tensor:
     rest = t.where(t.isnan(x), x, 0)
     return t.where(x > 0, 1, rest if t.is_unsigned(x.dtype) else t.where(x < 0, -1, rest))
-
-
-def _hypot(a: Tensor, b: Tensor) -> Tensor:
-    """Scaled by a power of two where a square could overflow or vanish."""
-    bound = 2.0 ** (np.finfo(a.dtype).maxexp // 2 - 12)
-    largest = t.maximum(t.absolute(a), t.absolute(b))
-    step = 2.0 ** (np.finfo(a.dtype).maxexp * 3 // 4)
-    one = t.as_tensor(1, a.dtype)
-    down = t.where(largest > bound, 1 / step, t.where(largest < 1 / bound, step, one))
-    up = t.where(largest > bound, step, t.where(largest < 1 / bound, 1 / step, one))
-    x, y = a * down, b * down
-    return t.where(t.isinf(a) | t.isinf(b), math.inf, t.sqrt(x * x + y * y) * up)
-
-
-def _logaddexp(a: Tensor, b: Tensor, log_of_base: float = 1.0) -> Tensor:
-    distance = t.where(t.equal(a, b), 0, t.absolute(a - b))  # infinities too
-    return t.maximum(a, b) + t.log1p(t.exp(distance * -log_of_base)) * (1 / log_of_base)
 
 
 def _comparison(compare: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
@@ -136,13 +117,13 @@ NUMPY: dict[str, Callable[..., Any]] = {
     "rint": t.round_to_even,
     "sign": _sign,
     "heaviside": lambda x, half: t.where(t.equal(x, 0), half, t.maximum(_sign(x), 0)),
-    "hypot": _hypot,
+    "hypot": t.hypot,
     "nextafter": t.next_after,
     "ldexp": t.ldexp,
     "frexp": t.frexp,
     "gcd": t.gcd,
-    "logaddexp": _logaddexp,
-    "logaddexp2": lambda a, b: _logaddexp(a, b, math.log(2)),
+    "logaddexp": t.log_add_exp,
+    "logaddexp2": lambda a, b: t.log_add_exp(a, b, math.log(2)),
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,

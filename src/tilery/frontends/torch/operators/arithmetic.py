@@ -30,15 +30,6 @@ def _sign(x: t.Tensor) -> t.Tensor:
     return (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)
 
 
-def _log_of_sum(a: t.Tensor, b: t.Tensor, exp: Function, log_of_base: float) -> t.Tensor:
-    total = t.maximum(a, b) + t.log1p(exp(-t.absolute(a - b))) / log_of_base
-    return t.where(t.isinf(a) & t.equal(a, b), a, total)
-
-
-def log_add_exp(a: t.Tensor, b: t.Tensor) -> t.Tensor:
-    return _log_of_sum(a, b, t.exp, 1)
-
-
 _SAME_NAMES = """acos acosh asin asinh atan atan2 atanh ceil copysign cos cosh digamma erf erfc erfinv exp
 exp2 expm1 floor fmax fmin fmod gcd hypot i0 lgamma log log10 log1p log2 maximum minimum remainder rsqrt
 sigmoid sin sinh sqrt tan tanh trunc""".split()
@@ -58,8 +49,8 @@ _FUNCTIONS: dict[Any, Function] = {
     aten.igamma: lambda a, x: t.incomplete_gamma(a, x)[0],
     aten.igammac: lambda a, x: t.incomplete_gamma(a, x)[1],
     aten.lcm: lambda a, b: t.absolute(a / t.where(t.equal(t.gcd(a, b), 0), 1, t.gcd(a, b)) * b),
-    aten.logaddexp: log_add_exp,
-    aten.logaddexp2: lambda a, b: _log_of_sum(a, b, t.exp2, math.log(2)),
+    aten.logaddexp: t.log_add_exp,
+    aten.logaddexp2: lambda a, b: t.log_add_exp(a, b, math.log(2)),
     aten.logical_and: operator.and_,
     aten.logical_not: operator.invert,
     aten.logical_or: operator.or_,

@@ -18,7 +18,6 @@ from tilery.frontends.torch.operators.arguments import (
     reduced_axes,
     widened,
 )
-from tilery.frontends.torch.operators.arithmetic import log_add_exp
 from tilery.frontends.torch.table import Expected, lowers
 
 aten = torch.ops.aten
@@ -149,7 +148,7 @@ lowers(aten.cumprod.default)(lambda out, x, axis, _: t.cumprod(at_least_1d(x).ca
 
 @lowers(aten.logcumsumexp.default, aten._logcumsumexp)
 def running_log_of_sum(out: Expected, x: t.Tensor, axis: int) -> t.Tensor:
-    return t.scan(floating(_running(out, x)), axis, log_add_exp)
+    return t.scan(floating(_running(out, x)), axis, t.log_add_exp)
 
 
 def _running_extreme(combine: Callable[..., t.Tensor], x: t.Tensor, axis: int) -> list[t.Tensor]:
